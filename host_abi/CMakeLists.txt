@@ -1,0 +1,2 @@
+add_library(host_abi INTERFACE)
+uroce_publish_headers(host_abi INTERFACE)

@@ -1,0 +1,318 @@
+// The requests that a link answers on its control socket, and the events that it sends.
+//
+// Each request is one SOCK_SEQPACKET message: a RequestHeader, then the request's struct, with any
+// descriptors attached. Its answer is a ReplyHeader, then the struct's Reply or, after an error, a
+// sentence for the user (which may be empty).
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "host_abi/limits.hpp"
+#include "host_abi/rings.hpp"
+#include "host_abi/verbs.hpp"
+
+namespace uroce::abi {
+
+// Covers every layout in this folder. The two headers never change, so a mismatch can be reported.
+inline constexpr std::uint32_t version = 1;
+
+enum class Operation : std::uint32_t {
+    describe_link,
+    report_link,
+    hold_link,
+    stop_link,
+    open_device,
+    allocate_pd,
+    open_xrc_domain,
+    register_region,
+    allocate_window,
+    create_channel,
+    create_cq,
+    resize_cq,
+    create_srq,
+    modify_srq,
+    create_qp,
+    open_qp,
+    modify_qp,
+    query_qp,
+    change_multicast,
+    destroy,
+};
+
+struct RequestHeader {
+    std::uint32_t version;
+    Operation operation;
+    std::uint64_t serial;  // echoed, so that a caller can skip the answer to one that died
+};
+
+struct ReplyHeader {
+    std::uint64_t serial;
+    std::int32_t error;  // an errno, or 0
+    std::uint32_t reserved;
+};
+
+// Names an object of one open device. Handles are never reused, and 0 is none.
+using Handle = std::uint32_t;
+
+struct Nothing {};
+
+struct Created {
+    Handle handle;
+};
+
+// Rings are cut from arenas. A reply that places rings carries their arena's memfd, and either
+// side unmaps an arena when it holds no more rings in it.
+struct RingPlace {
+    std::uint64_t arena;
+    std::uint64_t arena_bytes;
+    std::uint64_t offset;
+    RingShape shape;  // no entries: the object has no such ring
+};
+
+// ---- The link
+
+struct LinkAddress {
+    Gid gid;
+    std::uint8_t prefix_bits;  // of the 128, so 96 more than an IPv4 prefix
+};
+
+struct LinkInfo {
+    std::int32_t pid;
+    std::uint32_t mtu_bytes;           // Ethernet
+    std::uint32_t max_path_mtu_bytes;  // 256 to 4096
+    std::uint32_t address_count;
+    std::uint64_t guid;  // in network order
+    std::uint64_t bad_pkeys;
+    std::uint64_t bad_qkeys;
+    std::uint16_t lid;  // not 0: addresses without a GID are accepted, and mean address 0
+    MacAddress mac;
+    bool up;
+    bool loopback;
+    std::array<LinkAddress, max_addresses> addresses;  // the GID table, IPv4 first
+};
+
+struct DescribeLink {
+    static constexpr Operation operation = Operation::describe_link;
+    using Reply = LinkInfo;
+};
+
+// The reply carries a memfd that holds one JSON object: the link, its counters and its clients.
+struct ReportLink {
+    static constexpr Operation operation = Operation::report_link;
+    using Reply = Nothing;
+};
+
+// Carries a pidfd. A link that leaves when unused stays until that process has ended.
+struct HoldLink {
+    static constexpr Operation operation = Operation::hold_link;
+    using Reply = Nothing;
+};
+
+struct StopLink {
+    static constexpr Operation operation = Operation::stop_link;
+    using Reply = Nothing;
+};
+
+// Makes this connection an open device, which every later request needs. All its objects go when
+// the socket closes or the process ends. Carries the caller's pidfd and its /proc/self/mem. The
+// reply carries the DoorbellPage's memfd, the wake-up eventfd and the pipe of asynchronous events.
+struct OpenDevice {
+    static constexpr Operation operation = Operation::open_device;
+    using Reply = LinkInfo;
+};
+
+// What event pipes carry. Destroying an object withdraws its unread events. A pipe reaches its end
+// when the NIC has gone.
+struct Event {
+    Handle object;        // 0 for the port
+    AsyncEventType type;  // meaningless on a completion channel
+};
+
+// EBUSY while another object uses this one.
+struct Destroy {
+    static constexpr Operation operation = Operation::destroy;
+    using Reply = Nothing;
+    Handle handle;
+};
+
+// ---- Domains and memory
+
+struct AllocatePd {
+    static constexpr Operation operation = Operation::allocate_pd;
+    using Reply = Created;
+};
+
+// Carries the file that names the domain, or nothing for a private one.
+struct OpenXrcDomain {
+    static constexpr Operation operation = Operation::open_xrc_domain;
+    using Reply = Created;
+    bool create;
+    bool exclusive;
+};
+
+// Why part of a region is copied rather than mapped.
+enum class CopyReason : std::uint8_t {
+    none,
+    forced,
+    partial_pages,
+    stack,
+    private_file,
+    read_only,
+    no_descriptor,
+    threads,
+    overlap,
+    real_device,
+    too_large,
+    frequent_registration,
+    on_demand,
+    special_mapping,
+    out_of_resources,
+};
+
+struct MappedSpan {
+    std::uint64_t offset;  // within the region
+    std::uint64_t length;
+    std::uint64_t file_offset;  // of the span's first byte; need not be aligned
+};
+
+struct CreatedKey {
+    Handle handle;
+    std::uint32_t key;
+};
+
+// Carries one descriptor for each span. Spans ascend, and the bytes between them are copied.
+struct RegisterRegion {
+    static constexpr Operation operation = Operation::register_region;
+    using Reply = CreatedKey;
+    Handle pd;
+    Handle replaces;  // a region that becomes this one, and keeps its handle and key
+    std::uint64_t address;
+    std::uint64_t length;
+    std::uint64_t iova;  // what work requests and peers call the first byte
+    std::uint32_t access;
+    CopyReason copy_reason;
+    std::uint32_t span_count;
+    std::array<MappedSpan, max_mapped_spans> spans;
+};
+
+struct AllocateWindow {
+    static constexpr Operation operation = Operation::allocate_window;
+    using Reply = CreatedKey;
+    Handle pd;
+    std::uint32_t type;  // 1 or 2
+};
+
+// ---- Queues
+
+// The reply carries the pipe of completion events.
+struct CreateChannel {
+    static constexpr Operation operation = Operation::create_channel;
+    using Reply = Created;
+};
+
+struct CreatedCq {
+    Handle handle;
+    RingPlace ring;
+};
+
+struct CreateCq {
+    static constexpr Operation operation = Operation::create_cq;
+    using Reply = CreatedCq;
+    std::uint32_t entries;
+    Handle channel;
+};
+
+// Nobody may poll or arm meanwhile. The new ring keeps the old one's indices, entries and arming.
+struct ResizeCq {
+    static constexpr Operation operation = Operation::resize_cq;
+    using Reply = CreatedCq;
+    Handle cq;
+    std::uint32_t entries;
+};
+
+struct SrqInfo {
+    Handle handle;
+    std::uint32_t number;
+    std::uint32_t limit;
+    RingPlace ring;  // only when the ring is new
+};
+
+struct CreateSrq {
+    static constexpr Operation operation = Operation::create_srq;
+    using Reply = SrqInfo;
+    Handle pd;
+    Handle xrc_domain;  // with `cq`, for an XRC SRQ
+    Handle cq;
+    std::uint32_t entries;
+    std::uint32_t sges;
+};
+
+// With nothing set, a query. Nobody may post during a resize, which keeps indices and entries.
+struct ModifySrq {
+    static constexpr Operation operation = Operation::modify_srq;
+    using Reply = SrqInfo;
+    Handle srq;
+    bool set_entries;
+    bool set_limit;
+    std::uint32_t entries;
+    std::uint32_t limit;
+};
+
+struct CreatedQp {
+    Handle handle;
+    std::uint32_t qpn;
+    std::uint32_t doorbell_slot;
+    // Both lie in one arena, and each counts as a ring of it.
+    RingPlace send_ring;
+    RingPlace receive_ring;
+};
+
+struct CreateQp {
+    static constexpr Operation operation = Operation::create_qp;
+    using Reply = CreatedQp;
+    QpType type;
+    bool block_own_multicast;
+    Handle domain;  // a PD; for xrc_receive, an XRC domain
+    Handle send_cq;
+    Handle receive_cq;
+    Handle srq;
+    std::uint32_t send_entries;
+    std::uint32_t receive_entries;
+    std::uint32_t send_sges;
+    std::uint32_t receive_sges;
+    std::uint32_t inline_bytes;
+};
+
+// Another handle on an XRC receive QP, which lives until the last one is destroyed.
+struct OpenQp {
+    static constexpr Operation operation = Operation::open_qp;
+    using Reply = CreatedQp;
+    Handle xrc_domain;
+    std::uint32_t qpn;
+};
+
+// A move to RESET discards posted work: each ring's consumer index jumps to its producer index.
+struct ModifyQp {
+    static constexpr Operation operation = Operation::modify_qp;
+    using Reply = Nothing;
+    Handle qp;
+    std::uint32_t mask;  // qp_mask
+    QpAttributes attributes;
+};
+
+struct QueryQp {
+    static constexpr Operation operation = Operation::query_qp;
+    using Reply = QpAttributes;
+    Handle qp;
+};
+
+struct ChangeMulticast {
+    static constexpr Operation operation = Operation::change_multicast;
+    using Reply = Nothing;
+    Handle qp;
+    Gid group;
+    bool attach;
+};
+
+}  // namespace uroce::abi

@@ -1,0 +1,177 @@
+// The layout of the send, receive and completion rings that a program shares with the NIC.
+//
+// A ring is a header followed by a power-of-two number of entries. Indices run freely and wrap at
+// 2^32. Neither side keeps a pointer in a ring, and the NIC checks its own copy of what it reads.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "host_abi/limits.hpp"
+#include "host_abi/verbs.hpp"
+
+namespace uroce::abi {
+
+struct Sge {
+    std::uint64_t address;
+    std::uint32_t length;
+    std::uint32_t key;
+};
+
+// Followed by `count` Sges, or by `count` bytes of inline data. An atomic write is 8 inline bytes.
+struct SendEntry {
+    struct Remote {
+        std::uint64_t address;
+        std::uint32_t key;
+        std::uint32_t srq_number;      // XRC only
+        std::uint64_t compare_or_add;  // atomics only
+        std::uint64_t swap;
+    };
+    struct Datagram {
+        AddressVector path;
+        std::uint32_t qpn;
+        std::uint32_t qkey;
+    };
+    struct Bind {
+        std::uint64_t address;
+        std::uint64_t length;
+        std::uint32_t window_key;  // any key that the window has had: the low byte is ignored
+        std::uint32_t new_key;     // only the low byte is taken
+        std::uint32_t region_key;
+        std::uint32_t access;
+    };
+
+    std::uint64_t id;
+    WorkOpcode opcode;
+    std::uint8_t flags;  // send_flag; the provider sets `signalled` for a QP that signals all
+    std::uint16_t count;
+    std::uint32_t immediate;  // in network order; or the key to invalidate, in host order
+    union {
+        Remote remote;
+        Datagram datagram;
+        Bind bind;
+    };
+};
+static_assert(sizeof(SendEntry) + sizeof(Sge) == cache_line_bytes);
+
+// Followed by `count` Sges.
+struct ReceiveEntry {
+    std::uint64_t id;
+    std::uint32_t count;
+    std::uint32_t reserved;
+};
+static_assert(sizeof(ReceiveEntry) == sizeof(Sge));
+
+struct Completion {
+    std::uint64_t id;
+    std::uint64_t timestamp_ns;  // CLOCK_MONOTONIC
+    std::uint32_t length;
+    std::uint32_t immediate;  // as in SendEntry
+    std::uint32_t qpn;
+    std::uint32_t source_qpn;
+    CompletionStatus status;
+    CompletionOpcode opcode;
+    std::uint8_t flags;  // completion_flag
+    std::uint8_t service_level;
+};
+
+struct alignas(cache_line_bytes) CompletionEntry {
+    Completion completion;
+    // The entry's index plus one, stored last: polling touches no line but the entry's own.
+    std::atomic<std::uint32_t> sequence;
+    // The NIC clears it. The provider sets it on entries of a QP that was reset or destroyed.
+    bool discarded;
+};
+static_assert(sizeof(CompletionEntry) == cache_line_bytes);
+
+struct WorkRingHeader {
+    alignas(cache_line_bytes) std::atomic<std::uint32_t> producer;
+    // Entries before this one may be reused. It moves before their completions appear.
+    alignas(cache_line_bytes) std::atomic<std::uint32_t> consumer;
+    // Receives need no doorbell until the NIC sets this on a QP in error. The provider stores
+    // `producer` and then loads this, both sequentially consistent.
+    alignas(cache_line_bytes) std::atomic<std::uint32_t> flushing;
+};
+
+enum class Arm : std::uint32_t { none, solicited, any };
+
+struct CompletionRingHeader {
+    alignas(cache_line_bytes) std::atomic<std::uint32_t> consumer;
+    // The provider raises it, sequentially consistent. The NIC lowers it as it sends the event.
+    alignas(cache_line_bytes) std::atomic<Arm> arm;
+};
+
+struct RingShape {
+    std::uint32_t entries;
+    std::uint32_t entry_bytes;
+};
+
+// A view of a ring in this process's address space.
+template <typename Header>
+class Ring {
+public:
+    Ring() = default;
+    Ring(std::byte* memory, RingShape shape) : memory_(memory), shape_(shape) {}
+
+    static constexpr std::size_t bytes_for(RingShape shape) {
+        return sizeof(Header) + std::size_t{shape.entries} * shape.entry_bytes;
+    }
+
+    explicit operator bool() const { return memory_ != nullptr; }
+    RingShape shape() const { return shape_; }
+    std::uint32_t capacity() const { return shape_.entries; }
+    Header& header() const { return *reinterpret_cast<Header*>(memory_); }
+
+    std::byte* entry(std::uint32_t index) const {
+        const std::size_t slot = index & (shape_.entries - 1);
+        return memory_ + sizeof(Header) + slot * shape_.entry_bytes;
+    }
+
+private:
+    std::byte* memory_ = nullptr;
+    RingShape shape_{};
+};
+
+using WorkRing = Ring<WorkRingHeader>;
+using CompletionRing = Ring<CompletionRingHeader>;
+
+inline CompletionEntry& completion_at(const CompletionRing& ring, std::uint32_t index) {
+    return *reinterpret_cast<CompletionEntry*>(ring.entry(index));
+}
+
+constexpr std::uint32_t round_up(std::size_t bytes, std::size_t unit) {
+    return static_cast<std::uint32_t>((bytes + unit - 1) / unit * unit);
+}
+
+constexpr RingShape send_ring_shape(std::uint32_t entries, std::uint32_t sges,
+                                    std::uint32_t inline_bytes) {
+    const std::size_t room = std::max({sizeof(Sge), sges * sizeof(Sge), std::size_t{inline_bytes}});
+    return {std::bit_ceil(entries), round_up(sizeof(SendEntry) + room, cache_line_bytes)};
+}
+
+constexpr RingShape receive_ring_shape(std::uint32_t entries, std::uint32_t sges) {
+    const std::size_t room = std::max(sges, 1U) * sizeof(Sge);
+    return {std::bit_ceil(entries), round_up(sizeof(ReceiveEntry) + room, sizeof(Sge))};
+}
+
+constexpr RingShape completion_ring_shape(std::uint32_t entries) {
+    return {std::bit_ceil(entries), sizeof(CompletionEntry)};
+}
+
+// What an entry has room for, which may be more than was asked.
+constexpr std::uint32_t inline_room(RingShape send) {
+    return std::min<std::uint32_t>(send.entry_bytes - sizeof(SendEntry), max_inline_bytes);
+}
+
+constexpr std::uint32_t send_sge_room(RingShape send) {
+    return std::min<std::uint32_t>(inline_room(send) / sizeof(Sge), max_sges);
+}
+
+constexpr std::uint32_t receive_sge_room(RingShape receive) {
+    return static_cast<std::uint32_t>((receive.entry_bytes - sizeof(ReceiveEntry)) / sizeof(Sge));
+}
+
+}  // namespace uroce::abi

@@ -1,0 +1,102 @@
+// Where links keep their sockets and state, and what they may be called.
+#pragma once
+
+#include <dirent.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "host_abi/message_socket.hpp"
+
+namespace uroce::abi {
+
+inline constexpr const char* runtime_dir_variable = "UROCE_RUNTIME_DIR";
+// The links that a program sees, in order, with commas between them. Unset: all that run.
+inline constexpr const char* links_variable = "UROCE_LINKS";
+
+inline constexpr std::size_t max_link_name_length = 63;  // what ibv_device::name holds
+
+inline bool is_link_name(std::string_view name) {
+    const auto alphanumeric = [](char c) {
+        return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+    };
+    return !name.empty() && name.size() <= max_link_name_length && alphanumeric(name.front()) &&
+           std::all_of(name.begin(), name.end(),
+                       [&](char c) { return alphanumeric(c) || c == '_' || c == '-' || c == '.'; });
+}
+
+class RuntimeDir {
+public:
+    RuntimeDir() {
+        const char* chosen = ::secure_getenv(runtime_dir_variable);
+        is_default_ = chosen == nullptr || *chosen == '\0';
+        // Not XDG_RUNTIME_DIR: a user's shells, cron jobs and `su` disagree on whether it is set.
+        path_ = is_default_ ? "/tmp/uroce-" + std::to_string(::geteuid()) : chosen;
+    }
+
+    const std::string& path() const { return path_; }
+
+    // Creates the folder if need be. Returns what is wrong with it, or nothing.
+    std::string prepare() const {
+        struct stat status {};
+        if ((::mkdir(path_.c_str(), 0700) != 0 && errno != EEXIST) ||
+            (is_default_ ? ::lstat : ::stat)(path_.c_str(), &status) != 0) {
+            return complaint(std::strerror(errno));
+        }
+        if (!S_ISDIR(status.st_mode)) return complaint("it is not a folder");
+        if (is_default_ && (status.st_uid != ::geteuid() || (status.st_mode & 077) != 0)) {
+            return complaint("it is not private to you");
+        }
+        return {};
+    }
+
+    std::string socket_path(std::string_view link) const { return file(link, socket_suffix); }
+    // A link holds an exclusive flock on this file for as long as it runs.
+    std::string lock_path(std::string_view link) const { return file(link, ".lock"); }
+    std::string log_path(std::string_view link) const { return file(link, ".log"); }
+
+    // Empty, with errno set, if the link does not run.
+    UniqueFd connect(std::string_view link) const {
+        return socket_at(socket_path(link), ::connect);
+    }
+
+    // Sorted. A link that was killed leaves its socket behind, so connect to tell.
+    std::vector<std::string> link_names() const {
+        std::vector<std::string> names;
+        DIR* folder = ::opendir(path_.c_str());
+        if (folder == nullptr) return names;
+        while (const dirent* entry = ::readdir(folder)) {
+            std::string_view name = entry->d_name;
+            if (!name.ends_with(socket_suffix)) continue;
+            name.remove_suffix(socket_suffix.size());
+            if (is_link_name(name)) names.emplace_back(name);
+        }
+        ::closedir(folder);
+        std::sort(names.begin(), names.end());
+        return names;
+    }
+
+private:
+    static constexpr std::string_view socket_suffix = ".link";
+
+    std::string file(std::string_view link, std::string_view suffix) const {
+        return (path_ + '/').append(link).append(suffix);
+    }
+
+    std::string complaint(const std::string& cause) const {
+        return "cannot use the runtime folder " + path_ + ": " + cause + "; set " +
+               runtime_dir_variable + " to a folder of your own";
+    }
+
+    std::string path_;
+    bool is_default_;
+};
+
+}  // namespace uroce::abi
