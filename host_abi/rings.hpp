@@ -163,11 +163,11 @@ constexpr RingShape completion_ring_shape(std::uint32_t entries) {
 
 // What an entry has room for, which may be more than was asked.
 constexpr std::uint32_t inline_room(RingShape send) {
-    return std::min<std::uint32_t>(send.entry_bytes - sizeof(SendEntry), max_inline_bytes);
+    return std::min(send.entry_bytes - std::uint32_t{sizeof(SendEntry)}, max_inline_bytes);
 }
 
 constexpr std::uint32_t send_sge_room(RingShape send) {
-    return std::min<std::uint32_t>(inline_room(send) / sizeof(Sge), max_sges);
+    return std::min(inline_room(send) / std::uint32_t{sizeof(Sge)}, max_sges);
 }
 
 constexpr std::uint32_t receive_sge_room(RingShape receive) {
