@@ -23,6 +23,7 @@ find_package(Threads REQUIRED)
 include(cmake/publish_headers.cmake)
 
 add_subdirectory(host_abi)
+add_subdirectory(verbs_provider)
 if(UROCE_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,85 @@
+// How failures cross the C ABI. Verbs that talk to the NIC throw a Failure, and `c_verb` turns it
+// into what the man pages promise. Posting and polling return their errors, and never throw.
+#pragma once
+
+#include <pthread.h>
+
+#include <cerrno>
+#include <exception>
+#include <string_view>
+#include <type_traits>
+
+namespace uroce::provider {
+
+struct Failure {
+    int error;
+};
+
+// Tells the user, on standard error, what an errno cannot.
+void report(std::string_view explanation);
+
+[[noreturn]] void fail(int error, std::string_view explanation = {});
+
+inline void require(bool condition, int error = EINVAL) {
+    if (!condition) fail(error);
+}
+
+// Returns an errno, which it also stores, or 0. A thread cancelled halfway through a verb would
+// leave the provider and the NIC disagreeing, so cancellation waits.
+template <typename Action>
+int attempt(Action&& action) noexcept {
+    int cancellation = 0;
+    ::pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    int error = 0;
+    try {
+        action();
+    } catch (const Failure& failure) {
+        error = failure.error;
+    } catch (const std::exception&) {
+        error = ENOMEM;
+    }
+    ::pthread_setcancelstate(cancellation, nullptr);
+    if (error != 0) errno = error;
+    return error;
+}
+
+template <auto verb>
+struct Boundary;
+
+template <typename... Arguments, void (*verb)(Arguments...)>
+struct Boundary<verb> {
+    static int call(Arguments... arguments) {
+        return attempt([&] { verb(arguments...); });
+    }
+};
+
+template <typename Object, typename... Arguments, Object* (*verb)(Arguments...)>
+struct Boundary<verb> {
+    static Object* call(Arguments... arguments) {
+        Object* object = nullptr;
+        attempt([&] { object = verb(arguments...); });
+        return object;
+    }
+};
+
+// `verb` for C callers: one that returns nothing returns an errno, and one that returns an object
+// returns null on failure.
+template <auto verb>
+inline constexpr auto c_verb = &Boundary<verb>::call;
+
+// For the older verbs that return -1 in place of the errno.
+constexpr int minus_one_on(int error) {
+    return error == 0 ? 0 : -1;
+}
+
+template <typename Result>
+Result unsupported() {
+    errno = EOPNOTSUPP;
+    if constexpr (std::is_pointer_v<Result>) {
+        return nullptr;
+    } else {
+        return static_cast<Result>(EOPNOTSUPP);
+    }
+}
+
+}  // namespace uroce::provider

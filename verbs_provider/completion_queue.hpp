@@ -1,0 +1,55 @@
+// Creating, resizing and destroying completion queues. Reading them is in polling.hpp.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <atomic>
+#include <cstdint>
+
+#include "verbs_provider/context.hpp"
+#include "verbs_provider/queue_lock.hpp"
+#include "verbs_provider/use_count.hpp"
+
+namespace uroce::provider {
+
+struct CompletionQueue : ibv_cq_ex {
+    // Null until the NIC has written the entry.
+    abi::CompletionEntry* written(std::uint32_t index) const {
+        abi::CompletionEntry& entry = abi::completion_at(ring, index);
+        return entry.sequence.load(std::memory_order_acquire) == index + 1 ? &entry : nullptr;
+    }
+
+    // Hides the unpolled completions of a QP that was reset or destroyed.
+    void discard(std::uint32_t qpn);
+
+    QueueLock poll_lock;
+    QueueLock arm_lock;  // apart, so that a program may arm between ibv_start_poll and ibv_end_poll
+    std::uint16_t lid;
+    std::uint32_t consumer;
+    abi::CompletionRing ring;
+    const abi::DoorbellPage* doorbell_page;
+
+    // Between ibv_start_poll and ibv_end_poll.
+    std::atomic<pthread_t> poller;
+    abi::Completion current;
+
+    RingArenas::Lease memory;
+    Use channel_use;
+    Use domain_use;
+};
+
+inline CompletionQueue& ours(ibv_cq_ex* cq) {
+    return *static_cast<CompletionQueue*>(cq);
+}
+
+inline CompletionQueue& ours(ibv_cq* cq) {
+    return ours(reinterpret_cast<ibv_cq_ex*>(cq));
+}
+
+ibv_cq* create_cq(ibv_context* context, int entries, void* cq_context, ibv_comp_channel* channel,
+                  int vector);
+ibv_cq_ex* create_extended_cq(ibv_context* context, ibv_cq_init_attr_ex* attributes);
+void resize_cq(ibv_cq* cq, int entries);
+void destroy_cq(ibv_cq* cq);
+
+}  // namespace uroce::provider

@@ -1,0 +1,76 @@
+// An open device.
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstddef>
+#include <mutex>
+#include <unordered_map>
+
+#include "host_abi/doorbell.hpp"
+#include "verbs_provider/control_channel.hpp"
+#include "verbs_provider/device.hpp"
+#include "verbs_provider/events.hpp"
+#include "verbs_provider/ring_arenas.hpp"
+
+namespace uroce::provider {
+
+inline constexpr std::uint8_t only_port = 1;
+
+struct Region;
+
+struct Context : verbs_context {
+    explicit Context(Device& device);
+
+    abi::DoorbellPage& doorbell_page() const {
+        return *reinterpret_cast<abi::DoorbellPage*>(doorbell_memory.data());
+    }
+
+    void ring_doorbell(std::uint32_t slot) const {
+        if (!doorbell_page().ring(slot)) return;
+        // Not write(), at which a cancelled thread would leave the NIC asleep.
+        const std::uint64_t one = 1;
+        ::syscall(SYS_write, wake_up.get(), &one, sizeof one);
+    }
+
+    // False in a forked child, whose memory the NIC cannot reach through this context.
+    bool opened_here() const { return opener == ::getpid(); }
+
+    Mapping doorbell_memory;
+    UniqueFd wake_up;
+    const pid_t opener = ::getpid();
+    ControlChannel control;
+    abi::LinkInfo link{};  // as it was at opening: the state and the counters go stale
+    RingArenas arenas;
+
+    UniqueFd async_events;
+    std::atomic<bool> fatal_event_reported = false;
+    EventTargets event_targets;
+
+    std::mutex regions_mutex;
+    std::unordered_map<std::uint32_t, Region*> regions;  // by key
+};
+
+inline bool is_ours(const ibv_context* context) {
+    return is_ours(context->device);
+}
+
+inline Context& ours(ibv_context* context) {
+    auto* start = reinterpret_cast<std::byte*>(context) - offsetof(verbs_context, context);
+    return *static_cast<Context*>(reinterpret_cast<verbs_context*>(start));
+}
+
+// The handle by which the NIC knows `object`, which may be null but not another context's.
+template <typename Object>
+abi::Handle handle_in(const ibv_context* context, const Object* object) {
+    if (object == nullptr) return 0;
+    require(object->context == context);
+    return object->handle;
+}
+
+ibv_context* open_device(ibv_device* device);
+void close_device(ibv_context* context);
+
+}  // namespace uroce::provider

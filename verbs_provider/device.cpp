@@ -1,0 +1,128 @@
+#include "verbs_provider/device.hpp"
+
+#include <algorithm>
+#include <cstdio>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "host_abi/control_client.hpp"
+#include "host_abi/runtime_dir.hpp"
+#include "verbs_provider/real_library.hpp"
+
+namespace uroce::provider {
+namespace {
+
+// Set while the real library runs code that lists devices and takes each for one of its own.
+thread_local bool hiding_links = false;
+
+// Its address marks a device as ours. The real library leaves that field null.
+ibv_context* mark(ibv_device* /*device*/, int /*fd*/) {
+    return nullptr;
+}
+
+std::vector<std::string> visible_links(const abi::RuntimeDir& runtime) {
+    const char* chosen = ::secure_getenv(abi::links_variable);
+    if (chosen == nullptr) return runtime.link_names();
+    std::vector<std::string> names;
+    for (std::string_view rest = chosen; !rest.empty();) {
+        const std::string_view name = rest.substr(0, rest.find(','));
+        rest.remove_prefix(std::min(rest.size(), name.size() + 1));
+        if (abi::is_link_name(name) && std::find(names.begin(), names.end(), name) == names.end()) {
+            names.emplace_back(name);
+        }
+    }
+    return names;
+}
+
+Device& device_for(const abi::RuntimeDir& runtime, const std::string& name) {
+    static std::mutex mutex;
+    static auto& devices = *new std::deque<Device>;  // outlives the program's exit handlers
+    const std::lock_guard lock(mutex);
+    std::string socket_path = runtime.socket_path(name);
+    for (Device& device : devices) {
+        if (device.socket_path == socket_path) return device;
+    }
+    Device& device = devices.emplace_back();
+    device.socket_path = std::move(socket_path);
+    device._ops._dummy1 = mark;
+    device.node_type = IBV_NODE_CA;
+    device.transport_type = IBV_TRANSPORT_IB;
+    name.copy(device.name, sizeof device.name - 1);
+    name.copy(device.dev_name, sizeof device.dev_name - 1);
+    const std::string classes = runtime.path() + "/sys/class/";
+    (classes + "infiniband_verbs/" + name).copy(device.dev_path, sizeof device.dev_path - 1);
+    (classes + "infiniband/" + name).copy(device.ibdev_path, sizeof device.ibdev_path - 1);
+    return device;
+}
+
+std::vector<ibv_device*> running_links() {
+    std::vector<ibv_device*> devices;
+    const abi::RuntimeDir runtime;
+    if (const std::string complaint = runtime.prepare(); !complaint.empty()) {
+        report(complaint);
+        return devices;
+    }
+    for (const std::string& name : visible_links(runtime)) {
+        const UniqueFd socket = runtime.connect(name);
+        if (!socket) {
+            require(errno != EMFILE && errno != ENFILE, errno);
+            continue;
+        }
+        const auto link = abi::call(socket.get(), abi::DescribeLink{});
+        report(link.explanation);
+        if (link.error != 0) continue;
+        Device& device = device_for(runtime, name);
+        device.guid = link.reply.guid;
+        devices.push_back(&device);
+    }
+    return devices;
+}
+
+}  // namespace
+
+bool is_ours(const ibv_device* device) {
+    return device->_ops._dummy1 == mark;
+}
+
+// The real library's list, which holds its devices alive, is kept behind the terminator of ours.
+ibv_device** get_device_list(int* count) {
+    if (count != nullptr) *count = 0;
+    std::vector<ibv_device*> devices;
+    if (!hiding_links) devices = running_links();
+
+    int real_count = 0;
+    std::unique_ptr<ibv_device*, void (*)(ibv_device**)> real(
+        UROCE_REAL(ibv_get_device_list)(&real_count), UROCE_REAL(ibv_free_device_list));
+    if (real) devices.insert(devices.end(), real.get(), real.get() + real_count);
+
+    auto** list = new ibv_device*[devices.size() + 2]();
+    std::copy(devices.begin(), devices.end(), list);
+    list[devices.size() + 1] = reinterpret_cast<ibv_device*>(real.release());
+    if (count != nullptr) *count = static_cast<int>(devices.size());
+    return list;
+}
+
+void free_device_list(ibv_device** list) {
+    if (list == nullptr) return;
+    ibv_device** terminator = list;
+    while (*terminator != nullptr) ++terminator;
+    if (auto** real = reinterpret_cast<ibv_device**>(terminator[1])) {
+        UROCE_REAL(ibv_free_device_list)(real);
+    }
+    delete[] list;
+}
+
+ibv_context* import_device(int command_fd) {
+    struct stat status {};
+    if (::fstat(command_fd, &status) == 0 && S_ISSOCK(status.st_mode)) {
+        return unsupported<ibv_context*>();
+    }
+    hiding_links = true;
+    ibv_context* context = UROCE_REAL(ibv_import_device)(command_fd);
+    hiding_links = false;
+    return context;
+}
+
+}  // namespace uroce::provider

@@ -1,0 +1,33 @@
+// The list of devices: one for each running link, followed by the machine's real ones.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace uroce::provider {
+
+// Lives as long as the process, since programs keep device pointers after freeing the list.
+struct Device : ibv_device {
+    // Hardware providers recognise their own devices by a pointer that follows ibv_device.
+    std::array<std::byte, 256> foreign_fields{};
+    std::string socket_path;
+    std::atomic<std::uint64_t> guid;  // in network order
+};
+
+bool is_ours(const ibv_device* device);
+
+inline Device& ours(ibv_device* device) {
+    return *static_cast<Device*>(device);
+}
+
+ibv_device** get_device_list(int* count);
+void free_device_list(ibv_device** list);
+
+ibv_context* import_device(int command_fd);
+
+}  // namespace uroce::provider

@@ -1,0 +1,63 @@
+// Completion channels and asynchronous events. Both are pipes that the NIC writes.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <unordered_map>
+
+#include "host_abi/control.hpp"
+#include "host_abi/unique_fd.hpp"
+#include "verbs_provider/use_count.hpp"
+
+namespace uroce::provider {
+
+// The CQs, QPs and SRQs that events can name. An object outlives every event that the program has
+// got for it and not yet acknowledged.
+class EventTargets {
+public:
+    void add(abi::Handle handle, void* object);
+    // Counts one event. Null if the object was destroyed while the event was on its way.
+    void* claim(abi::Handle handle);
+    void acknowledge(abi::Handle handle, std::uint32_t events);
+    // Waits for the acknowledgements that are due.
+    void remove(abi::Handle handle);
+
+private:
+    struct Target {
+        void* object;
+        std::int64_t unacknowledged;
+    };
+
+    std::mutex mutex_;
+    std::condition_variable acknowledged_;
+    std::unordered_map<abi::Handle, Target> targets_;
+};
+
+struct Channel : ibv_comp_channel {
+    abi::Handle handle;
+    UniqueFd pipe;
+    UseCount cqs;
+};
+
+inline Channel* ours(ibv_comp_channel* channel) {
+    return static_cast<Channel*>(channel);
+}
+
+ibv_comp_channel* create_channel(ibv_context* context);
+void destroy_channel(ibv_comp_channel* channel);
+
+// These two block, and a thread may be cancelled in them. They return 0, or -1 with errno set.
+int get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context);
+int get_async_event(ibv_context* context, ibv_async_event* event);
+
+// The object that an event names. Events of the port and the device name none, and get no context.
+struct EventSubject {
+    ibv_context* context;
+    abi::Handle handle;
+};
+EventSubject subject_of(const ibv_async_event& event);
+
+}  // namespace uroce::provider

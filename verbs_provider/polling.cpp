@@ -1,0 +1,152 @@
+#include "verbs_provider/polling.hpp"
+
+#include <sched.h>
+
+#include <chrono>
+
+#include "verbs_provider/completion_queue.hpp"
+
+namespace uroce::provider {
+namespace {
+
+[[gnu::tls_model("initial-exec")]] thread_local bool last_poll_found_work = false;
+
+// The empty poll that ends a batch is not waiting: the program has that batch to act on.
+void after_poll(const CompletionQueue& queue, bool found_work) {
+    const bool waiting = !found_work && !last_poll_found_work;
+    last_poll_found_work = found_work;
+    if (waiting && queue.doorbell_page->should_yield(::sched_getcpu())) ::sched_yield();
+}
+
+// Hands up to `room` completions to `deliver`, and then gives their entries back to the NIC.
+template <typename Deliver>
+int take(CompletionQueue& queue, int room, Deliver&& deliver) {
+    int taken = 0;
+    std::uint32_t index = queue.consumer;
+    for (; taken < room; ++index) {
+        const abi::CompletionEntry* entry = queue.written(index);
+        if (entry == nullptr) break;
+        if (!entry->discarded) [[likely]] {
+            deliver(entry->completion, taken++);
+        }
+    }
+    if (index != queue.consumer) {
+        queue.consumer = index;
+        queue.ring.header().consumer.store(index, std::memory_order_release);
+    }
+    return taken;
+}
+
+bool advance(CompletionQueue& queue) {
+    return take(queue, 1, [&](const abi::Completion& completion, int /*position*/) {
+               queue.current = completion;
+               queue.wr_id = completion.id;
+               queue.status = static_cast<ibv_wc_status>(completion.status);
+           }) != 0;
+}
+
+int start_poll(ibv_cq_ex* cq, ibv_poll_cq_attr* attributes) {
+    if (attributes != nullptr && attributes->comp_mask != 0) return EINVAL;
+    CompletionQueue& queue = ours(cq);
+    queue.poll_lock.lock();
+    const bool found = advance(queue);
+    if (found) {
+        queue.poller.store(::pthread_self(), std::memory_order_relaxed);
+    } else {
+        queue.poll_lock.unlock();
+    }
+    after_poll(queue, found);
+    return found ? 0 : ENOENT;
+}
+
+int next_poll(ibv_cq_ex* cq) {
+    const bool found = advance(ours(cq));
+    after_poll(ours(cq), found);
+    return found ? 0 : ENOENT;
+}
+
+void end_poll(ibv_cq_ex* cq) {
+    CompletionQueue& queue = ours(cq);
+    // Some programs call this after a failed start too, when the lock may be another thread's.
+    if (queue.poller.load(std::memory_order_relaxed) != ::pthread_self()) return;
+    queue.poller.store({}, std::memory_order_relaxed);
+    queue.poll_lock.unlock();
+}
+
+template <typename Result, auto field>
+Result read_field(ibv_cq_ex* cq) {
+    return static_cast<Result>(ours(cq).current.*field);
+}
+
+template <typename Result>
+Result read_zero(ibv_cq_ex* /*cq*/) {
+    return 0;
+}
+
+std::uint64_t read_wallclock(ibv_cq_ex* cq) {
+    const std::chrono::nanoseconds offset = std::chrono::system_clock::now().time_since_epoch() -
+                                            std::chrono::steady_clock::now().time_since_epoch();
+    return ours(cq).current.timestamp_ns + offset.count();
+}
+
+}  // namespace
+
+int poll_cq(ibv_cq* cq, int room, ibv_wc* completions) {
+    CompletionQueue& queue = ours(cq);
+    queue.poll_lock.lock();
+    const int taken = take(queue, room, [&](const abi::Completion& completion, int position) {
+        ibv_wc& out = completions[position];
+        out.wr_id = completion.id;
+        out.status = static_cast<ibv_wc_status>(completion.status);
+        out.opcode = static_cast<ibv_wc_opcode>(completion.opcode);
+        out.vendor_err = 0;
+        out.byte_len = completion.length;
+        out.imm_data = completion.immediate;
+        out.qp_num = completion.qpn;
+        out.src_qp = completion.source_qpn;
+        out.wc_flags = completion.flags;
+        out.pkey_index = 0;
+        out.slid = queue.lid;
+        out.sl = completion.service_level;
+        out.dlid_path_bits = 0;
+    });
+    queue.poll_lock.unlock();
+    after_poll(queue, taken != 0);
+    return taken;
+}
+
+int request_notification(ibv_cq* cq, int solicited_only) {
+    CompletionQueue& queue = ours(cq);
+    const std::lock_guard lock(queue.arm_lock);
+    std::atomic<abi::Arm>& arm = queue.ring.header().arm;
+    if (solicited_only != 0) {
+        abi::Arm unarmed = abi::Arm::none;  // a request for any completion outranks this one
+        arm.compare_exchange_strong(unarmed, abi::Arm::solicited);
+    } else {
+        arm.store(abi::Arm::any);
+    }
+    // Either the NIC sees the request, or the program's next poll sees the completion.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    return 0;
+}
+
+void install_extended_polling(ibv_cq_ex& cq) {
+    using abi::Completion;
+    cq.start_poll = start_poll;
+    cq.next_poll = next_poll;
+    cq.end_poll = end_poll;
+    cq.read_opcode = read_field<ibv_wc_opcode, &Completion::opcode>;
+    cq.read_vendor_err = read_zero<std::uint32_t>;
+    cq.read_byte_len = read_field<std::uint32_t, &Completion::length>;
+    cq.read_imm_data = read_field<__be32, &Completion::immediate>;
+    cq.read_qp_num = read_field<std::uint32_t, &Completion::qpn>;
+    cq.read_src_qp = read_field<std::uint32_t, &Completion::source_qpn>;
+    cq.read_wc_flags = read_field<unsigned, &Completion::flags>;
+    cq.read_slid = [](ibv_cq_ex* polled) -> std::uint32_t { return ours(polled).lid; };
+    cq.read_sl = read_field<std::uint8_t, &Completion::service_level>;
+    cq.read_dlid_path_bits = read_zero<std::uint8_t>;
+    cq.read_completion_ts = read_field<std::uint64_t, &Completion::timestamp_ns>;
+    cq.read_completion_wallclock_ns = read_wallclock;
+}
+
+}  // namespace uroce::provider
