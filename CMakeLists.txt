@@ -24,6 +24,7 @@ include(cmake/publish_headers.cmake)
 
 add_subdirectory(host_abi)
 add_subdirectory(verbs_provider)
+add_subdirectory(cli)
 if(UROCE_TESTS)
   enable_testing()
   add_subdirectory(tests)

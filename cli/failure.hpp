@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cerrno>
+#include <cstring>
+#include <stdexcept>
+#include <string>
+
+namespace uroce::cli {
+
+// Ends the command. Its text is for the user, and names the cause and the fix.
+struct Failure : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+inline Failure system_failure(const std::string& what, int error = errno) {
+    return Failure(what + ": " + std::strerror(error));
+}
+
+}  // namespace uroce::cli

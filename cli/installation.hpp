@@ -1,0 +1,21 @@
+// Where the other parts of uroce are, and the variables that put the provider into a program.
+#pragma once
+
+#include <map>
+#include <string>
+
+namespace uroce::cli {
+
+using Variables = std::map<std::string, std::string>;
+
+std::string absolute_path(const std::string& path);
+
+std::string uroced_path();
+
+// The loader's variables, with the provider in front of what they hold now.
+Variables loader_variables(bool preload);
+
+// Takes any copy of the provider out of this process's loader variables.
+void forget_provider();
+
+}  // namespace uroce::cli

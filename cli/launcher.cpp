@@ -1,0 +1,153 @@
+#include "cli/launcher.hpp"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "cli/installation.hpp"
+#include "cli/link.hpp"
+#include "cli/process.hpp"
+
+namespace uroce::cli {
+namespace {
+
+constexpr std::chrono::seconds start_patience{60};
+constexpr off_t max_kept_log_bytes = 1 << 20;
+constexpr int ready_fd = 3;
+constexpr int name_in_use_status = 3;
+// The outcome of a start is one of these, or else a sentence for the user.
+constexpr std::string_view ready = "ready\n";
+constexpr std::string_view name_in_use = "in use\n";
+
+// Numbered above those that uroced is given, even if the caller's standard streams are closed.
+UniqueFd out_of_the_way(int fd) {
+    const UniqueFd low(fd);
+    return low ? UniqueFd(::fcntl(fd, F_DUPFD_CLOEXEC, ready_fd + 1)) : UniqueFd();
+}
+
+struct Pipe {
+    Pipe() {
+        std::array<int, 2> ends{};
+        if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw system_failure("cannot make a pipe");
+        reader = out_of_the_way(ends[0]);
+        writer = out_of_the_way(ends[1]);
+    }
+    UniqueFd reader;
+    UniqueFd writer;
+};
+
+[[noreturn]] void exit_saying(int fd, std::string_view text) {
+    ::_exit(::write(fd, text.data(), text.size()) < 0 ? 2 : 1);
+}
+
+std::vector<std::string> uroced_command(const LinkSettings& settings) {
+    std::vector<std::string> words{uroced_path(), "--name", settings.name};
+    const auto pass = [&](const char* flag, const std::optional<std::string>& value) {
+        if (value && value->empty())
+            throw Failure(std::string(flag) + " is empty; give it a value");
+        if (value) words.insert(words.end(), {flag, *value});
+    };
+    pass("--cable", settings.cable);
+    pass("--vdev", settings.vdev);
+    for (const std::string& address : settings.addresses) pass("--address", address);
+    pass("--mtu", settings.mtu);
+    pass("--cores", settings.cores);
+    if (settings.lid) words.emplace_back("--lid");
+    if (settings.leave_when_unused) words.emplace_back("--leave-when-unused");
+    return words;
+}
+
+// DPDK's mlx5 driver loads libibverbs, and must get the real one.
+Failure execute_uroced(const std::vector<std::string>& command) {
+    forget_provider();
+    const int error = execute(command);
+    return system_failure("cannot run " + command.front(), error);
+}
+
+// Appends, because the log may belong to a running link of the same name.
+UniqueFd open_log(const std::string& path) {
+    UniqueFd log = out_of_the_way(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND, 0600));
+    if (!log ||
+        (::lseek(log.get(), 0, SEEK_END) > max_kept_log_bytes && ::ftruncate(log.get(), 0) != 0)) {
+        const int error = errno;
+        throw Failure("cannot write " + path + ": " + std::strerror(error) + "; set " +
+                      abi::runtime_dir_variable + " to a folder of your own");
+    }
+    return log;
+}
+
+void detach(int log, int ready_pipe) {
+    ::setsid();
+    sigset_t none;
+    ::sigemptyset(&none);
+    ::sigprocmask(SIG_SETMASK, &none, nullptr);
+    for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
+    ::dup2(::open("/dev/null", O_RDONLY), STDIN_FILENO);
+    ::dup2(log, STDOUT_FILENO);
+    ::dup2(log, STDERR_FILENO);
+    ::dup2(ready_pipe, ready_fd);
+    ::closefrom(ready_fd + 1);
+}
+
+// Starts uroced as a child, and waits for the outcome.
+std::string supervise_start(const LinkSettings& settings) {
+    const std::string folder = absolute_path(prepared_runtime_dir().path());
+    if (std::getenv(abi::runtime_dir_variable) != nullptr) {
+        ::setenv(abi::runtime_dir_variable, folder.c_str(), 1);
+    }
+    const std::string log_path = abi::RuntimeDir().log_path(settings.name);
+    const UniqueFd log = open_log(log_path);
+    std::vector<std::string> command = uroced_command(settings);
+    command.insert(command.end(), {"--ready-fd", std::to_string(ready_fd)});
+    // A link should keep no mount busy, but a vdev's arguments may be relative paths.
+    if (!settings.vdev && ::chdir("/") != 0) throw system_failure("cannot enter /");
+
+    Pipe pipe;
+    std::signal(SIGCHLD, SIG_DFL);
+    const pid_t link = fork_process();
+    if (link == 0) {
+        detach(log.get(), pipe.writer.get());
+        exit_saying(ready_fd, execute_uroced(command).what());
+    }
+    pipe.writer.reset();
+    const std::optional<std::string> said = read_to_end(pipe.reader.get(), start_patience);
+    if (said == ready) return *said;
+    if (!said) ::kill(link, SIGKILL);
+
+    const int status = reap(link);
+    if (WIFEXITED(status) && WEXITSTATUS(status) == name_in_use_status) {
+        return std::string(name_in_use);
+    }
+    if (said && !said->empty()) return said->substr(0, said->find_last_not_of('\n') + 1);
+    return "link " + settings.name + (said ? " ended" : " hung") + " as it started; see " +
+           log_path;
+}
+
+}  // namespace
+
+bool start_link(const LinkSettings& settings) {
+    // Through a go-between that leaves at once, or a program that `uroce run` executes would find
+    // the link among its children.
+    Pipe pipe;
+    const pid_t go_between = fork_process();
+    if (go_between == 0) {
+        try {
+            exit_saying(pipe.writer.get(), supervise_start(settings));
+        } catch (const std::exception& failure) {
+            exit_saying(pipe.writer.get(), failure.what());
+        }
+    }
+    pipe.writer.reset();
+    const std::string outcome = read_to_end(pipe.reader.get(), 2 * start_patience).value_or("");
+    reap(go_between);
+    if (outcome == ready || outcome == name_in_use) return outcome == ready;
+    throw Failure(outcome.empty() ? "the start of link " + settings.name + " was cut short"
+                                  : outcome);
+}
+
+void become_link(const LinkSettings& settings) {
+    throw execute_uroced(uroced_command(settings));
+}
+
+}  // namespace uroce::cli

@@ -1,0 +1,108 @@
+#include "cli/link.hpp"
+
+#include <poll.h>
+
+#include "cli/process.hpp"
+#include "host_abi/control_client.hpp"
+
+namespace uroce::cli {
+
+abi::RuntimeDir prepared_runtime_dir() {
+    abi::RuntimeDir folder;
+    if (const std::string complaint = folder.prepare(); !complaint.empty())
+        throw Failure(complaint);
+    return folder;
+}
+
+void check_link_name(const std::string& name) {
+    if (abi::is_link_name(name)) return;
+    throw Failure("'" + name + "' cannot name a link; use up to " +
+                  std::to_string(abi::max_link_name_length) +
+                  " letters, digits, '_', '-' and '.', starting with a letter or digit");
+}
+
+Failure unknown_link(const std::string& name) {
+    std::string running;
+    for (const Link& link : Link::all()) running += (running.empty() ? "" : ", ") + link.name();
+    return Failure("no link named " + name + " runs in " + abi::RuntimeDir().path() + " (" +
+                   (running.empty() ? "none does" : "running: " + running) +
+                   "); start it with `uroce link add " + name + "`");
+}
+
+std::optional<Link> Link::find(const std::string& name, std::chrono::seconds patience) {
+    check_link_name(name);
+    // Without blocking, since the backlog of a stopped link fills up.
+    UniqueFd socket =
+        abi::socket_at(prepared_runtime_dir().socket_path(name), ::connect, SOCK_NONBLOCK);
+    if (!socket) {
+        if (errno == ENOENT || errno == ECONNREFUSED) return std::nullopt;
+        if (errno == EAGAIN) return Link(name, {});
+        const int error = errno;
+        throw system_failure("cannot reach link " + name + " in " + abi::RuntimeDir().path(),
+                             error);
+    }
+    const timeval timeout{patience.count(), 0};
+    ::fcntl(socket.get(), F_SETFL, 0);
+    ::setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    return Link(name, std::move(socket));
+}
+
+Link Link::open(const std::string& name, std::chrono::seconds patience) {
+    std::optional<Link> link = find(name, patience);
+    if (!link) throw unknown_link(name);
+    return std::move(*link);
+}
+
+std::vector<Link> Link::all(std::chrono::seconds patience) {
+    std::vector<Link> links;
+    for (const std::string& name : prepared_runtime_dir().link_names()) {
+        if (auto link = find(name, patience)) links.push_back(std::move(*link));
+    }
+    return links;
+}
+
+pid_t Link::pid() const {
+    ucred peer{};
+    socklen_t size = sizeof peer;
+    ::getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    return peer.pid;
+}
+
+template <typename Request>
+std::optional<std::vector<UniqueFd>> Link::ask(std::span<const int> fds) const {
+    auto answer = abi::call(socket_.get(), Request{}, fds);
+    if (answer.error == 0) return std::move(answer.fds);
+    if (answer.error == ECONNRESET || answer.error == EPIPE) return std::nullopt;
+    if (!answer.explanation.empty()) throw Failure("link " + name_ + ": " + answer.explanation);
+    if (answer.error == EAGAIN || !socket_) {
+        throw Failure("link " + name_ + " does not answer; if its process is stopped, continue " +
+                      "it, or end it with `uroce link del " + name_ + "`");
+    }
+    throw system_failure("link " + name_ + " refused a request", answer.error);
+}
+
+std::optional<std::string> Link::report() const {
+    const auto files = ask<abi::ReportLink>();
+    if (!files) return std::nullopt;
+    if (files->empty()) throw Failure("link " + name_ + " sent no report");
+    ::lseek(files->front().get(), 0, SEEK_SET);
+    return read_to_end(files->front().get(), usual_patience);
+}
+
+bool Link::hold_while_alive(pid_t holder) const {
+    const UniqueFd process = open_pidfd(holder);
+    if (!process && errno == ESRCH) return false;
+    if (!process) throw system_failure("pidfd_open, which needs Linux 5.3 or later, failed");
+    return ask<abi::HoldLink>(std::array{process.get()}).has_value();
+}
+
+void Link::ask_to_stop() const {
+    ask<abi::StopLink>();
+}
+
+bool Link::hangs_up_within(std::chrono::seconds patience) const {
+    pollfd watched{socket_.get(), POLLRDHUP, 0};
+    return ::poll(&watched, 1, static_cast<int>(std::chrono::milliseconds(patience).count())) > 0;
+}
+
+}  // namespace uroce::cli

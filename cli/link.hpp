@@ -1,0 +1,54 @@
+// Finding running links and talking to them.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/failure.hpp"
+#include "host_abi/runtime_dir.hpp"
+#include "host_abi/unique_fd.hpp"
+
+namespace uroce::cli {
+
+abi::RuntimeDir prepared_runtime_dir();
+
+void check_link_name(const std::string& name);
+
+Failure unknown_link(const std::string& name);
+
+// A connection to one link. No request waits longer than the connection's patience.
+class Link {
+public:
+    static constexpr std::chrono::seconds usual_patience{15};
+    static constexpr std::chrono::seconds short_patience{3};
+
+    static std::optional<Link> find(const std::string& name,
+                                    std::chrono::seconds patience = usual_patience);
+    // Fails if the link does not run.
+    static Link open(const std::string& name, std::chrono::seconds patience = usual_patience);
+    static std::vector<Link> all(std::chrono::seconds patience = usual_patience);
+
+    const std::string& name() const { return name_; }
+    // 0 if the process is outside our PID namespace.
+    pid_t pid() const;
+
+    // These three fail if the link refuses or stays silent. If it has gone, they return nothing.
+    std::optional<std::string> report() const;
+    bool hold_while_alive(pid_t holder) const;
+    void ask_to_stop() const;
+
+    bool hangs_up_within(std::chrono::seconds patience) const;
+
+private:
+    Link(std::string name, UniqueFd socket) : name_(std::move(name)), socket_(std::move(socket)) {}
+
+    template <typename Request>
+    std::optional<std::vector<UniqueFd>> ask(std::span<const int> fds = {}) const;
+
+    std::string name_;
+    UniqueFd socket_;
+};
+
+}  // namespace uroce::cli

@@ -1,0 +1,41 @@
+#include <csignal>
+#include <iostream>
+
+#include "cli/commands.hpp"
+#include "cli/link.hpp"
+#include "cli/process.hpp"
+
+namespace uroce::cli {
+namespace {
+
+void send_signal(const UniqueFd& process, int number) {
+    ::syscall(SYS_pidfd_send_signal, process.get(), number, nullptr, 0);
+}
+
+}  // namespace
+
+int link_del(const std::string& name) {
+    const Link link = Link::open(name, Link::short_patience);
+    // Missing if the link is in another PID namespace. Then its socket is all that we can watch.
+    const UniqueFd process = open_pidfd(link.pid());
+    const auto ends = [&] {
+        return process ? becomes_readable(process.get(), Link::usual_patience)
+                       : link.hangs_up_within(Link::usual_patience);
+    };
+
+    try {
+        link.ask_to_stop();
+    } catch (const Failure&) {
+        // It is stopped, or of another version.
+        send_signal(process, SIGTERM);
+        send_signal(process, SIGCONT);
+    }
+    if (ends()) return 0;
+
+    send_signal(process, SIGKILL);
+    if (!process || !ends()) throw Failure("link " + name + " will not stop; kill its uroced");
+    std::cerr << "uroce: link " << name << " did not stop when asked, and was killed\n";
+    return 0;
+}
+
+}  // namespace uroce::cli

@@ -1,0 +1,96 @@
+#include "cli/link_report.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace uroce::cli {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int json_indent = 2;
+
+std::string as_text(const Json& value) {
+    return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+std::vector<std::string> texts_in(const Json& list) {
+    std::vector<std::string> texts;
+    for (const Json& value : list) texts.push_back(as_text(value));
+    return texts;
+}
+
+ClientReport parse_client(const Json& source) {
+    ClientReport client{source.at("pid"), source.at("qps"), as_text(source.at("ring_pages"))};
+    for (const Json& region : source.at("regions")) {
+        client.regions.push_back({region.at("address"), region.at("length"),
+                                  region.at("mapped_bytes"), region.at("copy_reason")});
+    }
+    return client;
+}
+
+LinkReport parse_report(const std::string& text) {
+    const Json source = Json::parse(text);
+    LinkReport report{.name = source.at("name"),
+                      .pid = source.at("pid"),
+                      .state = source.at("state"),
+                      .port = source.at("port"),
+                      .addresses = texts_in(source.at("addresses")),
+                      .mtu = source.at("mtu"),
+                      .path_mtu = source.at("path_mtu"),
+                      .cores = texts_in(source.at("cores")),
+                      .counters = source.at("counters").get<Counts>(),
+                      .objects = source.at("objects").get<Counts>(),
+                      .json = text};
+    for (const Json& client : source.at("clients")) report.clients.push_back(parse_client(client));
+    return report;
+}
+
+LinkReport unresponsive(const Link& link, const Failure& failure) {
+    LinkReport report{.name = link.name(), .pid = link.pid(), .state = "unresponsive"};
+    report.json = Json{{"name", report.name},
+                       {"pid", report.pid},
+                       {"state", report.state},
+                       {"error", failure.what()}}
+                      .dump();
+    return report;
+}
+
+}  // namespace
+
+std::optional<LinkReport> report_of(const Link& link) {
+    const std::optional<std::string> text = link.report();
+    if (!text) return std::nullopt;
+    try {
+        return parse_report(*text);
+    } catch (const Json::exception& error) {
+        throw Failure("cannot read the report of link " + link.name() + " (" + error.what() +
+                      "); restart it with this version of uroce");
+    }
+}
+
+std::vector<LinkReport> all_reports() {
+    std::vector<LinkReport> reports;
+    for (const Link& link : Link::all(Link::short_patience)) {
+        try {
+            if (auto report = report_of(link)) reports.push_back(std::move(*report));
+        } catch (const Failure& failure) {
+            reports.push_back(unresponsive(link, failure));
+        }
+    }
+    return reports;
+}
+
+std::string full_json(const LinkReport& report) {
+    return Json::parse(report.json).dump(json_indent);
+}
+
+std::string summary_json(const std::vector<LinkReport>& reports) {
+    Json summaries = Json::array();
+    for (const LinkReport& report : reports) {
+        Json& summary = summaries.emplace_back(Json::parse(report.json));
+        for (const char* detail : {"counters", "objects", "clients"}) summary.erase(detail);
+    }
+    return summaries.dump(json_indent);
+}
+
+}  // namespace uroce::cli

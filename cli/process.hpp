@@ -1,0 +1,27 @@
+// Small steps of dealing with processes.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace uroce::cli {
+
+// Searches PATH as a shell does. Returns only on failure, with the errno.
+int execute(const std::vector<std::string>& words);
+
+pid_t fork_process();
+
+// Returns the wait status of a child.
+int reap(pid_t child);
+
+// Also true at the end of a pipe or socket, and for the pidfd of a process that has ended.
+bool becomes_readable(int fd, std::chrono::milliseconds patience);
+
+// Nothing, if the writer falls silent for longer than `patience`.
+std::optional<std::string> read_to_end(int fd, std::chrono::milliseconds patience);
+
+}  // namespace uroce::cli

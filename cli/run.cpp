@@ -1,0 +1,109 @@
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <iostream>
+
+#include "cli/commands.hpp"
+#include "cli/link_report.hpp"
+#include "cli/process.hpp"
+#include "cli/table.hpp"
+
+namespace uroce::cli {
+namespace {
+
+// As shells report them.
+constexpr int not_executable_status = 126;
+constexpr int not_found_status = 127;
+constexpr int signal_status_base = 128;
+
+constexpr int no_traffic_status = 1;
+
+[[noreturn]] void become(const std::vector<std::string>& command, const View& view) {
+    for (const auto& [name, value] : view.variables) ::setenv(name.c_str(), value.c_str(), 1);
+    const int error = execute(command);
+    const bool not_in_path = error == ENOENT && command.front().find('/') == std::string::npos;
+    std::cerr << "uroce: cannot run " << command.front() << ": "
+              << (not_in_path ? "command not found; install it, or give its path"
+                              : std::strerror(error))
+              << '\n';
+    ::_exit(error == ENOENT ? not_found_status : not_executable_status);
+}
+
+// Returns the command's wait status.
+int run_as_child(const std::vector<std::string>& command, const View& view) {
+    sigset_t awaited;
+    sigset_t callers_mask;
+    ::sigfillset(&awaited);
+    // Job control reaches the whole process group, and must stop us too.
+    for (const int number : {SIGTSTP, SIGTTIN, SIGTTOU}) ::sigdelset(&awaited, number);
+    ::sigprocmask(SIG_BLOCK, &awaited, &callers_mask);
+    const auto callers_handler = std::signal(SIGCHLD, SIG_DFL);
+
+    const pid_t child = fork_process();
+    if (child == 0) {
+        ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // the one signal that cannot be passed on
+        std::signal(SIGCHLD, callers_handler);
+        ::sigprocmask(SIG_SETMASK, &callers_mask, nullptr);
+        become(command, view);
+    }
+    int status = 0;
+    while (::waitpid(child, &status, WNOHANG) == 0) {
+        siginfo_t signal{};
+        if (::sigwaitinfo(&awaited, &signal) < 0 || signal.si_signo == SIGCHLD) continue;
+        // What a terminal's keys send has reached the child already.
+        const bool from_keyboard = signal.si_code == SI_KERNEL && signal.si_signo != SIGHUP;
+        if (!from_keyboard) ::kill(child, signal.si_signo);
+    }
+    return status;
+}
+
+int die_of(int number) {
+    const rlimit no_core{0, 0};
+    ::setrlimit(RLIMIT_CORE, &no_core);
+    std::signal(number, SIG_DFL);
+    sigset_t only;
+    ::sigemptyset(&only);
+    ::sigaddset(&only, number);
+    ::sigprocmask(SIG_UNBLOCK, &only, nullptr);
+    std::raise(number);
+    return signal_status_base + number;  // a container's first process survives its own signals
+}
+
+// By each link's process, so that a link that was restarted counts from zero.
+std::map<int, std::uint64_t> packets_moved(const View& view) {
+    std::map<int, std::uint64_t> packets;
+    for (const std::string& name : view.links) {
+        const std::optional<Link> link = Link::find(name);
+        if (auto report = link ? report_of(*link) : std::nullopt) {
+            packets[report->pid] +=
+                report->counters["port_xmit_packets"] + report->counters["port_rcv_packets"];
+        }
+    }
+    return packets;
+}
+
+int run_requiring_traffic(const std::vector<std::string>& command, const View& view) {
+    auto before = packets_moved(view);
+    const int status = run_as_child(command, view);
+    if (WIFSIGNALED(status)) return die_of(WTERMSIG(status));
+    if (WEXITSTATUS(status) != 0) return WEXITSTATUS(status);
+    for (const auto& [pid, packets] : packets_moved(view)) {
+        if (packets > before[pid]) return 0;
+    }
+    std::cerr << "uroce: " << command.front() << " succeeded, but no RoCE packet moved on "
+              << comma_separated(view.links)
+              << "; check that it did not skip RDMA or fall back to another transport\n";
+    return no_traffic_status;
+}
+
+}  // namespace
+
+int run(const RunOptions& options) {
+    const View view = open_view(options.view, Hold::while_we_live);
+    if (options.require_traffic) return run_requiring_traffic(options.command, view);
+    become(options.command, view);
+}
+
+}  // namespace uroce::cli

@@ -1,0 +1,36 @@
+#include "cli/table.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <iostream>
+
+namespace uroce::cli {
+
+void print_table(const std::vector<Row>& rows, const std::string& indent) {
+    constexpr std::size_t gap = 2;
+    std::vector<std::size_t> widths;
+    for (const Row& row : rows) {
+        widths.resize(std::max(widths.size(), row.size()));
+        for (std::size_t column = 0; column < row.size(); ++column) {
+            widths[column] = std::max(widths[column], row[column].size());
+        }
+    }
+    for (const Row& row : rows) {
+        std::string line = indent;
+        for (std::size_t column = 0; column < row.size(); ++column) {
+            line.append(row[column]).append(widths[column] + gap - row[column].size(), ' ');
+        }
+        line.erase(line.find_last_not_of(' ') + 1);
+        std::replace_if(
+            line.begin(), line.end(), [](unsigned char c) { return std::iscntrl(c) != 0; }, '?');
+        std::cout << line << '\n';
+    }
+}
+
+std::string comma_separated(const std::vector<std::string>& words) {
+    std::string text;
+    for (const std::string& word : words) text.append(text.empty() ? "" : ",").append(word);
+    return text;
+}
+
+}  // namespace uroce::cli

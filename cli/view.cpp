@@ -1,0 +1,111 @@
+#include "cli/view.hpp"
+
+#include <sys/file.h>
+
+#include <sstream>
+#include <thread>
+
+#include "cli/launcher.hpp"
+#include "cli/link.hpp"
+#include "cli/table.hpp"
+
+namespace uroce::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr const char* default_link = "uroce0";
+constexpr const char* lid_link = "uroce0-lid";
+
+// False if the link has gone.
+bool keep(const Link& link, Hold hold) {
+    if (hold == Hold::while_we_live) return link.hold_while_alive(::getpid());
+    // A link that holds itself never leaves. If we cannot name its process, init will do.
+    return link.hold_while_alive(link.pid() != 0 ? link.pid() : 1);
+}
+
+bool keep_if_running(const std::string& name, Hold hold) {
+    const std::optional<Link> link = Link::find(name);
+    return link && keep(*link, hold);
+}
+
+// Retries, since the link may be just leaving, or another command may be just starting it.
+void keep_or_start(const std::string& name, Hold hold) {
+    const abi::RuntimeDir runtime = prepared_runtime_dir();
+    const auto deadline = std::chrono::steady_clock::now() + 60s;
+    while (!keep_if_running(name, hold)) {
+        if (std::chrono::steady_clock::now() > deadline) {
+            throw Failure("link " + name + " neither answers nor gives up its name; see " +
+                          runtime.log_path(name));
+        }
+        // Taking turns saves a crowd of commands from each loading a uroced that cannot win.
+        const UniqueFd turn(::open(runtime.path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+        const bool must_wait = ::flock(turn.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+        if (must_wait ||
+            !start_link({.name = name, .lid = name == lid_link, .leave_when_unused = true})) {
+            std::this_thread::sleep_for(20ms);
+        }
+    }
+}
+
+// By the options or else by an enclosing `uroce run`; each once, in order.
+std::vector<std::string> links_asked_for(const ViewOptions& options) {
+    if (options.lid) return {lid_link};
+    std::vector<std::string> asked = options.links;
+    if (const char* inherited = std::getenv(abi::links_variable);
+        asked.empty() && inherited != nullptr) {
+        std::istringstream list(inherited);
+        for (std::string name; std::getline(list, name, ',');) asked.push_back(name);
+    }
+    std::vector<std::string> names;
+    for (const std::string& name : asked) {
+        if (std::find(names.begin(), names.end(), name) == names.end()) names.push_back(name);
+    }
+    return names;
+}
+
+void show_named_links(View& view, Hold hold) {
+    for (const std::string& name : view.links) {
+        if (is_automatic_link(name)) {
+            keep_or_start(name, hold);
+        } else if (!keep_if_running(name, hold)) {
+            throw unknown_link(name);
+        }
+    }
+    view.variables[abi::links_variable] = comma_separated(view.links);
+}
+
+// Lists them only to hide another command's LID link. Otherwise links that start later show too.
+void show_running_links(View& view, Hold hold) {
+    bool must_list = std::getenv(abi::links_variable) != nullptr;
+    for (const Link& link : Link::all()) {
+        if (link.name() == lid_link) {
+            must_list = true;
+        } else if (keep(link, hold)) {
+            view.links.push_back(link.name());
+        }
+    }
+    if (view.links.empty()) keep_or_start(view.links.emplace_back(default_link), hold);
+    if (must_list) view.variables[abi::links_variable] = comma_separated(view.links);
+}
+
+}  // namespace
+
+View open_view(const ViewOptions& options, Hold hold) {
+    View view{links_asked_for(options), loader_variables(!options.no_preload)};
+    if (view.links.empty()) {
+        show_running_links(view, hold);
+    } else {
+        show_named_links(view, hold);
+    }
+    if (std::getenv(abi::runtime_dir_variable) != nullptr) {
+        view.variables[abi::runtime_dir_variable] = absolute_path(abi::RuntimeDir().path());
+    }
+    return view;
+}
+
+bool is_automatic_link(const std::string& name) {
+    return name == default_link || name == lid_link;
+}
+
+}  // namespace uroce::cli

@@ -1,0 +1,31 @@
+// The links that a program is to see, and the environment that shows them to it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/installation.hpp"
+
+namespace uroce::cli {
+
+struct ViewOptions {
+    std::vector<std::string> links;
+    bool lid = false;
+    bool no_preload = false;
+};
+
+// How long a link that would leave when unused is kept.
+enum class Hold { while_we_live, until_deleted };
+
+struct View {
+    std::vector<std::string> links;
+    Variables variables;
+};
+
+// Starts a loopback link if the view needs one.
+View open_view(const ViewOptions& options, Hold hold);
+
+// Whether links of this name are started on demand.
+bool is_automatic_link(const std::string& name);
+
+}  // namespace uroce::cli
