@@ -1,2 +1,11 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
+
+# Each file of pytest tests is one ctest test. Debian's own Python is the one that has pyverbs.
+file(GLOB_RECURSE pytest_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
+foreach(file IN LISTS pytest_files)
+  add_test(NAME ${file} COMMAND /usr/bin/python3 -B -m pytest ${file}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(${file} PROPERTIES
+    ENVIRONMENT UROCE_BUILD_DIR=${PROJECT_BINARY_DIR} TIMEOUT 900)
+endforeach()

@@ -1,0 +1,90 @@
+"""Runs rdma-core's own Python tests on one device, and writes each one's outcome as JSON.
+
+    uroce run -- /usr/bin/python3 tests/stock/rdma_core_runner.py [-k PATTERN]... [--json FILE]
+"""
+
+import argparse
+import faulthandler
+import gzip
+import importlib
+import json
+import os
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+SUITE = "usr/share/doc/rdma-core/tests"
+BUILD_DIR = Path(os.environ.get("UROCE_BUILD_DIR", Path(__file__).parents[2] / "build"))
+VENDOR_MODULES = ("test_mlx5", "test_efa")
+SECONDS_PER_TEST = 120
+
+
+def unpack_suite(folder):
+    """Debian compresses the larger files. Where it drops /usr/share/doc, ./dev keeps a copy."""
+    places = (Path("/") / SUITE, BUILD_DIR / "python3-pyverbs" / SUITE)
+    source = next((place for place in places if (place / "run_tests.py").exists()), None)
+    if source is None:
+        sys.exit(f"/{SUITE} is missing; `./dev test` installs it")
+    folder.mkdir()
+    for file in source.glob("*.py*"):
+        if not file.name.startswith(VENDOR_MODULES):
+            read = gzip.decompress if file.suffix == ".gz" else bytes
+            (folder / file.name.removesuffix(".gz")).write_bytes(read(file.read_bytes()))
+
+
+def load_suite(folder, device, patterns):
+    sys.path[:0] = [str(folder.parent), str(folder)]
+    sys.argv[1:] = ["--dev", device] if device else []
+    importlib.import_module("args_parser").parser.parse_args()
+    loader = unittest.TestLoader()
+    loader.testNamePatterns = [f"*{pattern}*" for pattern in patterns] or None
+    return loader.loadTestsFromModule(importlib.import_module("tests"))
+
+
+def each_test(suite):
+    for member in suite:
+        yield from each_test(member) if isinstance(member, unittest.TestSuite) else [member]
+
+
+def outcome_of(test):
+    """Returns "pass", "skip" or "fail", and the reason."""
+    result = unittest.TestResult()
+    faulthandler.dump_traceback_later(SECONDS_PER_TEST, exit=True)
+    test.run(result)
+    faulthandler.cancel_dump_traceback_later()
+    if not result.wasSuccessful():
+        return "fail", "\n".join(trace for _, trace in result.errors + result.failures)
+    return ("skip", result.skipped[0][1]) if result.skipped else ("pass", "")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--dev", help="the device; by default the first")
+    parser.add_argument("-k", dest="patterns", action="append", default=[], metavar="PATTERN",
+                        help="run only the tests whose names hold PATTERN")
+    parser.add_argument("--without", action="append", default=[], metavar="MODULE",
+                        help="leave out a module, such as test_odp")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="where to write the outcomes")
+    options = parser.parse_args()
+    faulthandler.enable()
+
+    outcomes = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch) / "tests"
+        unpack_suite(folder)
+        for test in each_test(load_suite(folder, options.dev, options.patterns)):
+            name = test.id().removeprefix("tests.")
+            if name.partition(".")[0] not in options.without:
+                print(name, end=" ", flush=True)
+                outcomes[name] = outcome_of(test)
+                print(*outcomes[name], flush=True)
+    if options.json:
+        options.json.write_text(json.dumps(outcomes))
+    verdicts = [verdict for verdict, _ in outcomes.values()]
+    print(", ".join(f"{verdicts.count(kind)} {kind}" for kind in ("pass", "skip", "fail")))
+    return "fail" in verdicts
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""What the pytest tests share. The fixtures are in conftest.py."""
