@@ -38,6 +38,27 @@ enum class Operation : std::uint32_t {
     query_qp,
     change_multicast,
     destroy,
+    // The connection manager's: see cm.hpp.
+    open_cm,
+    cm_create_channel,
+    cm_destroy_channel,
+    cm_take_event,
+    cm_bind,
+    cm_destroy,
+    cm_migrate,
+    cm_set_options,
+    cm_query,
+    cm_listen,
+    cm_resolve_address,
+    cm_resolve_route,
+    cm_connect,
+    cm_accept,
+    cm_reject,
+    cm_notify,
+    cm_disconnect,
+    cm_qp_attributes,
+    cm_join,
+    cm_leave,
 };
 
 struct RequestHeader {

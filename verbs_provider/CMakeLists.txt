@@ -36,6 +36,7 @@ add_library(verbs_provider SHARED
   domains.cpp
   events.cpp
   exports.cpp
+  imports.cpp
   polling.cpp
   posting.cpp
   queries.cpp
@@ -45,6 +46,12 @@ add_library(verbs_provider SHARED
   ring_arenas.cpp
   same_numbers.cpp
   shared_receive_queue.cpp
+  cm/channel.cpp
+  cm/commands.cpp
+  cm/device_node.cpp
+  cm/id.cpp
+  cm/kernel_structs.cpp
+  cm/links.cpp
   memory/address_space.cpp
   memory/coverage.cpp
   memory/moved_pages.cpp

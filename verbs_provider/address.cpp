@@ -9,27 +9,12 @@
 #include <optional>
 
 #include "verbs_provider/domains.hpp"
+#include "verbs_provider/gid.hpp"
 
 namespace uroce::provider {
 namespace {
 
 constexpr std::uint8_t usual_hop_limit = 64;
-constexpr std::size_t ipv4_offset = 12;
-constexpr abi::Gid ipv4_prefix{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
-
-abi::Gid gid_of(in_addr_t address) {
-    abi::Gid gid = ipv4_prefix;
-    std::memcpy(&gid[ipv4_offset], &address, sizeof address);
-    return gid;
-}
-
-bool is_ipv4(const abi::Gid& gid) {
-    return std::memcmp(gid.data(), ipv4_prefix.data(), ipv4_offset) == 0;
-}
-
-bool is_multicast(const abi::Gid& gid) {
-    return is_ipv4(gid) ? gid[ipv4_offset] >> 4 == 0xe : gid[0] == 0xff;
-}
 
 // An IPv4 header fills the last 20 of the 40 bytes. Its checksum tells it from IPv6 addresses.
 std::optional<iphdr> ipv4_header_in(const ibv_grh& header) {

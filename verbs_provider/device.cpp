@@ -9,6 +9,7 @@
 
 #include "host_abi/control_client.hpp"
 #include "host_abi/runtime_dir.hpp"
+#include "verbs_provider/cm/device_node.hpp"
 #include "verbs_provider/real_library.hpp"
 
 namespace uroce::provider {
@@ -57,8 +58,10 @@ Device& device_for(const abi::RuntimeDir& runtime, const std::string& name) {
     return device;
 }
 
-std::vector<ibv_device*> running_links() {
-    std::vector<ibv_device*> devices;
+}  // namespace
+
+std::vector<Device*> running_links() {
+    std::vector<Device*> devices;
     const abi::RuntimeDir runtime;
     if (const std::string complaint = runtime.prepare(); !complaint.empty()) {
         report(complaint);
@@ -80,8 +83,6 @@ std::vector<ibv_device*> running_links() {
     return devices;
 }
 
-}  // namespace
-
 bool is_ours(const ibv_device* device) {
     return device->_ops._dummy1 == mark;
 }
@@ -90,7 +91,9 @@ bool is_ours(const ibv_device* device) {
 ibv_device** get_device_list(int* count) {
     if (count != nullptr) *count = 0;
     std::vector<ibv_device*> devices;
-    if (!hiding_links) devices = running_links();
+    if (!hiding_links) std::ranges::copy(running_links(), std::back_inserter(devices));
+    // Libraries list the devices before they look for anything else of the kernel's.
+    if (!devices.empty()) redirect_librdmacm();
 
     int real_count = 0;
     std::unique_ptr<ibv_device*, void (*)(ibv_device**)> real(

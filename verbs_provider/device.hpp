@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace uroce::provider {
 
@@ -24,6 +25,9 @@ bool is_ours(const ibv_device* device);
 inline Device& ours(ibv_device* device) {
     return *static_cast<Device*>(device);
 }
+
+// The links that this program may see, in order.
+std::vector<Device*> running_links();
 
 ibv_device** get_device_list(int* count);
 void free_device_list(ibv_device** list);

@@ -1,0 +1,166 @@
+#include "verbs_provider/cm/device_node.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include <csignal>
+#include <cstdarg>
+#include <cstdio>
+#include <mutex>
+
+#include "verbs_provider/cm/commands.hpp"
+#include "verbs_provider/imports.hpp"
+
+namespace uroce::provider {
+namespace {
+
+constexpr std::string_view node_path = "/dev/infiniband/rdma_cm";
+
+struct Node {
+    std::mutex mutex;
+    cm::Commands commands;
+};
+
+// Never destroyed: threads may still wait for events while the program exits.
+Node& node() {
+    static Node& instance = *[] {
+        auto* created = new Node;
+        ::pthread_atfork([] { node().mutex.lock(); }, [] { node().mutex.unlock(); },
+                         [] {
+                             node().commands.after_fork_in_child();
+                             node().mutex.unlock();
+                         });
+        return created;
+    }();
+    return instance;
+}
+
+template <typename Action>
+int attempt_locked(Action&& action) {
+    return attempt([&] {
+        const std::lock_guard lock(node().mutex);
+        action(node().commands);
+    });
+}
+
+std::shared_ptr<cm::Channel> channel_at(int fd) {
+    const std::lock_guard lock(node().mutex);
+    return node().commands.channel(fd);
+}
+
+// The kernel restarts its wait after a handler that has SA_RESTART, and poll never does. Which
+// signal came is unknown, so the wait goes on only if no handler at all wants it interrupted.
+bool handlers_want_restart() {
+    for (int number = 1; number < NSIG; ++number) {
+        struct sigaction action {};
+        const bool is_fault = number == SIGSEGV || number == SIGBUS || number == SIGILL ||
+                              number == SIGFPE || number == SIGABRT;
+        if (is_fault || ::sigaction(number, nullptr, &action) != 0) continue;
+        const bool handled = action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
+        if (handled && (action.sa_flags & SA_RESTART) == 0) return false;
+    }
+    return true;
+}
+
+// Returns an errno, or 0. A cancellation point, so no lock may be held.
+int wait_until_readable(int fd) {
+    const int flags = ::fcntl(fd, F_GETFL);
+    if (flags >= 0 && (flags & O_NONBLOCK) != 0) return EAGAIN;
+    pollfd watched{fd, POLLIN, 0};
+    if (::poll(&watched, 1, -1) >= 0) return 0;
+    const int error = errno;
+    return error == EINTR && handlers_want_restart() ? 0 : error;
+}
+
+ssize_t write_command(int fd, const void* data, std::size_t size) {
+    const std::shared_ptr<cm::Channel> channel = channel_at(fd);
+    if (!channel) return ::write(fd, data, size);
+    for (;;) {
+        bool done = false;
+        int watched = -1;
+        int error = attempt_locked([&](cm::Commands& commands) {
+            // Programs destroy a channel under the thread that waits on it, and with the kernel
+            // that thread then waits for ever. So does poll, on no descriptor.
+            if (channel->closed()) return;
+            watched = fd;
+            done = commands.execute(channel, {static_cast<const std::byte*>(data), size});
+        });
+        if (done) return static_cast<ssize_t>(size);
+        if (error == 0) error = wait_until_readable(watched);
+        if (error != 0) {
+            errno = error;
+            return -1;
+        }
+    }
+}
+
+int open_node(const char* path, int flags, ...) {
+    if (path == node_path) {
+        int fd = -1;
+        attempt_locked([&](cm::Commands& commands) { fd = commands.open_channel(); });
+        return fd;
+    }
+    mode_t mode = 0;
+    if ((flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE) {
+        std::va_list arguments;
+        va_start(arguments, flags);
+        mode = va_arg(arguments, mode_t);
+        va_end(arguments);
+    }
+    return ::open(path, flags, mode);
+}
+
+// Where the kernel has a CM, librdmacm has asked it for the device number, and checks.
+dev_t kernel_device_number() {
+    unsigned major = 0;
+    unsigned minor = 0;
+    if (std::FILE* file = std::fopen("/sys/class/misc/rdma_cm/dev", "rce")) {
+        if (std::fscanf(file, "%u:%u", &major, &minor) != 2) major = minor = 0;
+        std::fclose(file);
+    }
+    return makedev(major, minor);
+}
+
+int stat_node(int fd, struct stat* status) {
+    const int result = ::fstat(fd, status);
+    if (result == 0 && channel_at(fd)) {
+        status->st_mode = S_IFCHR | DEFFILEMODE;
+        status->st_rdev = kernel_device_number();
+    }
+    return result;
+}
+
+// What fstat was before glibc 2.33.
+int stat_node_versioned(int /*version*/, int fd, struct stat* status) {
+    return stat_node(fd, status);
+}
+
+int close_node(int fd) {
+    if (!channel_at(fd)) return ::close(fd);
+    return minus_one_on(attempt_locked([&](cm::Commands& commands) {
+        require(commands.channel(fd) != nullptr, EBADF);
+        commands.close_channel(fd);
+    }));
+}
+
+}  // namespace
+
+void redirect_librdmacm() {
+    constexpr const char* library = "librdmacm*.so*";
+    redirect_imports(std::to_array<Redirection>({
+        {library, "write", write_command},
+        {library, "close", close_node},
+        {library, "fstat", stat_node},
+        {library, "fstat64", stat_node},
+        {library, "__fxstat", stat_node_versioned},
+        {library, "__fxstat64", stat_node_versioned},
+        {library, "open", open_node},
+        {library, "open64", open_node},
+        {library, "__open_2", open_node},
+        {library, "__open64_2", open_node},
+    }));
+}
+
+}  // namespace uroce::provider

@@ -1,0 +1,96 @@
+#include "verbs_provider/cm/links.hpp"
+
+#include <algorithm>
+#include <optional>
+
+#include "verbs_provider/gid.hpp"
+
+namespace uroce::provider::cm {
+namespace {
+
+using abi::Gid;
+
+std::span<const abi::LinkAddress> addresses_of(const Link& link) {
+    return std::span(link.info.addresses).first(link.info.address_count);
+}
+
+bool is_loopback(const Gid& address) {
+    constexpr Gid ipv6_loopback{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1};
+    return is_ipv4(address) ? address[ipv4_offset] == IN_LOOPBACKNET : address == ipv6_loopback;
+}
+
+bool on_subnet(const abi::LinkAddress& own, const Gid& peer) {
+    for (unsigned bit = 0; bit < std::min<unsigned>(own.prefix_bits, 128); ++bit) {
+        if (((own.gid[bit / 8] ^ peer[bit / 8]) & (0x80U >> bit % 8)) != 0) return false;
+    }
+    return true;
+}
+
+// The first address of the destination's family, on any link, that is `suitable`.
+template <typename Predicate>
+std::optional<Way> first_way(const Links& links, const Gid& destination, Predicate suitable) {
+    for (const auto& link : links) {
+        for (const abi::LinkAddress& own : addresses_of(*link)) {
+            if (is_ipv4(own.gid) == is_ipv4(destination) && suitable(*link, own)) {
+                return Way{link, own.gid, destination};
+            }
+        }
+    }
+    return std::nullopt;
+}
+
+bool describe(Link& link) {
+    const auto answer = link.control.try_call(abi::DescribeLink{});
+    link.info = answer.reply;
+    return answer.error == 0;
+}
+
+}  // namespace
+
+Link::Link(const Device& link_device) : device(link_device), control(link_device) {
+    const UniqueFd self = open_pidfd(::getpid());
+    require(static_cast<bool>(self), errno);
+    control.call(abi::OpenCm{}, std::array{self.get()});
+}
+
+bool Link::owns(const Gid& address) const {
+    return std::ranges::count(addresses_of(*this), address, &abi::LinkAddress::gid) != 0;
+}
+
+void refresh(Links& links) {
+    Links current;
+    for (const Device* device : running_links()) {
+        const auto known =
+            std::ranges::find_if(links, [&](const auto& link) { return &link->device == device; });
+        // A link that was restarted needs a new session.
+        if (known != links.end() && describe(**known)) {
+            current.push_back(*known);
+        } else if (auto link = std::make_shared<Link>(*device); describe(*link)) {
+            current.push_back(std::move(link));
+        }
+    }
+    links = std::move(current);
+}
+
+Way choose_way(const Links& links, const Gid& destination) {
+    using Address = abi::LinkAddress;
+    const auto any = [](const Link&, const Address&) { return true; };
+    auto way = first_way(links, destination, [&](const Link& link, const Address& own) {
+        if (link.owns(destination)) return own.gid == destination;
+        return !link.info.loopback && on_subnet(own, destination);
+    });
+    if (way) return *way;
+
+    const bool this_machine = is_loopback(destination) || abi::CmAddress{destination}.is_wildcard();
+    if (!is_multicast(destination)) {
+        way = first_way(links, destination, [&](const Link& link, const Address& own) {
+            return this_machine ? is_loopback(own.gid) : !link.info.loopback;
+        });
+    }
+    if (!way) way = first_way(links, destination, any);
+    if (!way) fail(ENETUNREACH);
+    if (this_machine) way->destination = way->source;
+    return *way;
+}
+
+}  // namespace uroce::provider::cm

@@ -1,0 +1,38 @@
+// This process's sessions with the links' connection managers, and the choice between them.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "host_abi/cm.hpp"
+#include "verbs_provider/control_channel.hpp"
+
+namespace uroce::provider::cm {
+
+struct Link {
+    explicit Link(const Device& link_device);
+
+    bool owns(const abi::Gid& address) const;
+
+    const Device& device;
+    ControlChannel control;
+    abi::LinkInfo info{};
+};
+
+using Links = std::vector<std::shared_ptr<Link>>;
+
+// Brings `links` up to date: those that this program may see, in order, as they are now.
+void refresh(Links& links);
+
+struct Way {
+    std::shared_ptr<Link> link;
+    abi::Gid source;
+    abi::Gid destination;  // differs from the one asked for where that meant "this machine"
+};
+
+// The first link that has the destination as its own or on its subnet, or else the first that may
+// have a route to it. Fails if none has an address of its family.
+Way choose_way(const Links& links, const abi::Gid& destination);
+
+}  // namespace uroce::provider::cm
