@@ -23,6 +23,7 @@ find_package(Threads REQUIRED)
 include(cmake/publish_headers.cmake)
 
 add_subdirectory(host_abi)
+add_subdirectory(roce_engine)
 add_subdirectory(verbs_provider)
 add_subdirectory(cli)
 if(UROCE_TESTS)

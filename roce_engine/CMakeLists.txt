@@ -1,0 +1,33 @@
+pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
+
+add_library(roce_engine STATIC
+  counters.cpp
+  engine.cpp
+  engine_receive.cpp
+  engine_transmit.cpp
+  memory/key_table.cpp
+  neighbours/neighbour_table.cpp
+  support/timer_wheel.cpp
+  transport/burst.cpp
+  transport/completion_queue.cpp
+  transport/placement.cpp
+  transport/qp_errors.cpp
+  transport/qp_rules.cpp
+  transport/qp_states.cpp
+  transport/requester_completion.cpp
+  transport/requester_responses.cpp
+  transport/requester_retry.cpp
+  transport/requester_send.cpp
+  transport/responder_atomics.cpp
+  transport/responder_messages.cpp
+  transport/responder_replies.cpp
+  transport/responder_sequence.cpp
+  transport/route.cpp
+  wire/address.cpp
+  wire/header_template.cpp
+  wire/icrc_isal.cpp
+  wire/icrc_vpclmulqdq.cpp
+  wire/neighbour_message.cpp
+  wire/packet.cpp)
+uroce_publish_headers(roce_engine PUBLIC)
+target_link_libraries(roce_engine PUBLIC host_abi PRIVATE PkgConfig::isal)

@@ -1,0 +1,71 @@
+// What the engine counts. Where mlx5 has a counter for the same thing, the name is mlx5's.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace uroce {
+
+// clang-format off
+#define UROCE_COUNTERS(X) \
+    X(port_xmit_packets) \
+    X(port_xmit_bytes) \
+    X(port_rcv_packets) \
+    X(port_rcv_bytes) \
+    X(bytes_mapped) \
+    X(bytes_copied) \
+    X(rx_roce_packets) \
+    X(rx_write_requests) \
+    X(rx_read_requests) \
+    X(rx_atomic_requests) \
+    X(rx_icrc_encapsulated) \
+    X(rx_malformed) \
+    X(rx_no_qp) \
+    X(rx_bad_pkey) \
+    X(rx_bad_qkey) \
+    X(tx_unreachable) \
+    X(retransmitted_packets) \
+    X(out_of_sequence) \
+    X(duplicate_request) \
+    X(out_of_buffer) \
+    X(packet_seq_err) \
+    X(implied_nak_seq_err) \
+    X(local_ack_timeout_err) \
+    X(rnr_nak_retry_err) \
+    X(req_cqe_error) \
+    X(req_cqe_flush_error) \
+    X(req_remote_access_errors) \
+    X(req_remote_invalid_request) \
+    X(req_transport_retries_exceeded) \
+    X(req_rnr_retries_exceeded) \
+    X(resp_cqe_error) \
+    X(resp_cqe_flush_error) \
+    X(resp_remote_access_errors) \
+    X(resp_local_length_error) \
+    X(np_ecn_marked_roce_packets) \
+    X(np_cnp_sent) \
+    X(rp_cnp_handled) \
+    X(rp_cnp_ignored)
+// clang-format on
+
+inline constexpr unsigned priority_count = 8;
+
+struct Counters {
+#define UROCE_DECLARE_COUNTER(name) std::uint64_t name = 0;
+    UROCE_COUNTERS(UROCE_DECLARE_COUNTER)
+#undef UROCE_DECLARE_COUNTER
+
+    struct Priority {
+        std::uint64_t rx_pause = 0;
+        std::uint64_t rx_pause_duration = 0;
+        std::uint64_t tx_pause = 0;
+    };
+    std::array<Priority, priority_count> priorities;
+
+    std::vector<std::pair<std::string, std::uint64_t>> named() const;
+};
+
+}  // namespace uroce

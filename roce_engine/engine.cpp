@@ -1,0 +1,149 @@
+// The engine's objects, doorbells and timers.
+#include "roce_engine/engine.hpp"
+
+#include <cerrno>
+
+#include "roce_engine/transport/qp_errors.hpp"
+#include "roce_engine/transport/requester.hpp"
+
+namespace uroce {
+namespace {
+
+constexpr std::uint32_t management_queue_datagrams = 512;
+
+// The lowest numbers have meanings of their own, and the highest is multicast.
+constexpr std::uint32_t first_number = 0x11, number_count = mask_24_bits - first_number;
+
+}  // namespace
+
+// Numbers start at random, so that a restarted link does not answer its predecessor's peers.
+Engine::Engine(EngineConfig config, EngineHost& host)
+    : config_(std::move(config)),
+      host_(host),
+      directory_(config_.seed),
+      core_(config_, directory_),
+      management_(management_queue_datagrams),
+      known_neighbour_generation_(core_.neighbours.generation()),
+      last_number_(static_cast<std::uint32_t>(std::mt19937_64(~config_.seed)() % number_count)) {}
+
+void Engine::handle_doorbell(QueuePair& qp, Time now) {
+    if (qp.state() != abi::QpState::error && qp.state() != abi::QpState::sqe) {
+        if (qp.sends) core_.schedule(qp.requester_turn);
+        return;
+    }
+    core_.now = now;
+    if (qp.state() == abi::QpState::error) {
+        enter_error(core_, qp);
+    } else {
+        requester::flush(core_, qp);
+    }
+    finish_call();
+}
+
+void Engine::handle_timeouts(Time now) {
+    core_.now = now;
+    while (Timer* timer = core_.timers.pop_expired(now)) {
+        requester::handle_timeout(core_, static_cast<QpTimer*>(timer)->qp);
+    }
+    core_.neighbours.handle_timeout(now);
+    finish_call();
+}
+
+Time Engine::next_deadline() const {
+    return std::min(core_.timers.next_deadline(), core_.neighbours.next_deadline());
+}
+
+bool Engine::add(QueuePair& qp) {
+    if (directory_.qps.size() == abi::max_qps) return false;
+    qp.number = Qpn{directory_.qps.insert(qp, [this] { return next_number(); })};
+    qp.serial = ++last_serial_;
+    if (qp.type == abi::QpType::xrc_receive) xrc_receivers_.push_back(&qp);
+    return true;
+}
+
+bool Engine::add(ReceiveQueue& srq) {
+    if (directory_.srqs.size() == abi::max_srqs) return false;
+    srq.number = directory_.srqs.insert(srq, [this] { return next_number(); });
+    return true;
+}
+
+void Engine::remove(QueuePair& qp) {
+    assert(qp.multicast_groups == 0);
+    directory_.qps.erase(static_cast<std::uint32_t>(qp.number));
+    if (qp.type == abi::QpType::xrc_receive) std::erase(xrc_receivers_, &qp);
+    qp.requester_turn.unlink();
+    qp.responder_turn.unlink();
+    qp.timer.unlink();
+}
+
+// An XRC QP does not keep an SRQ alive, and may be in the middle of a message for it.
+void Engine::remove(ReceiveQueue& srq) {
+    directory_.srqs.erase(srq.number);
+    for (QueuePair* qp : xrc_receivers_) {
+        if (qp->responder.receive_source != &srq) continue;
+        qp->responder.receive_source = nullptr;
+        refuse_request(core_, *qp, qp->responder.expected, wire::syndrome::invalid_request, false);
+    }
+    finish_call();
+}
+
+std::optional<Refusal> Engine::modify(QueuePair& qp, const abi::QpAttributes& attributes,
+                                      std::uint32_t mask, Time now) {
+    core_.now = now;
+    std::optional<Refusal> refusal = modify_qp(core_, qp, attributes, mask);
+    finish_call();
+    return refusal;
+}
+
+int Engine::attach(QueuePair& qp, const Gid& group) {
+    if (qp.type != abi::QpType::ud || !is_multicast(group)) return EINVAL;
+    auto& groups = directory_.multicast_groups;
+    if (!groups.contains(group) && groups.size() == abi::max_multicast_groups) return ENOMEM;
+    std::vector<QueuePair*>& members = groups[group];
+    if (std::find(members.begin(), members.end(), &qp) != members.end()) return 0;
+    if (members.size() == abi::max_qps_per_multicast_group) return ENOMEM;
+    members.push_back(&qp);
+    ++qp.multicast_groups;
+    return 0;
+}
+
+int Engine::detach(QueuePair& qp, const Gid& group) {
+    const auto found = directory_.multicast_groups.find(group);
+    if (found == directory_.multicast_groups.end() || std::erase(found->second, &qp) == 0) {
+        return EINVAL;
+    }
+    if (found->second.empty()) directory_.multicast_groups.erase(found);
+    --qp.multicast_groups;
+    return 0;
+}
+
+void Engine::detach_from_all(QueuePair& qp) {
+    for (auto group = directory_.multicast_groups.begin(); qp.multicast_groups != 0;) {
+        detach(qp, Gid(group++->first));
+    }
+}
+
+void Engine::send_management(const ManagementDatagram& datagram) {
+    if (!management_.full()) management_.push_back(datagram);
+    management_due_ = true;
+}
+
+Reachability Engine::resolve(const Gid& address, Time now) {
+    return core_.neighbours.resolve(address, now).reachability;
+}
+
+void Engine::finish_call() {
+    settle(core_);
+    if (known_neighbour_generation_ == core_.neighbours.generation()) return;
+    known_neighbour_generation_ = core_.neighbours.generation();
+    core_.ready.take_all(core_.resolving);
+    management_due_ = !management_.empty();
+    host_.on_neighbours_changed();
+}
+
+std::uint32_t Engine::next_number() {
+    last_number_ = (last_number_ + 1) % number_count;
+    return first_number + last_number_;
+}
+
+}  // namespace uroce

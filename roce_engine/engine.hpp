@@ -1,0 +1,95 @@
+// The RoCEv2 protocol, with no I/O, thread or clock. Frames, doorbells and the time go in; frames
+// and completions come out. One thread at a time may use an engine.
+#pragma once
+
+#include "roce_engine/management.hpp"
+#include "roce_engine/transport/qp_states.hpp"
+
+namespace uroce {
+
+// Called from inside the engine, so it must not call back.
+class EngineHost {
+public:
+    virtual ~EngineHost() = default;
+    virtual void on_management(const ManagementDatagram& datagram) = 0;
+    // An address that resolve() called pending may have an answer now.
+    virtual void on_neighbours_changed() {}
+};
+
+class Engine {
+public:
+    Engine(EngineConfig config, EngineHost& host);
+
+    // ---- The packet path. `now` never runs backwards.
+
+    void handle_frames(std::span<const Frame> frames, Time now);
+    void handle_doorbell(QueuePair& qp, Time now);
+    void handle_timeouts(Time now);
+
+    // Fills buffers of wire::max_frame_bytes from the front, and returns how many it took. Of
+    // those, the ones with length 0 hold nothing for the port. Offer only what the port will take
+    // sooner or later: a frame counts as sent.
+    std::size_t poll_frames(std::span<Frame> buffers, Time now);
+
+    bool wants_to_transmit() const;
+    Time next_deadline() const;
+
+    // ---- Objects. The host owns them, and keeps them in place until it has removed them.
+
+    KeyTable& keys() { return directory_.keys; }
+
+    // These choose the number, and return false when the link has no room.
+    bool add(QueuePair& qp);
+    bool add(ReceiveQueue& srq);
+    // A QP must have left its multicast groups.
+    void remove(QueuePair& qp);
+    void remove(ReceiveQueue& srq);
+
+    std::optional<Refusal> modify(QueuePair& qp, const abi::QpAttributes& attributes,
+                                  std::uint32_t mask, Time now);
+
+    // These return an errno, or 0.
+    int attach(QueuePair& qp, const Gid& group);
+    int detach(QueuePair& qp, const Gid& group);
+    void detach_from_all(QueuePair& qp);
+
+    // ---- The link
+
+    // Dropped, like any datagram, if too many are waiting or the peer is unreachable.
+    void send_management(const ManagementDatagram& datagram);
+    Reachability resolve(const Gid& address, Time now);
+    void handle_port_up() { core_.neighbours.announce(); }
+
+    const EngineConfig& config() const { return config_; }
+    const Counters& counters() const { return core_.counters; }
+
+private:
+    // engine_receive.cpp
+    void handle_frame(std::span<const std::byte> bytes);
+    void handle_other_frame(const wire::EthernetFrame& frame);
+    void handle_packet(const wire::Packet& packet);
+    void handle_datagram(const wire::Packet& packet);
+    void handle_management(const wire::Packet& packet, std::uint8_t address_index);
+
+    // engine_transmit.cpp
+    void add_management_frames();
+    void report_to_senders();
+    void deliver_own_frames();
+
+    void finish_call();
+    std::uint32_t next_number();
+
+    const EngineConfig config_;
+    EngineHost& host_;
+    Directory directory_;
+    Core core_;
+    FixedQueue<ManagementDatagram> management_;
+    bool management_due_ = false;  // false while all of them wait for neighbours
+    Psn management_psn_;
+    std::uint32_t known_neighbour_generation_;
+    std::uint32_t last_number_;
+    std::uint64_t last_serial_ = 0;
+    std::vector<QueuePair*> xrc_receivers_;
+};
+
+}  // namespace uroce

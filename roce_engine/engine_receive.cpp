@@ -1,0 +1,141 @@
+// From a received frame to the QP that it is for.
+#include "roce_engine/engine.hpp"
+#include "roce_engine/transport/qp_errors.hpp"
+#include "roce_engine/transport/requester.hpp"
+#include "roce_engine/transport/responder.hpp"
+
+namespace uroce {
+namespace {
+
+constexpr std::uint16_t pkey_partition_bits = 0x7fff;
+
+bool can_receive(const QueuePair& qp) {
+    return qp.state() >= abi::QpState::rtr && qp.state() != abi::QpState::error;
+}
+
+// A connected QP hears only its peer, and each end of an XRC connection only its own half.
+bool accepts(const QueuePair& qp, const wire::Packet& packet) {
+    const auto deaf =
+        packet.traits().is_response() ? abi::QpType::xrc_receive : abi::QpType::xrc_send;
+    return can_receive(qp) && packet.service() == qp.service() && qp.type != deaf &&
+           same(packet.source(), qp.attributes.path.destination) &&
+           same(packet.destination(), qp.own_address);
+}
+
+void count_pauses(Counters& counters, std::span<const std::byte> control) {
+    constexpr std::uint16_t priority_pause = 0x0101;
+    if (control.size() < 4 || wire::load_be<std::uint16_t>(control.data()) != priority_pause)
+        return;
+    const unsigned enabled = wire::load<std::uint8_t>(&control[3]);
+    for (unsigned priority = 0; priority < priority_count; ++priority) {
+        counters.priorities[priority].rx_pause += (enabled >> priority) & 1;
+    }
+}
+
+}  // namespace
+
+void Engine::handle_frames(std::span<const Frame> frames, Time now) {
+    core_.now = now;
+    core_.counters.port_rcv_packets += frames.size();
+    for (const Frame& frame : frames) {
+        core_.counters.port_rcv_bytes += frame.length;
+        handle_frame({frame.data, frame.length});
+    }
+    finish_call();
+}
+
+void Engine::handle_frame(std::span<const std::byte> bytes) {
+    const std::optional<wire::EthernetFrame> frame = wire::EthernetFrame::parse(bytes);
+    if (!frame || !frame->is_for(config_.mac)) return;
+
+    Counters& counters = core_.counters;
+    wire::Packet packet;
+    const wire::ParseResult result = packet.parse(*frame);
+    if (result == wire::ParseResult::not_roce) {
+        handle_other_frame(*frame);
+    } else if (result == wire::ParseResult::malformed) {
+        ++counters.rx_malformed;
+    } else if (!packet.icrc_holds()) {
+        ++counters.rx_icrc_encapsulated;
+    } else if ((packet.pkey() & pkey_partition_bits) != pkey_partition_bits) {
+        ++counters.rx_bad_pkey;
+    } else {
+        ++counters.rx_roce_packets;
+        if (packet.congestion_experienced()) ++counters.np_ecn_marked_roce_packets;
+        handle_packet(packet);
+    }
+}
+
+void Engine::handle_other_frame(const wire::EthernetFrame& frame) {
+    if (frame.type == wire::ether_type_mac_control) {
+        count_pauses(core_.counters, frame.payload);
+    } else if (const auto message = wire::parse_neighbour_message(frame)) {
+        core_.neighbours.handle(*message, core_.now);
+    }
+}
+
+void Engine::handle_packet(const wire::Packet& packet) {
+    if (packet.service() == wire::Service::ud) return handle_datagram(packet);
+    if (packet.opcode() == wire::cnp_opcode) {
+        ++core_.counters.rp_cnp_ignored;
+        return;
+    }
+    QueuePair* qp = directory_.qps.find(static_cast<std::uint32_t>(packet.destination_qpn()));
+    if (qp == nullptr || !accepts(*qp, packet)) {
+        ++core_.counters.rx_no_qp;
+        return;
+    }
+    if (packet.traits().is_response()) return requester::handle_response(core_, *qp, packet);
+
+    if (!std::exchange(qp->responder.heard_from_peer, true) && qp->state() == abi::QpState::rtr) {
+        raise_event(core_, *qp, abi::AsyncEventType::communication_established);
+    }
+    if (qp->is_reliable()) {
+        responder::handle_reliable_request(core_, *qp, packet);
+    } else {
+        responder::handle_unreliable_request(core_, *qp, packet);
+    }
+}
+
+void Engine::handle_datagram(const wire::Packet& packet) {
+    if (packet.traits().operation != wire::Operation::send) {
+        ++core_.counters.rx_malformed;
+        return;
+    }
+    const Qpn number = packet.destination_qpn();
+    if (number == Qpn::multicast) {
+        const auto group = directory_.multicast_groups.find(packet.destination());
+        if (group == directory_.multicast_groups.end()) return;
+        for (QueuePair* qp : group->second) {
+            const bool blocked = qp->block_own_multicast && packet.source_qpn() == qp->number &&
+                                 config_.index_of(packet.source());
+            if (can_receive(*qp) && !blocked) responder::handle_datagram(core_, *qp, packet);
+        }
+        return;
+    }
+
+    const std::optional<std::uint8_t> address_index = config_.index_of(packet.destination());
+    if (address_index && number == Qpn::management)
+        return handle_management(packet, *address_index);
+    QueuePair* qp = directory_.qps.find(static_cast<std::uint32_t>(number));
+    if (address_index && qp != nullptr && qp->type == abi::QpType::ud && can_receive(*qp)) {
+        responder::handle_datagram(core_, *qp, packet);
+    } else {
+        ++core_.counters.rx_no_qp;
+    }
+}
+
+void Engine::handle_management(const wire::Packet& packet, std::uint8_t address_index) {
+    ManagementDatagram datagram{
+        {packet.source(), packet.flow_label(), address_index, 0, packet.traffic_class(), 0}, {}};
+    if (packet.qkey() != wire::management_qkey) {
+        ++core_.counters.rx_bad_qkey;
+    } else if (packet.payload_bytes() != datagram.mad.size()) {
+        ++core_.counters.rx_malformed;
+    } else {
+        std::memcpy(datagram.mad.data(), packet.payload().data(), datagram.mad.size());
+        host_.on_management(datagram);
+    }
+}
+
+}  // namespace uroce

@@ -1,0 +1,110 @@
+// Who transmits next: the NIC's own frames, then ACKs, then each busy QP in turn.
+#include "roce_engine/engine.hpp"
+#include "roce_engine/transport/qp_errors.hpp"
+#include "roce_engine/transport/requester.hpp"
+#include "roce_engine/transport/responder.hpp"
+
+namespace uroce {
+namespace {
+
+// A turn may send nothing, so the buffers alone do not bound a call.
+constexpr std::size_t max_turns = 4 * max_burst_frames;
+
+}  // namespace
+
+bool Engine::wants_to_transmit() const {
+    return !core_.ready.empty() || !core_.acknowledging.empty() || management_due_ ||
+           core_.neighbours.has_frame();
+}
+
+std::size_t Engine::poll_frames(std::span<Frame> buffers, Time now) {
+    core_.now = now;
+    Burst& burst = core_.burst;
+    burst.begin(buffers);
+
+    while (burst.room() != 0 && core_.neighbours.has_frame()) {
+        burst.add_frame([this](std::byte* frame) { return core_.neighbours.poll_frame(frame); });
+    }
+    if (management_due_) add_management_frames();
+    for (std::size_t turns = 0; turns != max_turns && burst.room() != 0; ++turns) {
+        IntrusiveList<QpLink>& list =
+            core_.acknowledging.empty() ? core_.ready : core_.acknowledging;
+        if (list.empty()) break;
+        QpLink& turn = list.pop_front();
+        (turn.side == Side::requester ? requester::take_turn : responder::take_turn)(core_,
+                                                                                     turn.qp);
+    }
+
+    burst.finish();
+    report_to_senders();
+    deliver_own_frames();
+    finish_call();
+    return burst.frames().size();
+}
+
+void Engine::add_management_frames() {
+    std::uint32_t unseen = management_.size();
+    for (; unseen != 0 && core_.burst.room() != 0; --unseen) {
+        const ManagementDatagram datagram = management_.front();
+        management_.pop_front();
+        Route route;
+        if (!core_.find_route(route, datagram.path, Qpn::management, Qpn::management)) {
+            management_.push_back(datagram);
+            continue;
+        }
+        constexpr std::uint32_t bytes = sizeof datagram.mad;
+        core_.burst.open(route,
+                         {.opcode = wire::opcode(wire::Service::ud, wire::Code::send_only),
+                          .psn = management_psn_,
+                          .qkey_or_srq = wire::management_qkey},
+                         bytes, {});
+        core_.burst.append(datagram.mad.data(), bytes);
+        core_.burst.close();
+        management_psn_ += 1;
+    }
+    management_due_ = unseen != 0;
+}
+
+// Only now is it known whose payloads could be read. Unreliable requests have no more to wait for.
+void Engine::report_to_senders() {
+    const std::size_t count = core_.burst.frames().size();
+    for (std::size_t i = 0; i != count; ++i) {
+        const Burst::Slot& slot = core_.burst.slot(i);
+        if (!slot.faulted) continue;
+        const auto [qp, side, position] = slot.sender;
+        if (side == Side::requester) {
+            requester::fail(core_, *qp, position, Status::local_protection_error);
+        } else {
+            refuse_request(core_, *qp, Psn(position), wire::syndrome::access_error, false);
+        }
+    }
+    for (std::size_t i = 0; i != count; ++i) {
+        QueuePair* qp = core_.burst.slot(i).sender.qp;
+        if (qp != nullptr && !qp->is_reliable() &&
+            qp->requester.unacknowledged != qp->requester.next) {
+            requester::advance_to(core_, *qp, qp->requester.next);
+        }
+    }
+}
+
+void Engine::deliver_own_frames() {
+    Counters& counters = core_.counters;
+    const std::span<Frame> frames = core_.burst.frames();
+    for (std::size_t i = 0; i != frames.size(); ++i) {
+        Frame& frame = frames[i];
+        const Delivery delivery = core_.burst.slot(i).delivery;
+        if (frame.length == 0) continue;
+        if (delivery == Delivery::self || delivery == Delivery::port_and_self) {
+            handle_frame({frame.data, frame.length});
+        }
+        if (delivery == Delivery::port || delivery == Delivery::port_and_self) {
+            ++counters.port_xmit_packets;
+            counters.port_xmit_bytes += frame.length;
+        } else {
+            if (delivery == Delivery::nowhere) ++counters.tx_unreachable;
+            frame.length = 0;
+        }
+    }
+}
+
+}  // namespace uroce

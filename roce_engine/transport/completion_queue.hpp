@@ -1,0 +1,50 @@
+// The NIC's end of a completion ring.
+#pragma once
+
+#include "host_abi/rings.hpp"
+#include "roce_engine/support/intrusive_list.hpp"
+#include "roce_engine/transport/observer.hpp"
+
+namespace uroce {
+
+// It is linked while it has entries that notify() has not considered.
+class CompletionQueue : public ListLink {
+public:
+    // Without a channel nobody can wait for an event, so none is sent.
+    CompletionQueue(abi::CompletionRing ring, Observer& observer, bool has_channel)
+        : ring_(ring), observer_(observer), has_channel_(has_channel) {}
+
+    bool has_channel() const { return has_channel_; }
+
+    // False once the ring has overrun, which is final.
+    bool push(const abi::Completion& completion, bool solicited) {
+        if (producer_ - known_consumer_ >= ring_.capacity() && !find_room()) return false;
+        abi::CompletionEntry& entry = abi::completion_at(ring_, producer_);
+        entry.completion = completion;
+        entry.discarded = false;
+        entry.sequence.store(++producer_, std::memory_order_release);
+        solicited_ |= solicited || completion.status != abi::CompletionStatus::success;
+        return true;
+    }
+
+    // Sends the event that the program asked for, if the new entries are of the kind.
+    void notify();
+
+    std::uint32_t unpolled() const;
+
+    // `ring` is zeroed and has room for the unpolled entries.
+    void move_to(abi::CompletionRing ring);
+
+private:
+    bool find_room();
+
+    abi::CompletionRing ring_;
+    Observer& observer_;
+    std::uint32_t producer_ = 0;
+    std::uint32_t known_consumer_ = 0;
+    bool has_channel_;
+    bool solicited_ = false;
+    bool overrun_ = false;
+};
+
+}  // namespace uroce

@@ -1,0 +1,63 @@
+// What the transport's functions share, besides the QP that they work on.
+#pragma once
+
+#include <map>
+
+#include "roce_engine/memory/key_table.hpp"
+#include "roce_engine/neighbours/neighbour_table.hpp"
+#include "roce_engine/transport/burst.hpp"
+#include "roce_engine/transport/placement.hpp"
+
+namespace uroce {
+
+// The tables by which packets name a link's objects. They change only between bursts, apart from
+// the binding of windows.
+struct Directory {
+    explicit Directory(std::uint64_t seed) : keys(seed) {}
+
+    KeyTable keys;
+    NumberTable<QueuePair> qps;
+    NumberTable<ReceiveQueue> srqs;
+    std::map<Gid, std::vector<QueuePair*>> multicast_groups;
+};
+
+// The state of one dataplane core.
+struct Core {
+    Core(const EngineConfig& link_config, Directory& link_directory)
+        : config(link_config), directory(link_directory), neighbours(link_config) {}
+
+    // Gives one side of a QP a turn to transmit, unless it is already waiting for one.
+    void schedule(QpLink& turn) {
+        if (!turn.linked()) ready.push_back(turn);
+    }
+
+    // False while the destination's Ethernet address is being asked for.
+    bool find_route(Route& route, const abi::AddressVector& path, Qpn source, Qpn destination);
+
+    // The same for a connected QP. When false, `turn` waits for the answer.
+    bool has_route(QpLink& turn) {
+        return turn.qp.route.neighbour_generation == neighbours.generation() || renew_route(turn);
+    }
+
+    const EngineConfig& config;
+    Directory& directory;
+    Time now{};
+    Counters counters;
+    NeighbourTable neighbours;
+    TimerWheel timers;
+
+    IntrusiveList<QpLink> acknowledging;  // served first: responders with only an ACK to send
+    IntrusiveList<QpLink> ready;          // served in turn
+    IntrusiveList<QpLink> resolving;      // waiting for a neighbour
+
+    Placement placement{counters};
+    Burst burst{counters};
+
+private:
+    bool renew_route(QpLink& turn);
+};
+
+// The packets that one side of a QP may send before the next has its turn.
+inline constexpr std::uint32_t packets_per_turn = 16;
+
+}  // namespace uroce

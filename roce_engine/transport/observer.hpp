@@ -1,0 +1,16 @@
+#pragma once
+
+#include "host_abi/verbs.hpp"
+
+namespace uroce {
+
+// The host's side of a queue. It is called from inside the engine, so it must not call back.
+class Observer {
+public:
+    virtual ~Observer() = default;
+    virtual void on_event(abi::AsyncEventType type) = 0;
+    // For an armed completion queue.
+    virtual void on_completion() {}
+};
+
+}  // namespace uroce

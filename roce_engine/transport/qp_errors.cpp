@@ -1,0 +1,73 @@
+#include "roce_engine/transport/qp_errors.hpp"
+
+#include "roce_engine/transport/requester.hpp"
+#include "roce_engine/transport/responder.hpp"
+
+namespace uroce {
+namespace {
+
+using abi::AsyncEventType;
+using abi::QpState;
+namespace syndrome = wire::syndrome;
+
+void stop_troubled(Core& core, QueuePair& qp) {
+    if (const std::optional<Fault> fault = qp.fault(Side::responder)) {
+        // A SEND's fault goes to its receive, but a WRITE has no completion to carry the news.
+        const bool told = fault->syndrome != syndrome::access_error;
+        if (qp.is_reliable()) {
+            refuse_request(core, qp, fault->psn, fault->syndrome, told);
+        } else if (!told) {
+            raise_event(core, qp, AsyncEventType::qp_access_error);
+        }
+    }
+    if (qp.overran_cq && qp.state() != QpState::error)
+        raise_event(core, qp, AsyncEventType::qp_fatal);
+    if (qp.state() != QpState::error) enter_error(core, qp);
+    qp.faults = {};
+    qp.overran_cq = false;
+    qp.trouble.unlink();
+}
+
+}  // namespace
+
+void raise_event(Core& core, QueuePair& qp, AsyncEventType type) {
+    core.placement.flush();
+    qp.observer.on_event(type);
+}
+
+void enter_error(Core& core, QueuePair& qp) {
+    const bool is_news = std::exchange(qp.attributes.state, QpState::error) != QpState::error;
+    requester::flush(core, qp);
+    responder::flush(core, qp);
+    if (is_news && qp.shared_receives != nullptr) {
+        raise_event(core, qp, AsyncEventType::last_wqe_reached);
+    }
+}
+
+void stop_after_send_error(Core& core, QueuePair& qp) {
+    if (qp.is_reliable()) return enter_error(core, qp);
+    qp.attributes.state = QpState::sqe;
+    requester::flush(core, qp);
+}
+
+void refuse_request(Core& core, QueuePair& qp, Psn psn, std::uint8_t code, bool told) {
+    responder::drop_replies_from(qp, psn);
+    responder::queue_acknowledgement(core, qp, psn, code);
+    if (qp.state() == QpState::error) return;
+
+    const bool access = code == syndrome::access_error;
+    if (access) ++core.counters.resp_remote_access_errors;
+    if (!told) {
+        raise_event(core, qp,
+                    access ? AsyncEventType::qp_access_error : AsyncEventType::qp_request_error);
+    }
+    enter_error(core, qp);
+}
+
+void settle(Core& core) {
+    core.placement.flush();
+    while (QueuePair* qp = core.placement.pop_troubled()) stop_troubled(core, *qp);
+    core.placement.notify();
+}
+
+}  // namespace uroce

@@ -1,0 +1,194 @@
+// Which transitions exist, which attributes each takes, and which values they may have.
+#include <cerrno>
+
+#include "roce_engine/transport/qp_states.hpp"
+
+namespace uroce {
+namespace {
+
+using abi::QpState;
+using abi::QpType;
+using namespace abi::qp_mask;
+
+constexpr std::array state_names{"RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR"};
+
+// By bit, without "IBV_QP_".
+constexpr std::array mask_names{"STATE",
+                                "CUR_STATE",
+                                "EN_SQD_ASYNC_NOTIFY",
+                                "ACCESS_FLAGS",
+                                "PKEY_INDEX",
+                                "PORT",
+                                "QKEY",
+                                "AV",
+                                "PATH_MTU",
+                                "TIMEOUT",
+                                "RETRY_CNT",
+                                "RNR_RETRY",
+                                "RQ_PSN",
+                                "MAX_QP_RD_ATOMIC",
+                                "ALT_PATH",
+                                "MIN_RNR_TIMER",
+                                "SQ_PSN",
+                                "MAX_DEST_RD_ATOMIC",
+                                "PATH_MIG_STATE",
+                                "CAP",
+                                "DEST_QPN"};
+
+constexpr std::uint32_t requester_only = retry_count | rnr_retry | initiator_depth;
+constexpr std::uint32_t responder_only = responder_resources | min_rnr_timer;
+
+struct Rule {
+    std::uint32_t required;
+    std::uint32_t optional;
+};
+
+// For a QP that had every attribute there is.
+std::optional<Rule> rule_for(QpState from, QpState to) {
+    constexpr std::uint32_t identity = pkey_index | port | access | qkey;
+    constexpr std::uint32_t while_running =
+        current_state | access | qkey | min_rnr_timer | migration_state;
+    if (to == QpState::reset || to == QpState::error) return Rule{0, 0};
+    if (to == QpState::init && from == QpState::reset) return Rule{identity, 0};
+    if (to == QpState::init && from == QpState::init) return Rule{0, identity};
+    if (to == QpState::rtr && from == QpState::init) {
+        return Rule{path | path_mtu | destination_qpn | receive_psn | responder_only,
+                    access | pkey_index | qkey};
+    }
+    if (to == QpState::rts && from == QpState::rtr) {
+        return Rule{send_psn | timeout | requester_only, while_running};
+    }
+    if (to == QpState::rts && from >= QpState::rts && from != QpState::error) {
+        return Rule{0, while_running};
+    }
+    if (to == QpState::sqd && from == QpState::rts) return Rule{0, notify_drained};
+    if (to == QpState::sqd && from == QpState::sqd) {
+        return Rule{0,
+                    identity | path | timeout | requester_only | responder_only | migration_state};
+    }
+    return std::nullopt;
+}
+
+std::uint32_t attributes_of(QpType type) {
+    constexpr std::uint32_t common = current_state | notify_drained | pkey_index | port | send_psn;
+    constexpr std::uint32_t connected =
+        common | access | path | path_mtu | destination_qpn | receive_psn | migration_state;
+    if (type == QpType::ud) return common | qkey;
+    return type == QpType::uc ? connected : connected | timeout | requester_only | responder_only;
+}
+
+// Each end of an XRC connection is only half a QP, but accepts the other half's attributes.
+std::uint32_t ignored_by(QpType type) {
+    if (type == QpType::xrc_send) return responder_only;
+    return type == QpType::xrc_receive ? requester_only : 0;
+}
+
+std::string names_of(std::uint32_t mask) {
+    std::string names;
+    for (; mask != 0; mask &= mask - 1) {
+        const auto bit = static_cast<std::size_t>(std::countr_zero(mask));
+        names += names.empty() ? "" : " | ";
+        names += bit < mask_names.size() ? std::string("IBV_QP_") + mask_names[bit]
+                                         : "bit " + std::to_string(bit);
+    }
+    return names;
+}
+
+Refusal invalid(std::string explanation) {
+    return {EINVAL, std::move(explanation)};
+}
+
+std::optional<Refusal> check_transition(const QueuePair& qp, QpState to, std::uint32_t mask) {
+    if (to > QpState::error) return invalid("there is no such QP state");
+    const std::string move = std::string("from ") +
+                             state_names[static_cast<std::size_t>(qp.state())] + " to " +
+                             state_names[static_cast<std::size_t>(to)];
+    const std::optional<Rule> rule = rule_for(qp.state(), to);
+    if (!rule) return invalid("a QP cannot go " + move);
+
+    const std::uint32_t own = attributes_of(qp.type);
+    if (const std::uint32_t missing = rule->required & own & ~ignored_by(qp.type) & ~mask) {
+        return invalid("to go " + move + ", this QP also needs " + names_of(missing));
+    }
+    if (const std::uint32_t extra = mask & ~state & ~((rule->required | rule->optional) & own)) {
+        return invalid("going " + move + ", this QP does not take " + names_of(extra));
+    }
+    return std::nullopt;
+}
+
+std::optional<Refusal> check_path(const EngineConfig& config, const abi::AddressVector& wanted) {
+    if (wanted.source_index >= config.addresses.size()) {
+        return invalid(
+            "GID index " + std::to_string(wanted.source_index) +
+            " is empty on this link; use index 0, or another that `ibv_devinfo -v` lists");
+    }
+    const Gid& own = config.addresses[wanted.source_index].gid;
+    if (wanted.destination == Gid{}) {
+        return invalid(
+            "the peer's GID is all zeros; give the peer a GID index too (often -g 0 or -x 0)");
+    }
+    if (is_multicast(wanted.destination))
+        return invalid("a connected QP cannot have a multicast peer");
+    if (is_ipv4(own) != is_ipv4(wanted.destination)) {
+        return invalid("the local GID " + to_string(own) + " cannot reach " +
+                       to_string(wanted.destination) +
+                       "; choose GIDs of one IP version at both ends");
+    }
+    return std::nullopt;
+}
+
+std::optional<Refusal> check_path_mtu(const EngineConfig& config, std::uint32_t bytes) {
+    if (!std::has_single_bit(bytes) || bytes < wire::min_path_mtu || bytes > wire::max_path_mtu) {
+        return invalid("the path MTU must be 256, 512, 1024, 2048 or 4096 bytes");
+    }
+    if (bytes <= config.max_path_mtu) return std::nullopt;
+    return invalid("a path MTU of " + std::to_string(bytes) + " is above the port's " +
+                   std::to_string(config.max_path_mtu) +
+                   "; ask for less, or add the link with --mtu " +
+                   std::to_string(bytes + wire::max_overhead_bytes) + " or more");
+}
+
+std::optional<Refusal> check_ranges(const abi::QpAttributes& wanted, std::uint32_t mask) {
+    struct Range {
+        std::uint32_t attribute;
+        std::uint32_t value;
+        std::uint32_t least;
+        std::uint32_t most;
+    };
+    const std::array<Range, 9> ranges{{
+        {port, wanted.port, 1, 1},
+        {pkey_index, wanted.pkey_index, 0, 0},
+        {timeout, wanted.timeout, 0, 31},
+        {min_rnr_timer, wanted.min_rnr_timer, 0, 31},
+        {retry_count, wanted.retry_count, 0, 7},
+        {rnr_retry, wanted.rnr_retry, 0, 7},
+        {initiator_depth, wanted.initiator_depth, 0, abi::max_reads_in_flight},
+        {responder_resources, wanted.responder_resources, 0, abi::max_reads_in_flight},
+        {destination_qpn, wanted.destination_qpn, 0, mask_24_bits},
+    }};
+    for (const auto& [attribute, value, least, most] : ranges) {
+        if ((mask & attribute) == 0 || (value >= least && value <= most)) continue;
+        const std::string allowed = least == most ? "" : std::to_string(least) + " to ";
+        return invalid(names_of(attribute) + " is " + std::to_string(value) + ", and must be " +
+                       allowed + std::to_string(most));
+    }
+    return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Refusal> check_modification(const EngineConfig& config, const QueuePair& qp,
+                                          const abi::QpAttributes& wanted, std::uint32_t mask) {
+    if ((mask & alternate_path) != 0)
+        return Refusal{EOPNOTSUPP, "alternate paths are not supported"};
+    if ((mask & current_state) != 0 && wanted.current_state != qp.state()) {
+        return invalid("the QP is not in the state that cur_qp_state names");
+    }
+    auto refusal = check_transition(qp, (mask & state) != 0 ? wanted.state : qp.state(), mask);
+    if (!refusal) refusal = check_ranges(wanted, mask & ~ignored_by(qp.type));
+    if (!refusal && (mask & path) != 0) refusal = check_path(config, wanted.path);
+    if (!refusal && (mask & path_mtu) != 0) refusal = check_path_mtu(config, wanted.path_mtu_bytes);
+    return refusal;
+}
+
+}  // namespace uroce

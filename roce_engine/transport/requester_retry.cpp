@@ -1,0 +1,100 @@
+// Go-back-N: what a requester does on a NAK, an implied NAK, an RNR NAK or a timeout.
+#include "roce_engine/transport/requester.hpp"
+
+namespace uroce::requester {
+namespace {
+
+namespace syndrome = wire::syndrome;
+
+constexpr std::uint8_t endless_rnr_retries = 7;
+constexpr Time ack_timeout_unit{4096};
+
+// Codes 1 and 2 are 10 and 20 microseconds. From there the delay doubles every second code, and
+// code 0 is the longest.
+Time rnr_delay(std::uint8_t code) {
+    const unsigned step = code == 0 ? 32 : code;
+    const unsigned tens = step == 1 ? 1 : (2 + step % 2) << (step / 2 - 1);
+    return std::chrono::microseconds(10) * tens;
+}
+
+void go_back(QueuePair& qp) {
+    qp.requester.next = qp.requester.unacknowledged;
+    qp.requester.sending = qp.sends.head();
+    // It starts again when a packet really leaves, so a blocked port costs no retries.
+    qp.timer.stop();
+}
+
+void retry(Core& core, QueuePair& qp) {
+    if (qp.requester.retries_left == 0) {
+        return fail(core, qp, qp.sends.head(), Status::retries_exceeded);
+    }
+    --qp.requester.retries_left;
+    go_back(qp);
+    core.schedule(qp.requester_turn);
+}
+
+// One loss makes many packets complain, and only the first complaint is news.
+void retry_once(Core& core, QueuePair& qp, std::uint64_t& counter) {
+    if (qp.requester.waiting_for_rnr || std::exchange(qp.requester.recovering, true)) return;
+    ++counter;
+    retry(core, qp);
+}
+
+void handle_rnr_nak(Core& core, QueuePair& qp, std::uint8_t delay_code) {
+    RequesterState& state = qp.requester;
+    if (state.waiting_for_rnr) return;
+    ++core.counters.rnr_nak_retry_err;
+    if (qp.attributes.rnr_retry != endless_rnr_retries) {
+        if (state.rnr_retries_left == 0) {
+            return fail(core, qp, qp.sends.head(), Status::rnr_retries_exceeded);
+        }
+        --state.rnr_retries_left;
+    }
+    // The peer is there, so earlier losses must not add up over a long wait for its receives.
+    state.retries_left = qp.attributes.retry_count;
+    state.recovering = false;
+    state.waiting_for_rnr = true;
+    go_back(qp);
+    core.timers.start(qp.timer, core.now + rnr_delay(delay_code));
+}
+
+}  // namespace
+
+void handle_nak(Core& core, QueuePair& qp, std::uint8_t nak) {
+    if ((nak & syndrome::kind_mask) == syndrome::kind_rnr) {
+        return handle_rnr_nak(core, qp, nak & syndrome::value_mask);
+    }
+    const std::uint32_t head = qp.sends.head();
+    switch (nak & (syndrome::kind_mask | syndrome::value_mask)) {
+        case syndrome::sequence_error:
+            return retry_once(core, qp, core.counters.packet_seq_err);
+        case syndrome::invalid_request:
+            return fail(core, qp, head, Status::remote_invalid_request);
+        case syndrome::access_error:
+            return fail(core, qp, head, Status::remote_access_error);
+        case syndrome::operation_error:
+            return fail(core, qp, head, Status::remote_operation_error);
+        default:
+            return fail(core, qp, head, Status::bad_response);
+    }
+}
+
+void handle_implied_nak(Core& core, QueuePair& qp) {
+    retry_once(core, qp, core.counters.implied_nak_seq_err);
+}
+
+void handle_timeout(Core& core, QueuePair& qp) {
+    if (std::exchange(qp.requester.waiting_for_rnr, false)) return core.schedule(qp.requester_turn);
+    ++core.counters.local_ack_timeout_err;
+    core.neighbours.doubt(qp.attributes.path.destination, core.now);
+    qp.requester.recovering = false;  // nothing is in flight, so the next complaint is news
+    retry(core, qp);
+}
+
+void start_ack_timer(Core& core, QueuePair& qp) {
+    if (qp.attributes.timeout == 0) return qp.timer.stop();
+    const Time asked = ack_timeout_unit * (std::int64_t{1} << qp.attributes.timeout);
+    core.timers.start(qp.timer, core.now + std::max(asked, core.config.min_ack_timeout));
+}
+
+}  // namespace uroce::requester

@@ -1,0 +1,244 @@
+// From work requests to packets, for the first time or again.
+#include "roce_engine/transport/requester.hpp"
+
+namespace uroce::requester {
+namespace {
+
+using abi::WorkOpcode;
+using wire::Code;
+
+bool has_flag(const SendWork& work, std::uint8_t flag) {
+    return (work.entry.flags & flag) != 0;
+}
+
+bool window_is_open(const Core& core, const QueuePair& qp) {
+    return qp.requester.next.since(qp.requester.unacknowledged) < core.config.window_packets;
+}
+
+bool may_start_another(QueuePair& qp) {
+    const RequesterState& state = qp.requester;
+    return qp.state() == abi::QpState::rts &&
+           state.unstarted - qp.sends.head() < qp.started.size() &&
+           qp.sends.is_posted(state.unstarted);
+}
+
+bool must_wait(const QueuePair& qp, const SendWork& work) {
+    const RequesterState& state = qp.requester;
+    if (has_flag(work, abi::send_flag::fence) && state.reads_started != 0) return true;
+    if (!awaits_data(work.entry.opcode) || work.length() > abi::max_message_bytes) return false;
+    // The responder could not tell a retry from a new request across more than half of all PSNs.
+    const std::uint32_t psns = qp.packets_for(static_cast<std::uint32_t>(work.length()));
+    return state.reads_started >= std::max<std::uint8_t>(qp.attributes.initiator_depth, 1) ||
+           state.unassigned.since(state.unacknowledged) + psns > Psn::half_range;
+}
+
+Status check(const Core& core, const QueuePair& qp, const SendWork& work) {
+    const WorkOpcode opcode = work.entry.opcode;
+    const bool is_inline = work.inline_data != nullptr;
+    if (!work.well_formed || !abi::supports(qp.type, opcode) ||
+        (is_inline && awaits_data(opcode))) {
+        return Status::local_qp_operation_error;
+    }
+    if (abi::is_local(opcode)) return Status::success;
+
+    const std::uint64_t length = work.length();
+    const bool one_word = abi::is_atomic(opcode) || opcode == WorkOpcode::atomic_write;
+    if (length > (qp.type == abi::QpType::ud ? qp.mtu() : abi::max_message_bytes) ||
+        (one_word && length != wire::atomic_bytes)) {
+        return Status::local_length_error;
+    }
+    // Each packet checks its own keys. This keeps a longer request from failing half done.
+    if (is_inline || (length <= qp.mtu() && !awaits_data(opcode))) return Status::success;
+    const bool allowed = core.directory.keys.for_each_extent(
+        qp.domain, work.sges.list(), 0, static_cast<std::uint32_t>(length),
+        awaits_data(opcode) ? abi::access::local_write : 0, [](const Extent&, std::uint32_t) {});
+    return allowed ? Status::success : Status::local_protection_error;
+}
+
+Status execute_local(Core& core, const QueuePair& qp, const abi::SendEntry& entry) {
+    KeyTable& keys = core.directory.keys;
+    const bool done = entry.opcode == WorkOpcode::bind_window
+                          ? keys.bind_window(qp.domain, qp.serial, entry.bind)
+                          : keys.invalidate(qp.domain, Key{entry.immediate});
+    return done ? Status::success : Status::window_bind_error;
+}
+
+// Gives the next request in the ring its PSNs.
+void start(Core& core, QueuePair& qp, const SendWork& work) {
+    RequesterState& state = qp.requester;
+    const WorkOpcode opcode = work.entry.opcode;
+    Status status = check(core, qp, work);
+    if (status == Status::success && abi::is_local(opcode))
+        status = execute_local(core, qp, work.entry);
+
+    const std::uint32_t index = state.unstarted++;
+    Started& request = qp.started_at(index);
+    request = {state.unassigned.value() & mask_24_bits, static_cast<std::uint32_t>(opcode) & 0x7f,
+               has_flag(work, abi::send_flag::signalled),
+               status == Status::success ? static_cast<std::uint32_t>(work.length()) : 0};
+    if (status != Status::success) return fail(core, qp, index, status);
+    state.unassigned += psns_of(qp, request);
+    if (awaits_data(opcode)) ++state.reads_started;
+}
+
+Code segment_code(WorkOpcode opcode, bool first, bool last) {
+    const Code base = abi::is_write(opcode) ? Code::write_first : Code::send_first;
+    const auto step = [base](int steps) {
+        return static_cast<Code>(static_cast<int>(base) + steps);
+    };
+    if (!last) return step(first ? 0 : 1);
+    if (opcode == WorkOpcode::send_with_invalidate) {
+        return first ? Code::send_only_invalidate : Code::send_last_invalidate;
+    }
+    const bool immediate =
+        opcode == WorkOpcode::send_with_immediate || opcode == WorkOpcode::write_with_immediate;
+    return step((first ? 4 : 2) + (immediate ? 1 : 0));
+}
+
+// The packet of `request` that begins `offset` bytes in.
+wire::TransportHeaders headers_for(const QueuePair& qp, const Started& request,
+                                   const abi::SendEntry& entry, std::uint32_t offset, bool last) {
+    wire::TransportHeaders headers{};
+    headers.psn = qp.requester.next;
+    headers.immediate = entry.immediate;
+    // A READ that is resumed asks only for the rest.
+    headers.reth = {entry.remote.address + offset, Key{entry.remote.key}, request.length - offset};
+    headers.qkey_or_srq = entry.remote.srq_number;
+    if (qp.type == abi::QpType::ud) {
+        const bool use_own = (entry.datagram.qkey >> 31) != 0;
+        headers.qkey_or_srq = use_own ? qp.attributes.qkey : entry.datagram.qkey;
+    }
+
+    Code code = Code::read_request;
+    switch (const WorkOpcode opcode = request.opcode()) {
+        case WorkOpcode::read:
+            break;
+        case WorkOpcode::compare_swap:
+            code = Code::compare_swap;
+            headers.atomic_value = entry.remote.swap;
+            headers.atomic_compare = entry.remote.compare_or_add;
+            break;
+        case WorkOpcode::fetch_add:
+            code = Code::fetch_add;
+            headers.atomic_value = entry.remote.compare_or_add;
+            break;
+        case WorkOpcode::atomic_write:
+            code = Code::atomic_write;
+            break;
+        default:
+            code = segment_code(opcode, offset == 0, last);
+            headers.solicited = last && opcode != WorkOpcode::write &&
+                                (entry.flags & abi::send_flag::solicited) != 0;
+    }
+    headers.opcode = wire::opcode(qp.service(), code);
+    return headers;
+}
+
+bool append_payload(Core& core, const QueuePair& qp, const SendWork& work, std::uint32_t offset,
+                    std::uint32_t bytes) {
+    if (work.inline_data == nullptr) {
+        return core.directory.keys.for_each_extent(
+            qp.domain, work.sges.list(), offset, bytes, 0,
+            [&](const Extent& extent, std::uint32_t) { core.burst.append(extent); });
+    }
+    if (offset + bytes > work.entry.count) return false;
+    core.burst.append(work.inline_data + offset, bytes);
+    return true;
+}
+
+// Sends from the request that `sending` names, until it ends or `budget` does.
+void send_packets(Core& core, QueuePair& qp, const SendWork& work, std::uint32_t& budget) {
+    RequesterState& state = qp.requester;
+    const Started request = qp.started_at(state.sending);
+    const bool carries_data = !awaits_data(request.opcode());
+    const Psn end = request.first() + psns_of(qp, request);
+
+    while (budget != 0 && window_is_open(core, qp)) {
+        const std::uint32_t offset = state.next.since(request.first()) * qp.mtu();
+        const std::uint32_t bytes = carries_data ? std::min(request.length - offset, qp.mtu()) : 0;
+        const Psn after = carries_data ? state.next + 1 : end;
+        const bool last = after == end;
+
+        wire::TransportHeaders headers = headers_for(qp, request, work.entry, offset, last);
+        // Whenever the QP is about to fall silent, so that no packet waits for a timeout.
+        const bool pauses =
+            budget == 1 || after.since(state.unacknowledged) >= core.config.window_packets;
+        headers.ack_request = qp.is_reliable() && (last || pauses);
+
+        core.burst.open(qp.route, headers, bytes, {&qp, Side::requester, state.sending});
+        if (!append_payload(core, qp, work, offset, bytes)) {
+            return fail(core, qp, state.sending, Status::local_protection_error);
+        }
+        core.burst.close();
+        --budget;
+
+        if (state.next == state.sent_end) {
+            state.sent_end = after;
+        } else {
+            ++core.counters.retransmitted_packets;
+        }
+        state.next = after;
+        if (last) {
+            ++state.sending;
+            return;
+        }
+    }
+}
+
+bool has_route(Core& core, QueuePair& qp, const abi::SendEntry& entry) {
+    if (qp.type != abi::QpType::ud) return core.has_route(qp.requester_turn);
+
+    // A datagram QP remembers its last destination in the attributes that it has no other use for.
+    abi::QpAttributes& last = qp.attributes;
+    if (last.destination_qpn != entry.datagram.qpn ||
+        std::memcmp(&last.path, &entry.datagram.path, sizeof last.path) != 0) {
+        last.path = entry.datagram.path;
+        last.destination_qpn = entry.datagram.qpn;
+        qp.route.neighbour_generation = 0;
+    }
+    return core.has_route(qp.requester_turn);
+}
+
+bool may_send(const Core& core, const QueuePair& qp) {
+    const RequesterState& state = qp.requester;
+    const std::uint32_t head = qp.sends.head();
+    return (qp.state() == abi::QpState::rts || qp.state() == abi::QpState::sqd) &&
+           !state.waiting_for_rnr && window_is_open(core, qp) &&
+           (!state.failure || state.sending - head < state.failure->index - head);
+}
+
+}  // namespace
+
+void take_turn(Core& core, QueuePair& qp) {
+    RequesterState& state = qp.requester;
+    const std::uint32_t allowance = std::min(packets_per_turn, core.burst.room());
+    std::uint32_t budget = allowance;
+    SendWork work;
+
+    while (budget != 0 && may_send(core, qp)) {
+        const bool is_new = state.sending == state.unstarted;
+        if (is_new && !may_start_another(qp)) break;
+        qp.sends.read(state.sending, work);
+        if (is_new) {
+            if (must_wait(qp, work)) break;
+            start(core, qp, work);
+            if (!may_send(core, qp)) break;
+        }
+        if (abi::is_local(qp.started_at(state.sending).opcode())) {
+            ++state.sending;
+            retire(core, qp);
+            --budget;
+        } else if (has_route(core, qp, work.entry)) {
+            send_packets(core, qp, work, budget);
+        } else {
+            break;
+        }
+    }
+
+    if (qp.is_reliable() && state.next != state.unacknowledged && !qp.timer.running()) {
+        start_ack_timer(core, qp);
+    }
+    if (budget == 0) core.schedule(qp.requester_turn);
+}
+
+}  // namespace uroce::requester

@@ -1,0 +1,63 @@
+// The side of a QP that carries out its peer's requests.
+#pragma once
+
+#include "roce_engine/transport/core.hpp"
+
+namespace uroce::responder {
+
+// How carrying out one packet went. Each refusal has the value of the NAK that it earns.
+enum class Verdict : std::uint8_t {
+    done = wire::syndrome::ack,
+    no_receive = wire::syndrome::kind_rnr,
+    invalid_request = wire::syndrome::invalid_request,
+    access_error = wire::syndrome::access_error,
+    operation_error = wire::syndrome::operation_error,
+};
+
+// Where a request's receive and memory are found.
+struct Target {
+    ReceiveQueue* receives;  // may be null
+    Domain pd;
+};
+
+// responder_sequence.cpp
+
+void handle_reliable_request(Core& core, QueuePair& qp, const wire::Packet& packet);
+void handle_unreliable_request(Core& core, QueuePair& qp, const wire::Packet& packet);
+
+// responder_messages.cpp
+
+// Carries out a packet of a SEND or a WRITE. A receive that is at fault is completed in error,
+// which `receive_failed` reports.
+Verdict take_segment(Core& core, QueuePair& qp, const Target& target, const wire::Packet& packet,
+                     bool& receive_failed);
+void handle_datagram(Core& core, QueuePair& qp, const wire::Packet& packet);
+void flush(Core& core, QueuePair& qp);
+
+// responder_atomics.cpp
+
+Verdict take_atomic(Core& core, QueuePair& qp, Domain pd, const wire::Packet& packet);
+void repeat_atomic(Core& core, QueuePair& qp, Psn psn);
+
+// responder_replies.cpp
+
+// For a new READ or a duplicate.
+Verdict take_read(Core& core, QueuePair& qp, Domain pd, const wire::Packet& packet);
+bool has_room_for_reply(const QueuePair& qp);
+void queue_reply(Core& core, QueuePair& qp, const Reply& reply);
+// Forgets the replies that have `psn` or a later one still to send.
+void drop_replies_from(QueuePair& qp, Psn psn);
+void queue_acknowledgement(Core& core, QueuePair& qp, Psn psn, std::uint8_t syndrome);
+// Adds one turn's replies and any ACK to the burst, and schedules another turn if there are more.
+void take_turn(Core& core, QueuePair& qp);
+
+inline bool allows(const QueuePair& qp, std::uint32_t access) {
+    return (qp.attributes.access & access) != 0;
+}
+
+inline Target own_target(QueuePair& qp) {
+    if (qp.shared_receives != nullptr) return {qp.shared_receives, qp.domain};
+    return {qp.own_receives.work ? &qp.own_receives : nullptr, qp.domain};
+}
+
+}  // namespace uroce::responder

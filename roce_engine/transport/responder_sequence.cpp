@@ -1,0 +1,115 @@
+// What a responder does with a request's PSN: the expected one, a duplicate, or one after a gap.
+#include "roce_engine/transport/qp_errors.hpp"
+#include "roce_engine/transport/responder.hpp"
+
+namespace uroce::responder {
+namespace {
+
+namespace syndrome = wire::syndrome;
+using wire::Operation;
+
+// An XRC request names its SRQ, which brings its own PD.
+std::optional<Target> target_of(Core& core, QueuePair& qp, const wire::Packet& packet) {
+    if (!qp.is_xrc()) return own_target(qp);
+    if (packet.traits().service_bytes == 0) return std::nullopt;
+    ReceiveQueue* srq = core.directory.srqs.find(packet.srq_number());
+    if (srq == nullptr || srq->xrc_domain != qp.domain) return std::nullopt;
+    return Target{srq, srq->pd};
+}
+
+Verdict execute(Core& core, QueuePair& qp, const wire::Packet& packet, bool& receive_failed) {
+    const wire::OpcodeTraits& traits = packet.traits();
+    const std::optional<Operation>& begun = qp.responder.message;
+    const std::optional<Target> target = target_of(core, qp, packet);
+    if (!target || (traits.first ? begun.has_value() : begun != traits.operation)) {
+        return Verdict::invalid_request;
+    }
+    switch (traits.operation) {
+        case Operation::send:
+        case Operation::write:
+            return take_segment(core, qp, *target, packet, receive_failed);
+        case Operation::read:
+            return take_read(core, qp, target->pd, packet);
+        case Operation::compare_swap:
+        case Operation::fetch_add:
+        case Operation::atomic_write:
+            return take_atomic(core, qp, target->pd, packet);
+        default:
+            return Verdict::invalid_request;
+    }
+}
+
+void handle_expected(Core& core, QueuePair& qp, const wire::Packet& packet) {
+    ResponderState& state = qp.responder;
+    const Psn psn = packet.psn();
+    bool receive_failed = false;
+    const Verdict verdict = execute(core, qp, packet, receive_failed);
+    if (verdict == Verdict::no_receive) {
+        state.nak_sent = true;
+        return queue_acknowledgement(core, qp, psn,
+                                     syndrome::kind_rnr | qp.attributes.min_rnr_timer);
+    }
+    if (verdict != Verdict::done) {
+        return refuse_request(core, qp, psn, static_cast<std::uint8_t>(verdict), receive_failed);
+    }
+
+    const Operation operation = packet.traits().operation;
+    state.expected += operation == Operation::read ? qp.packets_for(packet.reth().length) : 1;
+    if (packet.traits().last) ++state.msn;
+    const bool had_nak = std::exchange(state.nak_sent, false);
+    if (operation == Operation::read || operation == Operation::compare_swap ||
+        operation == Operation::fetch_add) {
+        state.acknowledgement.reset();  // the reply says as much
+    } else if (packet.ack_requested() || (had_nak && state.acknowledgement)) {
+        queue_acknowledgement(core, qp, psn, syndrome::ack);
+    }
+}
+
+void handle_duplicate(Core& core, QueuePair& qp, const wire::Packet& packet) {
+    ++core.counters.duplicate_request;
+    switch (packet.traits().operation) {
+        case Operation::read: {
+            const std::optional<Target> target = target_of(core, qp, packet);
+            const Verdict verdict =
+                target ? take_read(core, qp, target->pd, packet) : Verdict::invalid_request;
+            if (verdict == Verdict::done) return;
+            return refuse_request(core, qp, packet.psn(), static_cast<std::uint8_t>(verdict),
+                                  false);
+        }
+        case Operation::compare_swap:
+        case Operation::fetch_add:
+            return repeat_atomic(core, qp, packet.psn());
+        default:
+            // A NAK that is waiting acknowledges as much, and must not be lost.
+            if (qp.responder.nak_sent && qp.responder.acknowledgement) return;
+            return queue_acknowledgement(core, qp, qp.responder.expected - 1, syndrome::ack);
+    }
+}
+
+}  // namespace
+
+void handle_reliable_request(Core& core, QueuePair& qp, const wire::Packet& packet) {
+    ResponderState& state = qp.responder;
+    if (packet.psn() == state.expected) return handle_expected(core, qp, packet);
+    if (packet.psn().before(state.expected)) return handle_duplicate(core, qp, packet);
+    if (std::exchange(state.nak_sent, true)) return;
+    ++core.counters.out_of_sequence;
+    queue_acknowledgement(core, qp, state.expected, syndrome::sequence_error);
+}
+
+// A message that loses a packet or is refused is dropped. Its receive serves the next one.
+void handle_unreliable_request(Core& core, QueuePair& qp, const wire::Packet& packet) {
+    ResponderState& state = qp.responder;
+    const bool in_sequence = packet.psn() == state.expected;
+    if (!in_sequence) ++core.counters.out_of_sequence;
+    if (!in_sequence || packet.traits().first) state.message.reset();
+    state.expected = packet.psn() + 1;
+
+    bool receive_failed = false;
+    const Verdict verdict = execute(core, qp, packet, receive_failed);
+    if (verdict == Verdict::access_error) ++core.counters.resp_remote_access_errors;
+    if (verdict != Verdict::done) state.message.reset();
+    if (receive_failed) enter_error(core, qp);
+}
+
+}  // namespace uroce::responder

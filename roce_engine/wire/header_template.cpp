@@ -1,0 +1,117 @@
+#include "roce_engine/wire/header_template.hpp"
+
+namespace uroce::wire {
+namespace {
+
+constexpr std::uint32_t flow_label_mask = 0xfffff;
+constexpr std::uint16_t dont_fragment = 0x4000;
+constexpr std::uint8_t default_hop_limit = 64;
+constexpr std::uint32_t solicited_bit = 0x80, migration_bit = 0x40, ack_request_bit = 1U << 31;
+
+void write_operands(std::byte* at, const OpcodeTraits& traits, const TransportHeaders& headers) {
+    switch (traits.operation) {
+        case Operation::write:
+        case Operation::read:
+        case Operation::atomic_write:
+            if (!traits.first) return;
+            store_be(at + 12, headers.reth.length);
+            break;
+        case Operation::compare_swap:
+        case Operation::fetch_add:
+            store_be(at + 12, headers.atomic_value);
+            store_be(at + 20, headers.atomic_compare);
+            break;
+        case Operation::atomic_acknowledge:
+            store_be(at + aeth_bytes, headers.atomic_value);
+            return;
+        default:
+            return;
+    }
+    store_be(at, headers.reth.address);
+    store_be(at + 8, static_cast<std::uint32_t>(headers.reth.key));
+}
+
+}  // namespace
+
+std::uint16_t source_port(std::uint32_t flow_label, Qpn source, Qpn destination) {
+    if (flow_label == 0) {
+        std::uint64_t mixed =
+            static_cast<std::uint64_t>(source) * static_cast<std::uint64_t>(destination);
+        mixed ^= mixed >> 20;
+        mixed ^= mixed >> 40;
+        flow_label = mixed & flow_label_mask;
+    }
+    return static_cast<std::uint16_t>(0xc000 | ((flow_label & 0x3fff) ^ (flow_label >> 14)));
+}
+
+HeaderTemplate::HeaderTemplate(const Flow& flow)
+    : source_qpn_(flow.source_qpn), ipv6_(!is_ipv4(flow.destination)) {
+    const std::uint32_t flow_label = flow.flow_label & flow_label_mask;
+    // Many programs leave the hop limit at 0, which the first router would drop.
+    const std::uint8_t hop_limit = flow.hop_limit != 0 ? flow.hop_limit : default_hop_limit;
+    std::byte* ip = write_ethernet(bytes_.data(), flow.destination_mac, flow.source_mac,
+                                   ipv6_ ? ether_type_ipv6 : ether_type_ipv4);
+    if (ipv6_) {
+        store_be(ip, 6U << 28 | std::uint32_t{flow.traffic_class} << 20 | flow_label);
+        store(ip + 6, ip_protocol_udp);
+        store(ip + 7, hop_limit);
+        store(ip + 8, flow.source);
+        store(ip + 24, flow.destination);
+    } else {
+        store_be(ip, static_cast<std::uint16_t>(0x4500 | flow.traffic_class));
+        store_be(ip + 6, dont_fragment);
+        store(ip + 8, hop_limit);
+        store(ip + 9, ip_protocol_udp);
+        std::memcpy(ip + 12, &flow.source[ipv4_offset_in_gid], 4);
+        std::memcpy(ip + 16, &flow.destination[ipv4_offset_in_gid], 4);
+        ipv4_sum_ = finish_checksum(sum_words(ip, ipv4_bytes)) ^ 0xffffU;
+    }
+    std::byte* udp = ip + (ipv6_ ? ipv6_bytes : ipv4_bytes);
+    store_be(udp, source_port(flow_label, flow.source_qpn, flow.destination_qpn));
+    store_be(udp + 2, roce_udp_port);
+    store_be(udp + udp_bytes + 4, static_cast<std::uint32_t>(flow.destination_qpn) & mask_24_bits);
+}
+
+std::uint32_t HeaderTemplate::write(std::byte* frame, const TransportHeaders& headers,
+                                    std::uint32_t payload_bytes) const {
+    const OpcodeTraits& traits = opcode_traits[headers.opcode];
+    const std::uint32_t pad = pad_for(payload_bytes);
+    const auto udp_length = static_cast<std::uint16_t>(
+        udp_bytes + bth_bytes + traits.extension_bytes + payload_bytes + pad + icrc_bytes);
+
+    store(frame, bytes_);
+    std::byte* ip = frame + ip_offset();
+    if (ipv6_) {
+        store_be(ip + 4, udp_length);
+    } else {
+        const std::uint16_t length =
+            swap_bytes(static_cast<std::uint16_t>(ipv4_bytes + udp_length));
+        store(ip + 2, length);
+        store(ip + 10, finish_checksum(ipv4_sum_ + length));
+    }
+    std::byte* udp = ip + (ipv6_ ? ipv6_bytes : ipv4_bytes);
+    store_be(udp + 4, udp_length);
+
+    std::byte* bth = udp + udp_bytes;
+    const std::uint32_t flags = (headers.solicited ? solicited_bit : 0) | migration_bit | pad << 4;
+    store_be(bth, std::uint32_t{headers.opcode} << 24 | flags << 16 | default_pkey);
+    store_be(bth + 8, (headers.ack_request ? ack_request_bit : 0) | headers.psn.value());
+
+    std::byte* extensions = bth + bth_bytes;
+    std::byte* payload = extensions + traits.extension_bytes;
+    if (traits.service_bytes == deth_bytes) {
+        store_be(extensions, headers.qkey_or_srq);
+        store_be(extensions + 4, static_cast<std::uint32_t>(source_qpn_));
+    } else if (traits.service_bytes == xrceth_bytes) {
+        store_be(extensions, headers.qkey_or_srq & mask_24_bits);
+    }
+    if (traits.aeth) {
+        store_be(extensions, std::uint32_t{headers.syndrome} << 24 | (headers.msn & mask_24_bits));
+    }
+    write_operands(extensions + traits.service_bytes, traits, headers);
+    if (traits.immediate) store(payload - immediate_bytes, headers.immediate);
+    if (traits.invalidate) store_be(payload - immediate_bytes, headers.immediate);
+    return static_cast<std::uint32_t>(payload - frame);
+}
+
+}  // namespace uroce::wire

@@ -1,0 +1,60 @@
+// Writes the headers of the packets that we send.
+#pragma once
+
+#include <array>
+
+#include "roce_engine/wire/packet.hpp"
+
+namespace uroce::wire {
+
+// What all the packets from one QP to another have in common.
+struct Flow {
+    MacAddress source_mac;
+    MacAddress destination_mac;
+    Gid source;
+    Gid destination;
+    Qpn source_qpn;
+    Qpn destination_qpn;
+    std::uint32_t flow_label;
+    std::uint8_t traffic_class;
+    std::uint8_t hop_limit;
+};
+
+// What differs from packet to packet. The opcode chooses the extension headers.
+struct TransportHeaders {
+    std::uint8_t opcode;
+    bool solicited;
+    bool ack_request;
+    std::uint8_t syndrome;
+    Psn psn;
+    std::uint32_t msn;
+    std::uint32_t qkey_or_srq;
+    std::uint32_t immediate;  // as verbs keep it: network order, but a key in host order
+    Reth reth;                // an atomic request takes its address and key
+    std::uint64_t atomic_value;
+    std::uint64_t atomic_compare;
+};
+
+// The UDP source port, which lets switches spread connections over equal paths.
+std::uint16_t source_port(std::uint32_t flow_label, Qpn source, Qpn destination);
+
+class HeaderTemplate {
+public:
+    HeaderTemplate() = default;
+    explicit HeaderTemplate(const Flow& flow);
+
+    bool is_ipv6() const { return ipv6_; }
+    static constexpr std::uint32_t ip_offset() { return ethernet_bytes; }
+
+    // Returns the offset of the payload. `frame` must have room for max_frame_bytes.
+    std::uint32_t write(std::byte* frame, const TransportHeaders& headers,
+                        std::uint32_t payload_bytes) const;
+
+private:
+    std::array<std::byte, 80> bytes_{};  // Ethernet to BTH
+    std::uint32_t ipv4_sum_ = 0;         // of the header without its length
+    Qpn source_qpn_{};
+    bool ipv6_ = false;
+};
+
+}  // namespace uroce::wire

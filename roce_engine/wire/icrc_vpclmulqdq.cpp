@@ -1,0 +1,189 @@
+// The ICRC by carry-less multiplication, 128 bytes a step, copying as it goes if asked to.
+//
+// A packet is split into a head, which holds the headers and any odd bytes, and a bulk of whole
+// steps. Each is folded to 128 bits; the head is then carried across the bulk in one
+// multiplication. Leading zeros do not change a CRC, so the head is padded at its front and there
+// is no tail.
+#include "roce_engine/wire/icrc.hpp"
+
+#ifdef __x86_64__
+
+#include <immintrin.h>
+
+#include <cstring>
+
+#define UROCE_VPCLMULQDQ gnu::target("avx2,pclmul,vpclmulqdq")
+
+namespace uroce::wire {
+namespace {
+
+constexpr std::size_t block_bytes = 16, lane_bytes = 32, step_bytes = 128;
+
+// Polynomials are bit-reflected, so x^0 is the top bit.
+constexpr std::uint32_t one = 0x80000000, polynomial = 0xedb88320;
+
+constexpr std::uint32_t times_x_to(std::uint32_t value, std::size_t power) {
+    for (; power != 0; --power) value = (value >> 1) ^ ((value & 1) != 0 ? polynomial : 0);
+    return value;
+}
+
+// Multiplying a block's two halves by these moves it forward by a fixed distance.
+struct alignas(block_bytes) Distance {
+    std::uint64_t low;
+    std::uint64_t high;
+};
+
+constexpr Distance distance_from(std::uint32_t high) {
+    return {std::uint64_t{times_x_to(high, 64)} << 1, std::uint64_t{high} << 1};
+}
+
+constexpr Distance distance_of(std::size_t bytes) {
+    return distance_from(times_x_to(one, 8 * bytes - 32));
+}
+
+constexpr Distance one_block = distance_of(block_bytes), one_lane = distance_of(lane_bytes),
+                   two_lanes = distance_of(2 * lane_bytes);
+
+// Entry i moves a block by i + 1 steps.
+constexpr auto step_distances = [] {
+    std::array<Distance, max_frame_bytes / step_bytes> table{};
+    std::uint32_t high = times_x_to(one, 8 * step_bytes - 32);
+    for (Distance& distance : table) {
+        distance = distance_from(high);
+        high = times_x_to(high, 8 * step_bytes);
+    }
+    return table;
+}();
+
+// The bits to set in a head whose IP header is at `block_bytes`. The CRC's initial ones cancel the
+// first four of the eight leading 0xff bytes, which leaves four.
+constexpr std::size_t lead_bytes = 4;
+using HeadMask = std::array<std::uint8_t, block_bytes + max_overhead_bytes + 2 * step_bytes>;
+
+constexpr HeadMask head_mask(bool ipv6) {
+    HeadMask mask{};
+    const VariantBits variant = variant_bits(ipv6);
+    for (std::size_t i = 1; i <= lead_bytes; ++i) mask[block_bytes - i] = 0xff;
+    for (std::size_t i = 0; i < variant.size; ++i) mask[block_bytes + i] = variant.bits[i];
+    return mask;
+}
+
+constexpr std::array<HeadMask, 2> head_masks{head_mask(false), head_mask(true)};
+
+// A window into this, used as a shuffle, shifts zeros into the front of a block.
+constexpr auto shifts = [] {
+    std::array<std::uint8_t, 2 * block_bytes> table{};
+    for (std::size_t i = 0; i < table.size(); ++i) {
+        table[i] = static_cast<std::uint8_t>(i < block_bytes ? 0x80 : i - block_bytes);
+    }
+    return table;
+}();
+
+[[UROCE_VPCLMULQDQ]] __m128i block_at(const void* at) {
+    return _mm_loadu_si128(static_cast<const __m128i*>(at));
+}
+
+[[UROCE_VPCLMULQDQ]] __m128i fold(__m128i block, const Distance& distance, __m128i onto) {
+    const __m128i by = block_at(&distance);
+    return _mm_clmulepi64_si128(block, by, 0x00) ^ _mm_clmulepi64_si128(block, by, 0x11) ^ onto;
+}
+
+[[UROCE_VPCLMULQDQ]] __m256i fold(__m256i lane, const Distance& distance, __m256i onto) {
+    const __m256i by = _mm256_broadcastsi128_si256(block_at(&distance));
+    return _mm256_clmulepi64_epi128(lane, by, 0x00) ^ _mm256_clmulepi64_epi128(lane, by, 0x11) ^
+           onto;
+}
+
+[[UROCE_VPCLMULQDQ]] __m128i fold_head(const std::byte* ip, std::size_t bytes, bool ipv6) {
+    const std::size_t in_first_block = (bytes + lead_bytes - 1) % block_bytes + 1 - lead_bytes;
+    const std::uint8_t* mask = head_masks[ipv6 ? 1 : 0].data();
+    __m128i sum = _mm_shuffle_epi8(block_at(ip), block_at(&shifts[in_first_block])) |
+                  block_at(mask + in_first_block);
+    for (std::size_t at = in_first_block; at != bytes; at += block_bytes) {
+        sum = fold(sum, one_block, block_at(ip + at) | block_at(mask + block_bytes + at));
+    }
+    return sum;
+}
+
+template <bool copying>
+[[UROCE_VPCLMULQDQ]] __m256i take_lane(const std::byte* from, std::byte* to, std::size_t at) {
+    const __m256i lane = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from + at));
+    if constexpr (copying) _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + at), lane);
+    return lane;
+}
+
+template <bool copying>
+[[UROCE_VPCLMULQDQ]] __m128i fold_bulk(const std::byte* from, std::byte* to, std::size_t bytes) {
+    const Distance one_step = step_distances[0];
+    __m256i a = take_lane<copying>(from, to, 0);
+    __m256i b = take_lane<copying>(from, to, lane_bytes);
+    __m256i c = take_lane<copying>(from, to, 2 * lane_bytes);
+    __m256i d = take_lane<copying>(from, to, 3 * lane_bytes);
+    for (std::size_t at = step_bytes; at != bytes; at += step_bytes) {
+        a = fold(a, one_step, take_lane<copying>(from, to, at));
+        b = fold(b, one_step, take_lane<copying>(from, to, at + lane_bytes));
+        c = fold(c, one_step, take_lane<copying>(from, to, at + 2 * lane_bytes));
+        d = fold(d, one_step, take_lane<copying>(from, to, at + 3 * lane_bytes));
+    }
+    const __m256i sum = fold(fold(a, two_lanes, c), one_lane, fold(b, two_lanes, d));
+    return fold(_mm256_castsi256_si128(sum), one_block, _mm256_extracti128_si256(sum, 1));
+}
+
+// From 128 bits to 64 by folding, and on to 32 by Barrett's method.
+[[UROCE_VPCLMULQDQ]] std::uint32_t reduce(__m128i sum) {
+    constexpr auto x_to_64 = std::int64_t{times_x_to(one, 64)} << 1;
+    constexpr auto divisor = std::int64_t{polynomial} << 1 | 1;
+    constexpr std::int64_t x_to_64_over_divisor = 0x1f7011641;
+    const __m128i low_32 = _mm_cvtsi32_si128(-1);
+    const __m128i barrett = _mm_set_epi64x(divisor, x_to_64_over_divisor);
+    sum = _mm_srli_si128(sum, 8) ^ _mm_clmulepi64_si128(sum, block_at(&one_block), 0x10);
+    sum =
+        _mm_srli_si128(sum, 4) ^ _mm_clmulepi64_si128(sum & low_32, _mm_cvtsi64_si128(x_to_64), 0);
+    const __m128i quotient = _mm_clmulepi64_si128(sum & low_32, barrett, 0x00) & low_32;
+    sum ^= _mm_clmulepi64_si128(quotient, barrett, 0x10);
+    return ~static_cast<std::uint32_t>(_mm_extract_epi32(sum, 1));
+}
+
+// The head is read last: by then the stores that wrote it no longer stall its loads.
+template <bool copying>
+[[UROCE_VPCLMULQDQ]] std::uint32_t combine(std::span<const std::byte> head, bool ipv6,
+                                           std::span<const std::byte> bulk, std::byte* copy) {
+    if (bulk.empty()) return reduce(fold_head(head.data(), head.size(), ipv6));
+    const __m128i bulk_sum = fold_bulk<copying>(bulk.data(), copy, bulk.size());
+    return reduce(fold(fold_head(head.data(), head.size(), ipv6),
+                       step_distances[bulk.size() / step_bytes - 1], bulk_sum));
+}
+
+[[UROCE_VPCLMULQDQ]] std::uint32_t compute(std::span<const std::byte> packet, bool ipv6) {
+    const std::size_t masked = (ipv6 ? ipv6_bytes : ipv4_bytes) + udp_bytes + bth_bytes;
+    const std::size_t head = masked + (packet.size() - masked) % step_bytes;
+    return combine<false>(packet.first(head), ipv6, packet.subspan(head), nullptr);
+}
+
+[[UROCE_VPCLMULQDQ]] std::uint32_t copy_and_compute(std::span<std::byte> packet, bool ipv6,
+                                                    std::span<const std::byte> payload) {
+    const std::size_t odd = payload.size() % step_bytes;
+    const std::size_t headers = packet.size() - payload.size();
+    if (odd != 0) std::memcpy(&packet[headers], payload.data(), odd);
+    return combine<true>(packet.first(headers + odd), ipv6, payload.subspan(odd),
+                         packet.data() + headers + odd);
+}
+
+constexpr IcrcKernel kernel{"vpclmulqdq", compute, copy_and_compute};
+
+}  // namespace
+
+const IcrcKernel* vpclmulqdq_icrc_kernel() {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("vpclmulqdq") ? &kernel
+                                                                                  : nullptr;
+}
+
+}  // namespace uroce::wire
+
+#else
+
+const uroce::wire::IcrcKernel* uroce::wire::vpclmulqdq_icrc_kernel() {
+    return nullptr;
+}
+
+#endif

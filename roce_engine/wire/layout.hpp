@@ -1,0 +1,51 @@
+// The sizes and fixed values of the headers in a RoCEv2 frame.
+#pragma once
+
+#include <cstdint>
+
+namespace uroce::wire {
+
+inline constexpr std::uint32_t ethernet_bytes = 14, vlan_bytes = 4, ipv4_bytes = 20,
+                               ipv6_bytes = 40, udp_bytes = 8, bth_bytes = 12, deth_bytes = 8,
+                               xrceth_bytes = 4, reth_bytes = 16, aeth_bytes = 4,
+                               atomic_eth_bytes = 28, atomic_bytes = 8, immediate_bytes = 4,
+                               icrc_bytes = 4, grh_bytes = 40;
+
+inline constexpr std::uint16_t ether_type_ipv4 = 0x0800, ether_type_arp = 0x0806,
+                               ether_type_vlan = 0x8100, ether_type_ipv6 = 0x86dd,
+                               ether_type_mac_control = 0x8808;
+
+inline constexpr std::uint8_t ip_protocol_udp = 17, ip_protocol_icmpv6 = 58;
+inline constexpr std::uint16_t roce_udp_port = 4791;
+inline constexpr std::uint16_t default_pkey = 0xffff;
+inline constexpr std::uint32_t management_qkey = 0x80010000;
+
+inline constexpr std::uint32_t min_path_mtu = 256, max_path_mtu = 4096;
+
+// What an IP packet may hold besides its payload.
+inline constexpr std::uint32_t max_overhead_bytes =
+    ipv6_bytes + udp_bytes + bth_bytes + xrceth_bytes + reth_bytes + immediate_bytes + icrc_bytes;
+inline constexpr std::uint32_t max_frame_bytes =
+    ethernet_bytes + vlan_bytes + max_overhead_bytes + max_path_mtu;
+
+// The largest path MTU that fits an Ethernet MTU, or 0.
+constexpr std::uint32_t path_mtu_for(std::uint32_t ethernet_mtu) {
+    std::uint32_t mtu = max_path_mtu;
+    while (mtu >= min_path_mtu && mtu + max_overhead_bytes > ethernet_mtu) mtu /= 2;
+    return mtu >= min_path_mtu ? mtu : 0;
+}
+
+constexpr std::uint32_t pad_for(std::uint32_t payload_bytes) {
+    return -payload_bytes & 3;
+}
+
+// The AETH's first byte.
+namespace syndrome {
+inline constexpr std::uint8_t kind_mask = 0x60, value_mask = 0x1f;
+inline constexpr std::uint8_t kind_ack = 0x00, kind_rnr = 0x20, kind_nak = 0x60;
+inline constexpr std::uint8_t ack = 0x1f;  // with the credit code for "no credits given"
+inline constexpr std::uint8_t sequence_error = 0x60, invalid_request = 0x61, access_error = 0x62,
+                              operation_error = 0x63;
+}  // namespace syndrome
+
+}  // namespace uroce::wire
