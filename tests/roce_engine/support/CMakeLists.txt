@@ -1,0 +1,3 @@
+add_library(engine_test_support STATIC host.cpp)
+uroce_publish_headers(engine_test_support PUBLIC)
+target_link_libraries(engine_test_support PUBLIC lab)
