@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_subdirectory(roce_engine)
+add_subdirectory(simulation)
 
 # Each file of pytest tests is one ctest test. Debian's own Python is the one that has pyverbs.
 file(GLOB_RECURSE pytest_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)

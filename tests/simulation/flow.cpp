@@ -1,0 +1,161 @@
+// Makes up a flow's work.
+#include "tests/simulation/flow.hpp"
+
+namespace uroce::test {
+namespace {
+
+using abi::WorkOpcode;
+
+}  // namespace
+
+Flow::Flow(lab::Random& random, FlowSetup setup)
+    : random_(random),
+      setup_(std::move(setup)),
+      target_(random_buffer(random, responder().host, 2 * setup_.max_message_bytes)),
+      model_(random_bytes(random, target_.bytes.size())),
+      window_(responder().host.make_window(Grant::Kind::window_type_2)),
+      spare_window_(requester().host.make_window(Grant::Kind::window_type_2)),
+      spare_key_(static_cast<std::uint32_t>(spare_window_.key)) {
+    std::copy(model_.begin(), model_.end(), target_.bytes.begin());
+}
+
+void Flow::post_another() {
+    if (requests_.size() == setup_.requests || requester().sends.full()) return;
+    Request request{{.id = requests_.size(), .opcode = choose_opcode()}};
+    Work& work = request.work;
+    if (work.id + 1 != setup_.requests && random_.chance(0.4)) work.flags = 0;
+    if (random_.chance(0.05)) work.flags |= abi::send_flag::fence;
+    if (abi::is_local(work.opcode)) {
+        plan_local(request);
+    } else {
+        plan_remote(request);
+    }
+    requester().post(work);
+    requests_.push_back(std::move(request));
+}
+
+WorkOpcode Flow::choose_opcode() {
+    for (;;) {
+        const auto opcode = static_cast<WorkOpcode>(random_.below(16));
+        if (opcode == WorkOpcode::send_with_invalidate && window_state_ != WindowState::bound) {
+            continue;
+        }
+        if (abi::supports(requester().pair.type, opcode)) return opcode;
+        if (reliable())
+            return random_.one_of({WorkOpcode::send, WorkOpcode::write, WorkOpcode::read});
+    }
+}
+
+std::uint32_t Flow::choose_length(WorkOpcode opcode) {
+    if (abi::is_atomic(opcode) || opcode == WorkOpcode::atomic_write) return wire::atomic_bytes;
+    const QueuePair& qp = requester().pair;
+    const std::uint32_t most = qp.type == abi::QpType::ud
+                                   ? std::min(qp.mtu(), setup_.max_message_bytes)
+                                   : setup_.max_message_bytes;
+    const std::uint32_t near_mtu = random_.between(1, 3) * qp.mtu() + random_.below(3) - 1;
+    return std::min(most, random_.one_of({random_.below(5), random_.below(inline_bytes_per_entry),
+                                          near_mtu, random_.between(0, most)}));
+}
+
+void Flow::plan_local(Request& request) {
+    Work& work = request.work;
+    const auto bind = [&](std::uint32_t key, const Buffer& buffer, std::uint32_t access) {
+        work.opcode = WorkOpcode::bind_window;
+        work.bind = {buffer.address(), buffer.bytes.size(), key,
+                     (key + 1) & 0xff, buffer.key(),        access};
+        return (key & ~0xffU) | work.bind.new_key;
+    };
+    if (reverse_ != nullptr && reverse_->window_state_ == WindowState::unbound) {
+        reverse_->window_state_ = WindowState::changing;
+        bind(static_cast<std::uint32_t>(reverse_->window_.key), reverse_->target_,
+             remote_access | random_.one_of({0U, abi::access::zero_based}));
+    } else if (std::exchange(spare_bound_, !spare_bound_)) {
+        work.opcode = WorkOpcode::local_invalidate;
+        work.immediate = spare_key_;
+    } else {
+        spare_key_ = bind(spare_key_, random_buffer(random_, requester().host, 8), remote_access);
+    }
+}
+
+void Flow::plan_remote(Request& request) {
+    Work& work = request.work;
+    const std::uint32_t length = choose_length(work.opcode);
+    request.data = random_bytes(random_, length);
+    request.local = Scatter(random_, requester().host, length);
+    work.sges = request.local.sges();
+    work.immediate = static_cast<std::uint32_t>(random_.bits());
+    work.datagram = {setup_.path, responder().number(), default_qkey};
+    if (!request.brings_data()) {
+        const bool goes_inline = work.opcode == WorkOpcode::atomic_write ||
+                                 (length <= inline_bytes_per_entry && random_.chance(0.5));
+        if (goes_inline) {
+            work.inline_data = request.data;
+        } else {
+            request.local.fill(request.data);
+        }
+    }
+    if (work.opcode == WorkOpcode::send_with_invalidate) {
+        work.immediate = static_cast<std::uint32_t>(window_.key);
+        window_state_ = WindowState::changing;
+    }
+
+    if (request.uses_target() && reliable()) {
+        aim_at_target(request);
+        apply_to_model(request);
+    } else if (request.uses_target()) {
+        request.own_target = &random_buffer(random_, responder().host, length + 1);
+        work.remote = request.own_target->remote();
+    }
+
+    Inbox* inbox = setup_.inboxes[random_.below(setup_.inboxes.size())];
+    work.remote.srq_number = inbox->srq_number();
+    if (abi::is_send(work.opcode) || work.opcode == WorkOpcode::write_with_immediate) {
+        request.inbox = inbox;
+        messages_.push_back(work.id);
+        inbox->owe();
+        if (!reliable() || random_.chance(0.8)) inbox->pay(random_);
+    }
+}
+
+void Flow::aim_at_target(Request& request) {
+    Work& work = request.work;
+    const bool is_read = work.opcode == WorkOpcode::read;
+    const bool one_word = !is_read && !abi::is_write(work.opcode);
+    request.offset = one_word ? wire::atomic_bytes * random_.below(4)
+                              : random_.below(model_.size() - request.data.size());
+    work.remote = target_.remote(request.offset);
+
+    // A READ's key is checked again for a late duplicate, so no READ uses a key that may go away.
+    if (is_read) return;
+    if (window_state_ == WindowState::bound && random_.chance(0.7)) {
+        work.remote = {window_.iova + request.offset, static_cast<std::uint32_t>(window_.key)};
+    }
+    // Only a fence keeps a READ from seeing what later requests write.
+    for (const Request& earlier : std::span(requests_).subspan(retired_)) {
+        if (earlier.work.opcode == WorkOpcode::read && earlier.overlaps(request)) {
+            work.flags |= abi::send_flag::fence;
+        }
+    }
+}
+
+void Flow::apply_to_model(Request& request) {
+    std::byte* at = &model_[request.offset];
+    if (!request.brings_data()) {
+        std::copy(request.data.begin(), request.data.end(), at);
+        return;
+    }
+    std::copy_n(at, request.data.size(), request.data.begin());
+    if (request.work.opcode == WorkOpcode::read) return;
+
+    abi::SendEntry::Remote& operands = request.work.remote;
+    const auto original = wire::load<std::uint64_t>(at);
+    operands.compare_or_add = random_.one_of({original, random_.bits()});
+    operands.swap = random_.bits();
+    if (request.work.opcode == WorkOpcode::fetch_add) {
+        wire::store(at, original + operands.compare_or_add);
+    } else if (operands.compare_or_add == original) {
+        wire::store(at, operands.swap);
+    }
+}
+
+}  // namespace uroce::test
