@@ -1,6 +1,13 @@
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
 
 add_library(roce_engine STATIC
+  cm/arrivals.cpp
+  cm/channels.cpp
+  cm/connections.cpp
+  cm/manager.cpp
+  cm/messages.cpp
+  cm/port_table.cpp
+  cm/qp_attributes.cpp
   counters.cpp
   engine.cpp
   engine_receive.cpp

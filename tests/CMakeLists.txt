@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_subdirectory(roce_engine)
+add_subdirectory(roce_engine/cm)
 add_subdirectory(simulation)
 
 # Each file of pytest tests is one ctest test. Debian's own Python is the one that has pyverbs.

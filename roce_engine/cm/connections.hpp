@@ -1,0 +1,150 @@
+// The InfiniBand connection manager's state machine. It knows services and QPs, not IP ports.
+//
+//   active:   req_sent ──REP──▶ rep_received ──confirm──▶ established
+//   passive:  req_received ──accept──▶ rep_sent ──RTU──▶ established
+//   either:   established ──disconnect──▶ dreq_sent ──DREP or DREQ──▶ time_wait ──▶ finished
+//
+// Calls that can fail return an errno, or 0.
+#pragma once
+
+#include <map>
+#include <random>
+#include <set>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "roce_engine/cm/connection.hpp"
+
+namespace uroce::cm {
+
+inline constexpr std::size_t max_connections = 1U << 18;
+inline constexpr std::size_t max_finished_connections = 1U << 16;
+
+using ConnectionId = std::uint32_t;  // our communication id; never 0
+
+struct Counters {
+    std::uint64_t connections_established = 0;
+    std::uint64_t rejects_sent = 0;
+    std::uint64_t retransmits = 0;
+    std::uint64_t timeouts = 0;
+    std::uint64_t duplicates = 0;
+    std::uint64_t requests_dropped = 0;
+    std::uint64_t malformed = 0;
+
+    std::vector<std::pair<const char*, std::uint64_t>> named() const;
+};
+
+// The layer above. It must not call back into Connections from these.
+class ConnectionsUser {
+public:
+    struct Admission {
+        enum class Verdict : std::uint8_t { admitted, no_service, wrong_transport, busy } verdict;
+        abi::Handle owner;
+    };
+
+    virtual void send(const ManagementDatagram& datagram) = 0;
+    // A peer asks for a connection, which exists only if it is admitted.
+    virtual Admission admit(const Connection& connection, const abi::CmParameters& offer) = 0;
+    virtual void raise(const abi::CmEvent& event) = 0;
+
+protected:
+    ~ConnectionsUser() = default;
+};
+
+class Connections {
+public:
+    struct Proposal {
+        abi::Handle owner;
+        abi::QpType type;
+        std::uint64_t service_id;
+        abi::Gid source;
+        abi::AddressVector path;
+        std::uint32_t path_mtu_bytes;
+        std::uint8_t ack_timeout;
+        abi::CmParameters parameters;
+    };
+
+    // `link` must outlive this.
+    Connections(ConnectionsUser& user, const abi::LinkInfo& link, std::uint64_t seed);
+
+    int connect(const Proposal& proposal, Time now, ConnectionId& id);
+    int accept(ConnectionId id, const abi::CmParameters& parameters, Time now);
+    int reject(ConnectionId id, RejectReason reason, const abi::CmParameters& parameters, Time now);
+    int note_first_packet(ConnectionId id);
+    void disconnect(ConnectionId id, Time now);
+    // Its owner has gone. The peer is told, in whatever way suits the state.
+    void release(ConnectionId id, Time now);
+
+    void handle(const ManagementDatagram& datagram, Time now);
+    void handle_timeout(Time now);
+    Time next_deadline() const { return deadlines_.empty() ? never : deadlines_.begin()->first; }
+
+    // Null once the connection is finished.
+    const Connection* find(ConnectionId id) const;
+    std::size_t size() const { return connections_.size(); }
+    const Counters& counters() const { return counters_; }
+
+private:
+    // A number means something only together with the address that it came from.
+    using PeerKey = std::pair<abi::Gid, std::uint32_t>;
+
+    struct Arrival {
+        abi::AddressVector reply_path;
+        std::uint64_t transaction;
+        Time now;
+    };
+
+    // connections.cpp: what our own side starts, and the changes of state.
+    Connection* owned(ConnectionId id);
+    Connection draft(State state, const abi::AddressVector& path);
+    void confirm(Connection& connection, Time now);
+    void send_rej(Connection& connection, Rej rej, Time now);
+    void send_sidr_rep(Connection& connection, SidrRep rep, Time now);
+    void send_once(Connection& connection, const Message& message);
+    void send_until_answered(Connection& connection, const Message& message, Time now);
+    void repeat(const Connection& connection);
+    void expire(Connection& connection, Time now);
+    void raise(const Connection& connection, abi::CmEventType type, int status = 0,
+               const abi::CmParameters& parameters = {});
+    void establish(Connection& connection, const abi::CmParameters& parameters = {});
+    void enter_time_wait(Connection& connection, Time now);
+    // May destroy the connection.
+    void finish(Connection& connection, Time now);
+    void forget_remote_qp(Connection& connection);
+    void erase(Connection& connection);
+    void set_deadline(Connection& connection, Time deadline);
+
+    // arrivals.cpp: what the peer's messages do.
+    void on(const Req& req, const Arrival& arrival);
+    void on(const Mra& mra, const Arrival& arrival);
+    void on(const Rej& rej, const Arrival& arrival);
+    void on(const Rep& rep, const Arrival& arrival);
+    void on(const Rtu& rtu, const Arrival& arrival);
+    void on(const Dreq& dreq, const Arrival& arrival);
+    void on(const Drep& drep, const Arrival& arrival);
+    void on(const SidrReq& req, const Arrival& arrival);
+    void on(const SidrRep& rep, const Arrival& arrival);
+    void on_duplicate(Connection& connection, const Arrival& arrival);
+    bool evict_stale(std::uint32_t remote_qpn, const Arrival& arrival);
+    bool retry_with_smaller_mtu(Connection& connection, const Rej& rej, Time now);
+    ConnectionsUser::Admission::Verdict offer(Connection connection,
+                                              const abi::CmParameters& parameters);
+    Connection* addressed(ConnectionId id, const Arrival& arrival);
+    Connection* addressed(ConnectionId id, std::uint32_t remote_id, const Arrival& arrival);
+    Connection* requested_as(std::uint32_t remote_id, const Arrival& arrival);
+    void answer(const Arrival& arrival, const Message& message);
+
+    ConnectionsUser& user_;
+    const abi::LinkInfo& link_;
+    std::mt19937_64 random_;
+    std::unordered_map<ConnectionId, Connection> connections_;
+    // Ordered maps, since strangers choose these keys and could make a hash collide.
+    std::map<PeerKey, ConnectionId> by_request_;     // passive connections, by the peer's id
+    std::map<PeerKey, ConnectionId> by_remote_qpn_;  // until they end
+    std::set<std::pair<Time, ConnectionId>> deadlines_;
+    std::size_t finished_count_ = 0;
+    Counters counters_;
+};
+
+}  // namespace uroce::cm

@@ -1,0 +1,305 @@
+#include "roce_engine/cm/manager.hpp"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "roce_engine/cm/qp_attributes.hpp"
+
+namespace uroce::cm {
+namespace {
+
+using abi::CmEventType;
+using abi::QpType;
+using std::chrono::milliseconds;
+
+constexpr std::uint32_t flow_label_mask = 0xfffff;
+
+// However short the program's timeout, a neighbour gets this long to answer.
+constexpr Time least_resolution_time = milliseconds(100);
+// However long, a neighbour that the engine has given up on gets no more than this, as in Linux.
+constexpr Time silent_neighbour_time = milliseconds(3000);
+constexpr Time least_poll_interval = std::chrono::microseconds(100);
+constexpr Time longest_poll_interval = milliseconds(10);
+
+bool suits(abi::CmPortSpace space, QpType type) {
+    switch (space) {
+        case abi::CmPortSpace::tcp:
+            return type == QpType::rc;
+        case abi::CmPortSpace::udp:
+        case abi::CmPortSpace::ipoib:
+            return type == QpType::ud;
+        case abi::CmPortSpace::ib:
+            return type == QpType::rc || type == QpType::uc || type == QpType::ud ||
+                   type == QpType::xrc_send || type == QpType::xrc_receive;
+    }
+    return false;
+}
+
+}  // namespace
+
+Manager::Manager(ManagerHost& host, const abi::LinkInfo& link, std::uint64_t seed)
+    : host_(host), link_(link), connections_(*this, link_, seed), ports_(~seed) {}
+
+void Manager::handle(const ManagementDatagram& datagram, Time now) {
+    now_ = now;
+    connections_.handle(datagram, now);
+}
+
+void Manager::handle_timeout(Time now) {
+    now_ = now;
+    connections_.handle_timeout(now);
+    if (now < poll_resolutions_at_) return;
+
+    poll_resolutions_at_ = never;
+    std::map<Gid, Reachability> asked;  // a thousand ids may wait for one neighbour
+    std::erase_if(resolutions_, [&](const auto& entry) {
+        Id& id = ids_.at(entry.first);
+        const auto [answer, first] = asked.try_emplace(id.route.destination.ip);
+        if (first) answer->second = host_.resolve(answer->first);
+        return conclude(id, entry.second, answer->second);
+    });
+}
+
+Time Manager::next_deadline() const {
+    return std::min(connections_.next_deadline(), poll_resolutions_at_);
+}
+
+std::size_t Manager::listener_count() const {
+    return std::ranges::count_if(
+        ids_, [](const auto& entry) { return entry.second.stage == Stage::listening; });
+}
+
+// ---- Addresses
+
+Outcome<abi::CmBound> Manager::run(SessionId session, const abi::CmBind& request) {
+    if (!suits(request.port_space, request.qp_type)) return EINVAL;
+    if (request.options.ack_timeout > abi::max_cm_ack_timeout) return EINVAL;
+    if (!request.address.is_wildcard() && !index_of(request.address.ip)) return EADDRNOTAVAIL;
+    if (sessions_.at(session).ids >= abi::max_cm_ids) return ENOMEM;
+    Id id{new_handle(),       session,         request.channel, Stage::bound,
+          request.port_space, request.qp_type, request.options, {request.address}};
+    if (const int error = ports_.bind(id.handle, id.port_space, id.route.source, id.options)) {
+        return error;
+    }
+    add(id);
+    return abi::CmBound{id.handle, id.route.source.port};
+}
+
+Manager::Done Manager::run(Id& id, const abi::CmSetOptions& request) {
+    if (request.options.ack_timeout > abi::max_cm_ack_timeout) return EINVAL;
+    id.options = request.options;
+    if (id.stage == Stage::bound) ports_.set_options(id.handle, id.service(), id.options);
+    return 0;
+}
+
+Outcome<abi::CmRoute> Manager::run(Id& id, const abi::CmQuery&) {
+    return id.route;
+}
+
+Manager::Done Manager::run(Id& id, const abi::CmListen& request) {
+    if (id.stage != Stage::bound && id.stage != Stage::listening) return EINVAL;
+    if (const int error = ports_.listen(id.handle, id.service())) return error;
+    id.stage = Stage::listening;
+    id.backlog =
+        request.backlog == 0 ? abi::max_cm_backlog : std::min(request.backlog, abi::max_cm_backlog);
+    return 0;
+}
+
+Manager::Done Manager::run(Id& id, const abi::CmResolveAddress& request) {
+    if (id.stage != Stage::bound) return EINVAL;
+    if (!has_room(id.session)) return ENOMEM;
+    const Gid source = id.route.source.is_wildcard() ? request.source : id.route.source.ip;
+    if (!index_of(source)) return EADDRNOTAVAIL;
+    if (is_ipv4(source) != is_ipv4(request.destination.ip)) return EINVAL;
+    ports_.narrow(id.handle, id.service(), source);
+    id.route.source.ip = source;
+    id.route.destination = request.destination;
+    id.stage = Stage::resolving;
+
+    // A little early, so that the error reaches the program within its timeout.
+    const Time patience = Time(milliseconds(request.timeout_ms)) / 16 * 15;
+    const Resolution resolution{now_, now_ + std::max(patience, least_resolution_time)};
+    if (!conclude(id, resolution, host_.resolve(request.destination.ip))) {
+        resolutions_[id.handle] = resolution;
+    }
+    return 0;
+}
+
+// False if it is too early to tell, in which case the next look is scheduled.
+bool Manager::conclude(Id& id, const Resolution& resolution, Reachability reachability) {
+    const Time waited = now_ - resolution.started_at;
+    const bool hopeless = reachability == Reachability::unreachable &&
+                          (link_.loopback || waited >= silent_neighbour_time);
+    if (reachability == Reachability::resolved) {
+        id.stage = Stage::address_resolved;
+        raise({.type = CmEventType::address_resolved, .id = id.handle});
+    } else if (hopeless || now_ >= resolution.deadline) {
+        id.stage = Stage::bound;
+        raise({CmEventType::address_error, hopeless ? -EHOSTUNREACH : -ETIMEDOUT, id.handle});
+    } else {
+        const Time interval = std::clamp(waited, least_poll_interval, longest_poll_interval);
+        poll_resolutions_at_ =
+            std::min({poll_resolutions_at_, now_ + interval, resolution.deadline});
+        return false;
+    }
+    return true;
+}
+
+Manager::Done Manager::run(Id& id, const abi::CmResolveRoute&) {
+    if (id.stage != Stage::address_resolved) return EINVAL;
+    const auto path = path_to(id, id.route.destination);
+    if (!path) return EADDRNOTAVAIL;
+    id.route.has_path = true;
+    id.route.path = *path;
+    id.route.path_mtu_bytes = link_.max_path_mtu_bytes;
+    id.route.ack_timeout =
+        id.options.has_ack_timeout ? id.options.ack_timeout : default_ack_timeout;
+    id.stage = Stage::route_resolved;
+    raise({.type = CmEventType::route_resolved, .id = id.handle});
+    return 0;
+}
+
+Manager::Done Manager::run(Id& id, const abi::CmJoin& request) {
+    if (id.type != QpType::ud || id.stage == Stage::listening || !is_multicast(request.address) ||
+        is_ipv4(request.address) != is_ipv4(id.route.source.ip)) {
+        return EINVAL;
+    }
+    if (!has_room(id.session)) return ENOMEM;
+    const auto path = path_to(id, {request.address});
+    if (!path) return EINVAL;
+    raise({.type = CmEventType::multicast_join,
+           .id = id.handle,
+           .group = request.group,
+           .path = *path,
+           .parameters = {.qpn = 0xffffff, .qkey = abi::cm_datagram_qkey}});
+    return 0;
+}
+
+std::optional<std::uint8_t> Manager::index_of(const Gid& address) const {
+    for (std::uint8_t index = 0; index < link_.address_count; ++index) {
+        if (link_.addresses[index].gid == address) return index;
+    }
+    return std::nullopt;
+}
+
+std::optional<abi::AddressVector> Manager::path_to(const Id& id, const abi::CmAddress& peer) const {
+    const auto source_index = index_of(id.route.source.ip);
+    if (!source_index) return std::nullopt;
+    return abi::AddressVector{
+        .destination = peer.ip,
+        .flow_label = (id.route.source.port * 31U + peer.port) & flow_label_mask,
+        .source_index = *source_index,
+        .hop_limit = default_hop_limit,
+        .traffic_class = id.options.traffic_class,
+        .service_level = static_cast<std::uint8_t>(id.options.traffic_class >> 5),
+    };
+}
+
+// ---- Connections
+
+// Communication ids are used again once their connection is gone.
+const Connection* Manager::connection_of(const Id& id) const {
+    const Connection* connection = connections_.find(id.connection);
+    return connection != nullptr && connection->owner == id.handle ? connection : nullptr;
+}
+
+Manager::Done Manager::run(Id& id, const abi::CmConnect& request) {
+    const abi::CmParameters& own = request.parameters;
+    if (id.stage != Stage::route_resolved || id.type == QpType::xrc_receive ||
+        is_multicast(id.route.destination.ip) ||
+        own.private_bytes > own.private_data.size() - IpHeader::bytes) {
+        return EINVAL;
+    }
+    Connections::Proposal proposal{
+        .owner = id.handle,
+        .type = id.type,
+        .service_id = service_id(id.port_space, id.route.destination.port),
+        .source = id.route.source.ip,
+        .path = id.route.path,
+        .path_mtu_bytes = id.route.path_mtu_bytes,
+        .ack_timeout = id.route.ack_timeout,
+        .parameters = own,
+    };
+    const auto header = encode(IpHeader{id.route.source, id.route.destination.ip});
+    const auto rest = std::ranges::copy(header, proposal.parameters.private_data.begin()).out;
+    std::copy_n(own.private_data.begin(), own.private_bytes, rest);
+    proposal.parameters.private_bytes += IpHeader::bytes;
+    if (const int error = connections_.connect(proposal, now_, id.connection)) return error;
+    id.stage = Stage::connecting;
+    return 0;
+}
+
+ConnectionsUser::Admission Manager::admit(const Connection& connection,
+                                          const abi::CmParameters& offer) {
+    using Verdict = Admission::Verdict;
+    Bytes<IpHeader::bytes> header_bytes;
+    std::copy_n(offer.private_data.begin(), header_bytes.size(), header_bytes.begin());
+    const std::optional<IpHeader> header = parse_ip_header(header_bytes);
+    const Gid& own_address = link_.addresses[connection.path.source_index].gid;
+    const abi::Handle handle = ports_.listener(connection.service_id, own_address);
+    if (!header || handle == 0) return {Verdict::no_service};
+
+    const Id& listener = ids_.at(handle);
+    if (listener.type != connection.type) return {Verdict::wrong_transport};
+    if (listener.unread_events >= listener.backlog || !has_room(listener.session) ||
+        sessions_.at(listener.session).ids >= abi::max_cm_ids) {
+        return {Verdict::busy};
+    }
+    const Id& id = add({
+        .handle = new_handle(),
+        .session = listener.session,
+        .channel = listener.channel,
+        .stage = Stage::unanswered,
+        .port_space = listener.port_space,
+        .type = listener.type,
+        .options = listener.options,
+        .route = {.source = {own_address, listener.route.source.port},
+                  .destination = {connection.path.destination, header->source.port},
+                  .has_path = true,
+                  .path = connection.path,
+                  .path_mtu_bytes = mtu_bytes(connection.path_mtu),
+                  .ack_timeout = connection.ack_timeout},
+        .connection = connection.local_id,
+        .listener = handle,
+    });
+    abi::CmEvent event{
+        CmEventType::connect_request, 0, id.handle, handle, 0, connection.path, offer};
+    auto& data = event.parameters.private_data;
+    std::fill(std::shift_left(data.begin(), data.end(), IpHeader::bytes), data.end(), 0);
+    event.parameters.private_bytes -= IpHeader::bytes;
+    raise(event);
+    return {Verdict::admitted, id.handle};
+}
+
+Manager::Done Manager::run(Id& id, const abi::CmAccept& request) {
+    if (id.connection == 0) return EINVAL;
+    if (connection_of(id) == nullptr) return ECONNABORTED;
+    if (const int error = connections_.accept(id.connection, request.parameters, now_))
+        return error;
+    if (id.stage == Stage::unanswered) id.stage = Stage::answered;
+    return 0;
+}
+
+Manager::Done Manager::run(Id& id, const abi::CmReject& request) {
+    if (connection_of(id) == nullptr) return EINVAL;
+    const auto reason = request.reason == 0 ? RejectReason::consumer : RejectReason{request.reason};
+    return connections_.reject(id.connection, reason, request.parameters, now_);
+}
+
+Manager::Done Manager::run(Id& id, const abi::CmNotify&) {
+    return connection_of(id) == nullptr ? EINVAL : connections_.note_first_packet(id.connection);
+}
+
+Manager::Done Manager::run(Id& id, const abi::CmDisconnect&) {
+    if (id.connection == 0) return EINVAL;
+    if (connection_of(id) != nullptr) connections_.disconnect(id.connection, now_);
+    return 0;
+}
+
+Outcome<abi::CmQpChange> Manager::run(Id& id, const abi::CmQpAttributes& request) {
+    const auto change = qp_change(request.state, id.type, connection_of(id), id.options);
+    if (change) return *change;
+    return id.connection != 0 && connection_of(id) == nullptr ? ECONNABORTED : EINVAL;
+}
+
+}  // namespace uroce::cm

@@ -1,0 +1,179 @@
+// The connection manager as programs see it: ids with IP addresses and ports, and channels that
+// hold their events. It does for one link what the kernel's rdma_cm does.
+#pragma once
+
+#include <cerrno>
+#include <deque>
+#include <unordered_set>
+
+#include "roce_engine/cm/connections.hpp"
+#include "roce_engine/cm/port_table.hpp"
+#include "roce_engine/neighbours/neighbour_table.hpp"
+
+namespace uroce::cm {
+
+// Whoever runs the manager. It must not call back into the manager from these.
+class ManagerHost {
+public:
+    virtual void send(const ManagementDatagram& datagram) = 0;
+    virtual Reachability resolve(const abi::Gid& address) = 0;
+    // The channel was empty, and now holds an event.
+    virtual void wake(abi::Handle channel) = 0;
+
+protected:
+    ~ManagerHost() = default;
+};
+
+template <typename Reply>
+struct Outcome {
+    // Implicit, so that a function can return either.
+    Outcome(int errno_value) : error(errno_value) {}
+    Outcome(const Reply& value) : reply(value) {}
+
+    int error = 0;
+    Reply reply{};
+};
+
+class Manager final : private ConnectionsUser {
+public:
+    using SessionId = abi::Handle;
+
+    Manager(ManagerHost& host, const abi::LinkInfo& link, std::uint64_t seed);
+
+    // When the link's addresses or its MTU have changed.
+    void set_link(const abi::LinkInfo& link) { link_ = link; }
+
+    // A session is one program. It can name only its own channels and ids.
+    SessionId open_session();
+    void close_session(SessionId session, Time now);
+
+    // Carries out any request of host_abi/cm.hpp but OpenCm.
+    template <typename Request>
+    Outcome<typename Request::Reply> call(SessionId session, const Request& request, Time now) {
+        now_ = now;
+        if constexpr (requires { request.channel; }) {
+            const auto found = channels_.find(request.channel);
+            if (found == channels_.end() || found->second.session != session) return EINVAL;
+        }
+        if constexpr (requires { request.id; }) {
+            Id* id = find(session, request.id);
+            if (id == nullptr) return EINVAL;
+            return run(*id, request);
+        } else {
+            return run(session, request);
+        }
+    }
+
+    void handle(const ManagementDatagram& datagram, Time now);
+    void handle_timeout(Time now);
+    Time next_deadline() const;
+
+    const Counters& counters() const { return connections_.counters(); }
+    std::size_t id_count() const { return ids_.size(); }
+    std::size_t listener_count() const;
+    std::size_t connection_count() const { return connections_.size(); }
+
+private:
+    using Done = Outcome<abi::Nothing>;
+
+    enum class Stage : std::uint8_t {
+        bound,
+        listening,
+        resolving,
+        address_resolved,
+        route_resolved,
+        connecting,
+        unanswered,  // made by a peer's request
+        answered,
+    };
+
+    struct Id {
+        abi::Handle handle;
+        SessionId session;
+        abi::Handle channel;
+        Stage stage;
+        abi::CmPortSpace port_space;
+        abi::QpType type;
+        abi::CmOptions options;
+        abi::CmRoute route;
+        ConnectionId connection;
+        std::uint32_t unread_events;
+        abi::Handle listener;  // only while the program has not heard of this id
+        std::uint32_t backlog;
+
+        bool holds_port() const { return stage < Stage::unanswered; }
+        std::uint64_t service() const { return service_id(port_space, route.source.port); }
+    };
+
+    struct Channel {
+        SessionId session;
+        std::unordered_set<abi::Handle> ids;
+        std::deque<abi::CmEvent> events;
+        // The program has been told that there are events, and not yet that there are none.
+        bool awake = false;
+    };
+
+    struct Session {
+        std::unordered_set<abi::Handle> channels;
+        std::uint32_t ids = 0;
+        std::uint32_t unread_events = 0;
+    };
+
+    struct Resolution {
+        Time started_at;
+        Time deadline;
+    };
+
+    // channels.cpp: the lives of sessions, channels, ids and events.
+    Outcome<abi::Created> run(SessionId session, const abi::CmCreateChannel& request);
+    Done run(SessionId session, const abi::CmDestroyChannel& request);
+    Outcome<abi::CmTakenEvent> run(SessionId session, const abi::CmTakeEvent& request);
+    Outcome<abi::CmWithdrawn> run(Id& id, const abi::CmDestroy& request);
+    Outcome<abi::CmWithdrawn> run(Id& id, const abi::CmMigrate& request);
+    Outcome<abi::CmWithdrawn> run(Id& id, const abi::CmLeave& request);
+    abi::Handle new_handle();
+    Id* find(SessionId session, abi::Handle handle);
+    bool has_room(SessionId session) const;
+    Id& add(const Id& id);
+    void remove(Id& id);
+    void raise(const abi::CmEvent& event) override;
+    void count_as_read(const abi::CmEvent& event);
+    template <typename Predicate>
+    std::vector<abi::CmEvent> withdraw(Id& id, Predicate chosen);
+    bool settle(abi::Handle channel);
+
+    // manager.cpp: addresses and connections.
+    Outcome<abi::CmBound> run(SessionId session, const abi::CmBind& request);
+    Done run(Id& id, const abi::CmSetOptions& request);
+    Outcome<abi::CmRoute> run(Id& id, const abi::CmQuery& request);
+    Done run(Id& id, const abi::CmListen& request);
+    Done run(Id& id, const abi::CmResolveAddress& request);
+    Done run(Id& id, const abi::CmResolveRoute& request);
+    Done run(Id& id, const abi::CmConnect& request);
+    Done run(Id& id, const abi::CmAccept& request);
+    Done run(Id& id, const abi::CmReject& request);
+    Done run(Id& id, const abi::CmNotify& request);
+    Done run(Id& id, const abi::CmDisconnect& request);
+    Outcome<abi::CmQpChange> run(Id& id, const abi::CmQpAttributes& request);
+    Done run(Id& id, const abi::CmJoin& request);
+    std::optional<std::uint8_t> index_of(const abi::Gid& address) const;
+    std::optional<abi::AddressVector> path_to(const Id& id, const abi::CmAddress& peer) const;
+    bool conclude(Id& id, const Resolution& resolution, Reachability reachability);
+    const Connection* connection_of(const Id& id) const;
+    void send(const ManagementDatagram& datagram) override { host_.send(datagram); }
+    Admission admit(const Connection& connection, const abi::CmParameters& offer) override;
+
+    ManagerHost& host_;
+    abi::LinkInfo link_;
+    Connections connections_;
+    PortTable ports_;
+    std::unordered_map<SessionId, Session> sessions_;
+    std::unordered_map<abi::Handle, Channel> channels_;
+    std::unordered_map<abi::Handle, Id> ids_;
+    std::map<abi::Handle, Resolution> resolutions_;
+    Time poll_resolutions_at_ = never;
+    abi::Handle last_handle_ = 0;
+    Time now_{};
+};
+
+}  // namespace uroce::cm
