@@ -24,6 +24,7 @@ include(cmake/publish_headers.cmake)
 
 add_subdirectory(host_abi)
 add_subdirectory(roce_engine)
+add_subdirectory(dpdk_app)
 add_subdirectory(lab)
 add_subdirectory(verbs_provider)
 add_subdirectory(cli)

@@ -1,0 +1,33 @@
+pkg_check_modules(dpdk REQUIRED IMPORTED_TARGET libdpdk)
+find_package(spdlog REQUIRED)
+
+# Ports and what they stand on, for any program that moves frames.
+add_library(dpdk_ports STATIC
+  ports/cable_plug.cpp
+  ports/cable_port.cpp
+  ports/ethdev_port.cpp
+  system/eal.cpp
+  system/event_loop.cpp
+  system/shared_memory.cpp)
+uroce_publish_headers(dpdk_ports PUBLIC)
+target_link_libraries(dpdk_ports
+  PUBLIC roce_engine PkgConfig::dpdk spdlog::spdlog
+  PRIVATE rte_bus_vdev rte_net_ring)
+
+add_executable(uroced
+  control/client.cpp
+  control/client_memory.cpp
+  control/client_qps.cpp
+  control/client_queues.cpp
+  control/mapped_pages.cpp
+  control/process_memory.cpp
+  control/report.cpp
+  control/ring_arenas.cpp
+  control/server.cpp
+  dataplane/dataplane.cpp
+  dataplane/idle_policy.cpp
+  link.cpp
+  main.cpp
+  options.cpp)
+target_compile_definitions(uroced PRIVATE UROCE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(uroced PRIVATE dpdk_ports)

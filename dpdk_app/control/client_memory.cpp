@@ -1,0 +1,141 @@
+// Domains, regions and windows.
+#include <sys/stat.h>
+
+#include "dpdk_app/control/client.hpp"
+
+namespace uroce {
+namespace {
+
+void check_region(const abi::RegisterRegion& request) {
+    using namespace abi::access;
+    if ((request.access & (remote_write | remote_atomic)) != 0 &&
+        (request.access & local_write) == 0) {
+        throw Error(EINVAL);
+    }
+    const auto wraps = [&](std::uint64_t start) {
+        return request.length > 0 && start + (request.length - 1) < start;
+    };
+    if (wraps(request.address) || wraps(request.iova) ||
+        request.span_count > request.spans.size()) {
+        throw Error(EINVAL);
+    }
+    std::uint64_t end = 0;
+    for (const abi::MappedSpan& span : std::span(request.spans).first(request.span_count)) {
+        if (span.offset < end || span.offset >= request.length || span.length == 0 ||
+            span.length > request.length - span.offset) {
+            throw Error(EINVAL);
+        }
+        end = span.offset + span.length;
+    }
+}
+
+void map_spans(const abi::RegisterRegion& request, Exchange& exchange, RegionObject& object) {
+    object.copy_reason = request.copy_reason;
+    for (std::size_t i = 0; i < request.span_count; ++i) {
+        std::unique_ptr<MappedPages> pages;
+        if (i < exchange.fd_count()) {
+            pages = MappedPages::map(exchange.take_fd(i).get(), request.spans[i],
+                                     (request.access & abi::access::local_write) != 0);
+        }
+        if (!pages) {
+            object.copy_reason = abi::CopyReason::out_of_resources;
+            continue;
+        }
+        object.region.spans.push_back(pages->span());
+        object.pages.push_back(std::move(pages));
+    }
+}
+
+// The old region keeps its handle, its key and its place in the key table.
+void replace(RegionObject& old, RegionObject& fresh) {
+    if (old.engine_needs_it()) throw Error(EBUSY);
+    for (const auto& pages : old.pages) pages->unguard();
+    fresh.region.grant.key = old.region.grant.key;
+    fresh.region.grant.region = &old.region;
+    std::swap(old.region, fresh.region);
+    std::swap(old.pages, fresh.pages);
+    std::swap(old.pd, fresh.pd);
+    old.copy_reason = fresh.copy_reason;
+}
+
+void add_key(Engine& engine, Grant& grant) {
+    if (!engine.keys().add(grant)) throw_exhausted(abi::max_keys, "memory keys");
+}
+
+}  // namespace
+
+abi::Created Client::answer(const abi::AllocatePd& /*request*/, Exchange& /*exchange*/) {
+    if (pd_count_ == abi::max_pds) throw_exhausted(abi::max_pds, "protection domains");
+    const auto pd = make<PdObject>();
+    pd->domain = nic_.new_domain();
+    ++pd_count_;
+    return {keep(pd)};
+}
+
+abi::Created Client::answer(const abi::OpenXrcDomain& request, Exchange& exchange) {
+    std::erase_if(nic_.xrc_domains, [](const auto& entry) { return entry.second.expired(); });
+    UniqueFd file;
+    std::weak_ptr<XrcDomain> unnamed;
+    std::weak_ptr<XrcDomain>* entry = &unnamed;
+    if (exchange.fd_count() != 0) {
+        file = exchange.take_fd(0);
+        struct stat status {};
+        if (::fstat(file.get(), &status) != 0) throw Error(errno);
+        entry = &nic_.xrc_domains[{status.st_dev, status.st_ino}];
+    }
+
+    const auto object = make<XrcDomainObject>();
+    object->shared = entry->lock();
+    if (object->shared && request.exclusive) throw Error(EINVAL, "that XRC domain already exists");
+    if (!object->shared) {
+        if (file && !request.create)
+            throw Error(EAGAIN, "that XRC domain does not exist; pass O_CREAT");
+        object->shared =
+            std::make_shared<XrcDomain>(XrcDomain{nic_.new_domain(), std::move(file), {}});
+        *entry = object->shared;
+    }
+    return {keep(object)};
+}
+
+abi::CreatedKey Client::answer(const abi::RegisterRegion& request, Exchange& exchange) {
+    check_region(request);
+    const auto fresh = make<RegionObject>();
+    const auto kept = request.replaces != 0 ? find<RegionObject>(request.replaces) : fresh;
+    fresh->pd = find<PdObject>(request.pd);
+    Region& region = fresh->region;
+    region.grant = {.pd = fresh->pd->domain,
+                    .access = request.access,
+                    .iova = request.iova,
+                    .length = request.length,
+                    .region = &region};
+    region.space = &memory_;
+    region.address = request.address;
+    map_spans(request, exchange, *fresh);
+
+    nic_.dataplane.call([&](Engine& engine) {
+        if (kept == fresh) {
+            add_key(engine, region.grant);
+        } else {
+            replace(*kept, *fresh);
+        }
+        for (const auto& pages : kept->pages) pages->guard();
+    });
+    return {keep(kept), static_cast<std::uint32_t>(kept->region.grant.key)};
+}
+
+abi::CreatedKey Client::answer(const abi::AllocateWindow& request, Exchange& /*exchange*/) {
+    if (request.type != 1 && request.type != 2) throw Error(EINVAL);
+    const auto window = make<WindowObject>();
+    window->pd = find<PdObject>(request.pd);
+    window->grant = {
+        .kind = request.type == 1 ? Grant::Kind::window_type_1 : Grant::Kind::window_type_2,
+        .pd = window->pd->domain};
+    Key key{};
+    nic_.dataplane.call([&](Engine& engine) {
+        add_key(engine, window->grant);
+        key = window->grant.key;
+    });
+    return {keep(window), static_cast<std::uint32_t>(key)};
+}
+
+}  // namespace uroce

@@ -1,0 +1,135 @@
+// Queue pairs.
+#include "dpdk_app/control/client.hpp"
+
+namespace uroce {
+namespace {
+
+using abi::QpType;
+
+bool sends(QpType type) {
+    return type != QpType::xrc_receive;
+}
+bool receives(QpType type) {
+    return type == QpType::rc || type == QpType::uc || type == QpType::ud;
+}
+
+// A queue of no entries gets one, so that every QP that can have a ring has it.
+abi::RingShape send_shape(const abi::CreateQp& request) {
+    if (!sends(request.type)) return {};
+    check_limit(request.send_entries, abi::max_qp_entries, "send queue entries");
+    check_limit(request.send_sges, abi::max_sges, "gather entries");
+    if (request.inline_bytes > abi::max_inline_bytes) throw Error(EINVAL);  // programs probe for it
+    return abi::send_ring_shape(request.send_entries, request.send_sges, request.inline_bytes);
+}
+
+abi::RingShape receive_shape(const abi::CreateQp& request) {
+    if (!receives(request.type) || request.srq != 0) return {};
+    check_limit(request.receive_entries, abi::max_qp_entries, "receive queue entries");
+    check_limit(request.receive_sges, abi::max_sges, "scatter entries");
+    return abi::receive_ring_shape(request.receive_entries, request.receive_sges);
+}
+
+}  // namespace
+
+// Finds the objects that a new QP uses, and holds them.
+QpSetup Client::gather(const abi::CreateQp& request, QpObject& object) {
+    QpSetup setup{.type = request.type, .block_own_multicast = request.block_own_multicast};
+    if (request.type == QpType::xrc_receive) {
+        object.xrc_domain = find<XrcDomainObject>(request.domain);
+        setup.domain = object.xrc_domain->shared->domain;
+        return setup;
+    }
+    if (!receives(request.type) && request.type != QpType::xrc_send) throw Error(EOPNOTSUPP);
+
+    const auto use = [&object](auto used) {
+        object.uses.push_back(used);
+        return used;
+    };
+    setup.domain = use(find<PdObject>(request.domain))->domain;
+    setup.send_cq = &*use(find<CqObject>(request.send_cq))->queue;
+    if (!receives(request.type)) return setup;
+    setup.receive_cq = &*use(find<CqObject>(request.receive_cq))->queue;
+    if (request.srq != 0) {
+        setup.shared_receives = &use(find<SrqObject>(request.srq))->queue;
+        if (setup.shared_receives->xrc_cq != nullptr)
+            throw Error(EINVAL, "an XRC SRQ serves only XRC QPs");
+    }
+    return setup;
+}
+
+abi::CreatedQp Client::answer(const abi::CreateQp& request, Exchange& exchange) {
+    const auto object = make<QpObject>();
+    QpSetup setup = gather(request, *object);
+    const abi::RingShape send = send_shape(request);
+    const abi::RingShape receive = receive_shape(request);
+    const std::size_t receive_at = abi::WorkRing::bytes_for(send);
+    RingMemory& memory = object->memory;
+    if (sends(request.type)) {
+        memory = arenas_.allocate(receive_at + abi::WorkRing::bytes_for(receive));
+        setup.send_ring = memory.ring<abi::WorkRing>(send);
+        setup.receive_ring = memory.ring<abi::WorkRing>(receive, receive_at);
+        // The lowest slots are the cheapest to ring.
+        object->slot = free_slots_.empty() ? static_cast<std::uint32_t>(doorbells_.qps.size())
+                                           : *free_slots_.begin();
+        object->doorbells = &doorbells_;
+    }
+    object->shared = std::make_shared<SharedQp>();
+    object->shared->holders = {object.get()};
+    setup.observer = object->shared.get();
+    QueuePair& qp = object->shared->qp.emplace(setup);
+
+    nic_.dataplane.call([&](Engine& engine) {
+        if (!engine.add(qp)) throw_exhausted(abi::max_qps, "QPs");
+        if (!memory) return;
+        if (object->slot == doorbells_.qps.size()) doorbells_.qps.emplace_back();
+        doorbells_.qps[object->slot] = &qp;
+    });
+    if (memory) {
+        free_slots_.erase(object->slot);
+        exchange.attach(memory.fd());
+    } else {
+        object->xrc_domain->shared->qps[qp.number] = object->shared;
+    }
+    return {keep(object), static_cast<std::uint32_t>(qp.number), object->slot, memory.place(send),
+            memory.place(receive, receive_at)};
+}
+
+abi::CreatedQp Client::answer(const abi::OpenQp& request, Exchange& /*exchange*/) {
+    const auto object = make<QpObject>();
+    object->xrc_domain = find<XrcDomainObject>(request.xrc_domain);
+    const auto& qps = object->xrc_domain->shared->qps;
+    const auto found = qps.find(Qpn{request.qpn});
+    if (found == qps.end()) throw Error(EINVAL, "that XRC domain has no receive QP of that number");
+    object->shared = found->second.lock();
+    nic_.dataplane.call([&](Engine&) { object->shared->holders.push_back(object.get()); });
+    return {keep(object), request.qpn, 0, {}, {}};
+}
+
+abi::Nothing Client::answer(const abi::ModifyQp& request, Exchange& /*exchange*/) {
+    QueuePair& qp = find<QpObject>(request.qp)->qp();
+    nic_.dataplane.call([&](Engine& engine) {
+        const auto refusal =
+            engine.modify(qp, request.attributes, request.mask, nic_.dataplane.now());
+        if (refusal) throw Error(refusal->error, refusal->explanation);
+    });
+    return {};
+}
+
+abi::QpAttributes Client::answer(const abi::QueryQp& request, Exchange& /*exchange*/) {
+    const QueuePair& qp = find<QpObject>(request.qp)->qp();
+    abi::QpAttributes attributes{};
+    nic_.dataplane.call([&](Engine&) { attributes = query_qp(qp); });
+    return attributes;
+}
+
+abi::Nothing Client::answer(const abi::ChangeMulticast& request, Exchange& /*exchange*/) {
+    QueuePair& qp = find<QpObject>(request.qp)->qp();
+    nic_.dataplane.call([&](Engine& engine) {
+        const int error =
+            request.attach ? engine.attach(qp, request.group) : engine.detach(qp, request.group);
+        if (error != 0) throw Error(error);
+    });
+    return {};
+}
+
+}  // namespace uroce

@@ -1,0 +1,127 @@
+// What a client's handles stand for. An object holds those that it uses, which makes them busy.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <memory>
+
+#include "dpdk_app/control/event_pipe.hpp"
+#include "dpdk_app/control/mapped_pages.hpp"
+#include "dpdk_app/control/ring_arenas.hpp"
+#include "dpdk_app/dataplane/dataplane.hpp"
+
+namespace uroce {
+
+using Events = EventPipe<abi::Event>;
+
+struct Object {
+    Object() = default;
+    Object(const Object&) = delete;
+    Object& operator=(const Object&) = delete;
+    virtual ~Object() = default;
+
+    // These two run on the dataplane's thread. Once detached, the engine no longer knows it.
+    virtual bool engine_needs_it() const { return false; }
+    virtual void detach(Engine& /*engine*/) {}
+
+    abi::Handle handle = 0;
+};
+
+struct PdObject : Object {
+    Domain domain{};
+};
+
+struct RegionObject : Object {
+    bool engine_needs_it() const override { return region.bound_windows != 0; }
+    void detach(Engine& engine) override {
+        engine.keys().remove(region.grant);
+        for (const auto& mapped : pages) mapped->unguard();
+    }
+
+    std::shared_ptr<PdObject> pd;
+    Region region;
+    std::vector<std::unique_ptr<MappedPages>> pages;
+    abi::CopyReason copy_reason{};
+};
+
+struct WindowObject : Object {
+    void detach(Engine& engine) override { engine.keys().remove(grant); }
+
+    std::shared_ptr<PdObject> pd;
+    Grant grant;
+};
+
+struct ChannelObject : Object {
+    ChannelObject(EventLoop& loop, UniqueFd& reader) : events(loop, reader) {}
+
+    Events events;
+};
+
+// An object that has asynchronous events.
+struct EventSource : Object, Observer {
+    void on_event(abi::AsyncEventType type) override { async_events->push({handle, type}); }
+
+    Events* async_events = nullptr;
+};
+
+struct CqObject : EventSource {
+    void on_completion() override { channel->events.push({handle, {}}); }
+
+    std::shared_ptr<ChannelObject> channel;
+    RingMemory memory;
+    std::optional<CompletionQueue> queue;
+};
+
+// A QP and those who hold it. Only an XRC receive QP can have more than one holder.
+struct SharedQp : Observer {
+    void on_event(abi::AsyncEventType type) override {
+        for (EventSource* holder : holders) holder->on_event(type);
+    }
+
+    std::vector<EventSource*> holders;
+    std::optional<QueuePair> qp;
+};
+
+// Shared by all the clients that open the same file.
+struct XrcDomain {
+    Domain domain{};
+    UniqueFd file;  // keeps the inode's number from being reused
+    std::map<Qpn, std::weak_ptr<SharedQp>> qps;
+};
+
+struct XrcDomainObject : Object {
+    std::shared_ptr<XrcDomain> shared;
+};
+
+struct SrqObject : EventSource {
+    void detach(Engine& engine) override { engine.remove(queue); }
+
+    std::vector<std::shared_ptr<Object>> uses;
+    RingMemory memory;
+    abi::RingShape shape{};
+    ReceiveQueue queue;
+};
+
+struct QpObject : EventSource {
+    QueuePair& qp() const { return *shared->qp; }
+
+    bool engine_needs_it() const override { return qp().multicast_groups != 0; }
+    void detach(Engine& engine) override {
+        if (doorbells != nullptr) doorbells->qps[slot] = nullptr;
+        std::erase(shared->holders, this);
+        if (!shared->holders.empty()) return;
+        if (xrc_domain) xrc_domain->shared->qps.erase(qp().number);
+        engine.detach_from_all(qp());
+        engine.remove(qp());
+    }
+
+    std::vector<std::shared_ptr<Object>> uses;
+    std::shared_ptr<XrcDomainObject> xrc_domain;
+    RingMemory memory;
+    std::shared_ptr<SharedQp> shared;
+    Doorbells* doorbells = nullptr;
+    std::uint32_t slot = 0;
+};
+
+}  // namespace uroce

@@ -1,0 +1,65 @@
+#include "dpdk_app/control/process_memory.hpp"
+
+#include <linux/magic.h>
+#include <sys/uio.h>
+#include <sys/vfs.h>
+
+#include <array>
+
+#include "dpdk_app/system/errors.hpp"
+
+namespace uroce {
+
+ProcessMemory::ProcessMemory(pid_t pid, UniqueFd memory_file)
+    : pid_(pid), memory_file_(std::move(memory_file)) {
+    // Any other file could make the dataplane wait for as long as the client liked.
+    struct statfs filesystem {};
+    if (::fstatfs(memory_file_.get(), &filesystem) != 0 || filesystem.f_type != PROC_SUPER_MAGIC) {
+        throw Error(EINVAL, "the descriptor for the program's memory is not from /proc");
+    }
+}
+
+std::size_t ProcessMemory::transfer(std::span<const Copy> copies, bool writing) {
+    if (pid_ == 0) return transfer_by_file(copies, writing);
+    ssize_t bytes = transfer_by_pid(copies, writing);
+    if (bytes < 0 && errno != EFAULT && errno != ENOMEM) {
+        pid_ = 0;
+        return transfer_by_file(copies, writing);
+    }
+    std::size_t whole = 0;
+    while (whole != copies.size() && bytes >= ssize_t{copies[whole].length})
+        bytes -= copies[whole++].length;
+    return whole;
+}
+
+// The kernel pins pages once for each remote span, so neighbouring ones are joined.
+ssize_t ProcessMemory::transfer_by_pid(std::span<const Copy> copies, bool writing) const {
+    std::array<iovec, max_copies_per_call> local;
+    std::array<iovec, max_copies_per_call> remote;
+    std::size_t spans = 0;
+    for (std::size_t i = 0; i != copies.size(); ++i) {
+        const Copy& copy = copies[i];
+        local[i] = {copy.local, copy.length};
+        if (i != 0 && copy.remote == copies[i - 1].remote + copies[i - 1].length) {
+            remote[spans - 1].iov_len += copy.length;
+        } else {
+            remote[spans++] = {reinterpret_cast<void*>(copy.remote), copy.length};
+        }
+    }
+    return (writing ? ::process_vm_writev : ::process_vm_readv)(pid_, local.data(), copies.size(),
+                                                                remote.data(), spans, 0);
+}
+
+std::size_t ProcessMemory::transfer_by_file(std::span<const Copy> copies, bool writing) const {
+    std::size_t whole = 0;
+    for (const Copy& copy : copies) {
+        const auto at = static_cast<off_t>(copy.remote);
+        const ssize_t bytes = writing ? ::pwrite(memory_file_.get(), copy.local, copy.length, at)
+                                      : ::pread(memory_file_.get(), copy.local, copy.length, at);
+        if (bytes != ssize_t{copy.length}) break;
+        ++whole;
+    }
+    return whole;
+}
+
+}  // namespace uroce

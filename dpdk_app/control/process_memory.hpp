@@ -1,0 +1,29 @@
+// The copied way into a client's memory.
+#pragma once
+
+#include <sys/types.h>
+
+#include "host_abi/unique_fd.hpp"
+#include "roce_engine/memory/address_space.hpp"
+
+namespace uroce {
+
+class ProcessMemory final : public AddressSpace {
+public:
+    // `memory_file` is the /proc/self/mem that the client opened. It is the slower way, used when
+    // `pid` is 0 or the kernel refuses process_vm_readv.
+    ProcessMemory(pid_t pid, UniqueFd memory_file);
+
+    std::size_t read(std::span<const Copy> copies) override { return transfer(copies, false); }
+    std::size_t write(std::span<const Copy> copies) override { return transfer(copies, true); }
+
+private:
+    std::size_t transfer(std::span<const Copy> copies, bool writing);
+    ssize_t transfer_by_pid(std::span<const Copy> copies, bool writing) const;
+    std::size_t transfer_by_file(std::span<const Copy> copies, bool writing) const;
+
+    pid_t pid_;
+    UniqueFd memory_file_;
+};
+
+}  // namespace uroce

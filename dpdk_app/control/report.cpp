@@ -1,0 +1,119 @@
+#include "dpdk_app/control/report.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "dpdk_app/control/client.hpp"
+#include "dpdk_app/link.hpp"
+
+namespace uroce {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+const char* explain(abi::CopyReason reason) {
+    using enum abi::CopyReason;
+    switch (reason) {
+        case none:
+            return "";
+        case forced:
+            return "UROCE_MEMORY=copy is set";
+        case partial_pages:
+            return "only whole pages are mapped";
+        case stack:
+            return "it is on a stack";
+        case private_file:
+            return "it is a private mapping of a file";
+        case read_only:
+            return "it is read-only";
+        case no_descriptor:
+            return "it is shared, but its file cannot be opened";
+        case threads:
+            return "other threads could have written to it while it was moved";
+        case overlap:
+            return "another region covered it when it was registered";
+        case real_device:
+            return "a hardware device is open, and may have pinned it";
+        case too_large:
+            return "it is too large to move";
+        case frequent_registration:
+            return "the program registers too often for moving to pay";
+        case on_demand:
+            return "it is paged on demand";
+        case special_mapping:
+            return "it is a kind of mapping that cannot be moved";
+        case out_of_resources:
+            return "descriptors, mappings or memory ran out";
+    }
+    return "";
+}
+
+std::string describe_port(const Options& options) {
+    if (options.port == PortKind::loopback) return "loopback";
+    return (options.port == PortKind::cable ? "cable " : "vdev ") + options.port_argument;
+}
+
+Json describe(const RegionObject& object) {
+    std::uint64_t mapped = 0;
+    for (const Span& span : object.region.spans) mapped += span.intact() ? span.length : 0;
+    const bool lost = !std::all_of(object.region.spans.begin(), object.region.spans.end(),
+                                   std::mem_fn(&Span::intact));
+    return {{"address", object.region.address},
+            {"length", object.region.grant.length},
+            {"mapped_bytes", mapped},
+            {"copy_reason", lost ? "its file was truncated" : explain(object.copy_reason)}};
+}
+
+Json describe(const Client& client) {
+    Json regions = Json::array();
+    for (const RegionObject* region : client.all<RegionObject>())
+        regions.push_back(describe(*region));
+    return {{"pid", client.pid()},
+            {"qps", client.all<QpObject>().size()},
+            {"ring_pages", client.has_huge_rings() ? "huge" : "ordinary"},
+            {"regions", std::move(regions)}};
+}
+
+template <typename T>
+std::size_t count(const std::vector<Client*>& clients) {
+    std::size_t total = 0;
+    for (const Client* client : clients) total += client->all<T>().size();
+    return total;
+}
+
+}  // namespace
+
+std::string report(Link& link, const std::vector<Client*>& clients) {
+    const Options& options = link.options();
+    const EngineConfig& config = link.dataplane().config();
+    Counters counters;
+    link.dataplane().call([&](Engine& engine) { counters = engine.counters(); });
+
+    Json json{{"name", options.name},
+              {"pid", ::getpid()},
+              {"state", link.is_up() ? "up" : "down"},
+              {"port", describe_port(options)},
+              {"addresses", Json::array()},
+              {"mac", to_string(config.mac)},
+              {"mtu", options.mtu},
+              {"path_mtu", config.max_path_mtu},
+              {"cores", Json::array()},
+              {"counters", Json::object()},
+              {"objects",
+               {{"clients", clients.size()},
+                {"pds", count<PdObject>(clients)},
+                {"qps", count<QpObject>(clients)},
+                {"cqs", count<CqObject>(clients)},
+                {"srqs", count<SrqObject>(clients)},
+                {"regions", count<RegionObject>(clients)},
+                {"windows", count<WindowObject>(clients)}}},
+              {"clients", Json::array()}};
+    for (const abi::LinkAddress& address : config.addresses)
+        json["addresses"].push_back(to_string(address));
+    if (options.core) json["cores"].push_back(*options.core);
+    for (const auto& [name, value] : counters.named()) json["counters"][name] = value;
+    for (const Client* client : clients) json["clients"].push_back(describe(*client));
+    // A path need not be UTF-8.
+    return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace uroce

@@ -1,0 +1,64 @@
+// Cuts one client's rings out of a few large pieces of shared memory. A piece for each ring would
+// waste most of a hugepage, and 64 K QPs would exceed the kernel's limit on mappings.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "dpdk_app/system/shared_memory.hpp"
+#include "host_abi/control.hpp"
+
+namespace uroce {
+
+struct Arena {
+    std::uint64_t id;
+    SharedMemory memory;
+    std::map<std::size_t, std::size_t> holes;  // offset to size
+    std::size_t untouched_from = 0;
+};
+
+// Zeroed memory, which goes back to its arena. The last one to go frees the arena.
+class RingMemory {
+public:
+    RingMemory() = default;
+    RingMemory(std::shared_ptr<Arena> arena, std::size_t offset, std::size_t bytes)
+        : arena_(std::move(arena)), offset_(offset), bytes_(bytes) {}
+    RingMemory(RingMemory&&) = default;
+    RingMemory& operator=(RingMemory&& other) noexcept;
+    ~RingMemory();
+
+    explicit operator bool() const { return arena_ != nullptr; }
+    int fd() const { return arena_->memory.fd.get(); }
+
+    template <typename Ring>
+    Ring ring(abi::RingShape shape, std::size_t at = 0) const {
+        return shape.entries == 0 ? Ring{}
+                                  : Ring(arena_->memory.mapping.data() + offset_ + at, shape);
+    }
+
+    abi::RingPlace place(abi::RingShape shape, std::size_t at = 0) const {
+        if (shape.entries == 0) return {};
+        return {arena_->id, arena_->memory.mapping.size(), offset_ + at, shape};
+    }
+
+private:
+    std::shared_ptr<Arena> arena_;
+    std::size_t offset_ = 0;
+    std::size_t bytes_ = 0;
+};
+
+class RingArenas {
+public:
+    explicit RingArenas(bool may_use_hugepages) : may_use_hugepages_(may_use_hugepages) {}
+
+    RingMemory allocate(std::size_t bytes);
+    bool uses_hugepages() const;
+
+private:
+    bool may_use_hugepages_;
+    std::uint64_t last_id_ = 0;
+    std::vector<std::weak_ptr<Arena>> arenas_;
+};
+
+}  // namespace uroce

@@ -1,0 +1,161 @@
+#include "dpdk_app/control/server.hpp"
+
+#include <spdlog/spdlog.h>
+#include <sys/stat.h>
+
+#include "dpdk_app/control/report.hpp"
+#include "dpdk_app/system/clock.hpp"
+
+namespace uroce {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Time time_before_leaving = 2s;
+constexpr Time pause_without_descriptors = 100ms;
+
+// The caller holds the link's lock, so a socket that is there is a dead link's.
+UniqueFd listen_at(const std::string& path) {
+    ::unlink(path.c_str());
+    UniqueFd socket = abi::socket_at(path, ::bind, SOCK_NONBLOCK);
+    if (!socket || ::chmod(path.c_str(), S_IRUSR | S_IWUSR) != 0 ||
+        ::listen(socket.get(), SOMAXCONN) != 0) {
+        throw_errno("listen on " + path);
+    }
+    return socket;
+}
+
+}  // namespace
+
+Server::Server(Link& link, EventLoop& loop, std::string socket_path)
+    : link_(link),
+      nic_{loop, link.dataplane()},
+      socket_path_(std::move(socket_path)),
+      listener_(loop, listen_at(socket_path_), [this] { accept(); }),
+      resume_listening_(loop, [this] { listener_.wait_for(EPOLLIN); }),
+      leave_(loop, [&loop] { loop.stop(); }) {
+    link_.on_port_change = [this](bool up) {
+        using enum abi::AsyncEventType;
+        for (Client* client : clients()) client->raise_port_event(up ? port_active : port_error);
+    };
+    handle_users_changed();
+}
+
+Server::~Server() {
+    ::unlink(socket_path_.c_str());
+    link_.on_port_change = nullptr;
+}
+
+void Server::accept() {
+    try {
+        UniqueFd socket(::accept4(listener_.fd(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+        if (!socket && (errno == EAGAIN || errno == ECONNABORTED)) return;
+        if (!socket) throw_errno("accept a client");
+        std::list<Connection> fresh;
+        Connection& connection = fresh.emplace_back(*this);
+        connection.socket.emplace(nic_.loop, std::move(socket), [&] { serve(connection); });
+        connections_.splice(connections_.end(), fresh);
+    } catch (const Error& error) {
+        spdlog::warn("{}", error.what());
+        listener_.wait_for(0);
+        resume_listening_.set(monotonic_now() + pause_without_descriptors);
+    }
+}
+
+void Server::serve(Connection& connection) {
+    abi::Message message;
+    if (const int error = abi::receive_message(connection.socket->fd(), message)) {
+        if (error != EAGAIN) close(connection);
+        return;
+    }
+    Exchange exchange(connection.socket->fd(), message);
+    try {
+        using namespace abi;
+        if (exchange.header().version != version) {
+            throw Error(EPROTO, "link " + link_.options().name +
+                                    " is from another version of uroce; stop it and add it again");
+        }
+        const bool served =
+            (connection.client && connection.client->serve(exchange)) ||
+            exchange.dispatch<DescribeLink, ReportLink, HoldLink, StopLink, OpenDevice>(connection);
+        if (!served) throw Error(EOPNOTSUPP);
+    } catch (const Error& error) {
+        exchange.refuse(error.number(), error.what());
+    } catch (const std::bad_alloc&) {
+        exchange.refuse(ENOMEM, {});
+    }
+    if (!exchange.delivered()) close(connection);
+}
+
+void Server::close(Connection& connection) {
+    const bool was_open = connection.client != nullptr;
+    if (was_open) spdlog::debug("process {} closed the device", connection.client->pid());
+    connections_.remove_if([&](const Connection& other) { return &other == &connection; });
+    if (was_open) handle_users_changed();
+}
+
+void Server::hold_for(UniqueFd pidfd) {
+    std::list<std::optional<Watch>> fresh(1);
+    fresh.front().emplace(nic_.loop, std::move(pidfd), [this, holder = fresh.begin()] {
+        holders_.erase(holder);
+        handle_users_changed();
+    });
+    holders_.splice(holders_.end(), fresh);
+    handle_users_changed();
+}
+
+void Server::handle_users_changed() {
+    std::set<pid_t> processes;
+    for (const Client* client : clients()) processes.insert(client->pid());
+    link_.set_process_count(processes.size());
+    if (!link_.options().leave_when_unused) return;
+    leave_.set(processes.empty() && holders_.empty() ? monotonic_now() + time_before_leaving
+                                                     : never);
+}
+
+std::vector<Client*> Server::clients() const {
+    std::vector<Client*> open;
+    for (const Connection& connection : connections_) {
+        if (connection.client) open.push_back(connection.client.get());
+    }
+    return open;
+}
+
+abi::LinkInfo Server::Connection::answer(const abi::DescribeLink& /*request*/,
+                                         Exchange& /*exchange*/) {
+    return server.link_.describe();
+}
+
+abi::Nothing Server::Connection::answer(const abi::ReportLink& /*request*/, Exchange& exchange) {
+    const std::string json = report(server.link_, server.clients());
+    SharedMemory memory = SharedMemory::create("uroce-report", json.size(), false);
+    std::memcpy(memory.mapping.data(), json.data(), json.size());
+    exchange.attach(std::move(memory.fd));
+    return {};
+}
+
+abi::Nothing Server::Connection::answer(const abi::HoldLink& /*request*/, Exchange& exchange) {
+    server.hold_for(exchange.take_fd(0));
+    return {};
+}
+
+abi::Nothing Server::Connection::answer(const abi::StopLink& /*request*/, Exchange& /*exchange*/) {
+    server.nic_.loop.stop();
+    return {};
+}
+
+abi::LinkInfo Server::Connection::answer(const abi::OpenDevice& /*request*/, Exchange& exchange) {
+    if (client) throw Error(EALREADY);
+    ucred peer{};
+    socklen_t size = sizeof peer;
+    if (::getsockopt(socket->fd(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
+        throw_errno("identify a client");
+    }
+    process.emplace(server.nic_.loop, exchange.take_fd(0), [this] { server.close(*this); });
+    client = std::make_unique<Client>(server.nic_, peer, exchange);
+    spdlog::debug("process {} opened the device", peer.pid);
+    server.handle_users_changed();
+    return server.link_.describe();
+}
+
+}  // namespace uroce

@@ -1,0 +1,53 @@
+// The control socket: who is connected, and when the link should leave.
+#pragma once
+
+#include <list>
+
+#include "dpdk_app/control/client.hpp"
+#include "dpdk_app/link.hpp"
+
+namespace uroce {
+
+class Server {
+public:
+    Server(Link& link, EventLoop& loop, std::string socket_path);
+    Server(const Server&) = delete;
+    Server& operator=(const Server&) = delete;
+    ~Server();
+
+private:
+    struct Connection {
+        explicit Connection(Server& owner) : server(owner) {}
+
+        // The requests that need no open device.
+        abi::LinkInfo answer(const abi::DescribeLink& request, Exchange& exchange);
+        abi::Nothing answer(const abi::ReportLink& request, Exchange& exchange);
+        abi::Nothing answer(const abi::HoldLink& request, Exchange& exchange);
+        abi::Nothing answer(const abi::StopLink& request, Exchange& exchange);
+        abi::LinkInfo answer(const abi::OpenDevice& request, Exchange& exchange);
+
+        Server& server;
+        std::optional<Watch> socket;
+        // A forked child keeps the socket open, so the process is watched as well.
+        std::optional<Watch> process;
+        std::unique_ptr<Client> client;
+    };
+
+    void accept();
+    void serve(Connection& connection);
+    void close(Connection& connection);
+    void hold_for(UniqueFd pidfd);
+    void handle_users_changed();
+    std::vector<Client*> clients() const;
+
+    Link& link_;
+    Nic nic_;
+    std::string socket_path_;
+    Watch listener_;
+    Alarm resume_listening_;
+    Alarm leave_;
+    std::list<Connection> connections_;
+    std::list<std::optional<Watch>> holders_;
+};
+
+}  // namespace uroce

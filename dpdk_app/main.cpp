@@ -1,0 +1,98 @@
+// uroced: the process behind one link.
+#include <spdlog/cfg/env.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "dpdk_app/control/server.hpp"
+#include "host_abi/runtime_dir.hpp"
+
+namespace uroce {
+namespace {
+
+constexpr int exit_name_in_use = 3;
+
+// Tells whoever started the link how the start went, once.
+void tell_starter(UniqueFd& starter, const std::string& news) {
+    if (starter) ::dprintf(starter.get(), "%s\n", news.c_str());
+    starter.reset();
+}
+
+UniqueFd claim_name(const abi::RuntimeDir& folder, const std::string& name) {
+    if (const std::string complaint = folder.prepare(); !complaint.empty())
+        throw Error(EACCES, complaint);
+    const std::string path = folder.lock_path(name);
+    UniqueFd lock(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
+    if (!lock) throw_errno("open " + path);
+    if (::flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return lock;
+    if (errno != EWOULDBLOCK) throw_errno("lock " + path);
+    throw Error(EADDRINUSE,
+                "the name " + name +
+                    " is in use by a running link; choose another, or run `uroce link del " + name +
+                    "` first");
+}
+
+// Before any thread starts, so that all of them inherit the mask.
+UniqueFd catch_stop_signals() {
+    ::signal(SIGPIPE, SIG_IGN);
+    sigset_t signals;
+    ::sigemptyset(&signals);
+    for (const int number : {SIGTERM, SIGINT, SIGHUP}) ::sigaddset(&signals, number);
+    ::sigprocmask(SIG_BLOCK, &signals, nullptr);
+    return checked_fd(::signalfd(-1, &signals, SFD_CLOEXEC), "catch signals");
+}
+
+// Each client and each completion channel costs descriptors.
+void raise_descriptor_limit() {
+    rlimit limit{};
+    if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+    limit.rlim_cur = limit.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+void run_link(const Options& options, UniqueFd& starter) {
+    const abi::RuntimeDir folder;
+    const UniqueFd name_lock = claim_name(folder, options.name);
+    raise_descriptor_limit();
+    EventLoop loop;
+    const Watch signals(loop, catch_stop_signals(), [&loop] { loop.stop(); });
+    Eal eal(folder.path(), options.core);
+    MappedPages::install_fault_handler();
+    Link link(options, eal, loop);
+    const Server server(link, loop, folder.socket_path(options.name));
+
+    spdlog::info("link {} is ready, with the {} ICRC", options.name, wire::icrc_kernel().name);
+    tell_starter(starter, "ready");
+    loop.run();
+    spdlog::info("link {} is stopping", options.name);
+}
+
+}  // namespace
+}  // namespace uroce
+
+int main(int argc, char** argv) {
+    using namespace uroce;
+    UniqueFd starter;
+    try {
+        spdlog::set_default_logger(spdlog::stderr_logger_mt("uroced"));
+        spdlog::cfg::load_env_levels();
+        const Arguments arguments = read_arguments(argc, argv);
+        starter.reset(arguments.ready_fd);
+        if (arguments.help || arguments.version) {
+            std::fputs(arguments.help ? usage : "uroced " UROCE_VERSION "\n", stdout);
+        } else {
+            run_link(check_arguments(arguments), starter);
+        }
+        return EXIT_SUCCESS;
+    } catch (const std::exception& failure) {
+        if (!starter) std::fprintf(stderr, "uroced: %s\n", failure.what());
+        tell_starter(starter, failure.what());
+        const auto* error = dynamic_cast<const Error*>(&failure);
+        return error != nullptr && error->number() == EADDRINUSE ? exit_name_in_use : EXIT_FAILURE;
+    }
+}

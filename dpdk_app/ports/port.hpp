@@ -1,0 +1,32 @@
+// Where frames come from and go to. Its calls are per burst, and all are the dataplane's.
+#pragma once
+
+#include <span>
+
+#include "roce_engine/frame.hpp"
+#include "roce_engine/support/time.hpp"
+
+namespace uroce {
+
+inline constexpr std::uint32_t burst_frames = 32;
+
+class Port {
+public:
+    virtual ~Port() = default;
+
+    // The frames stay valid until they are released.
+    virtual std::span<const Frame> receive() = 0;
+    virtual void release_received() = 0;
+
+    // As many buffers as the port can take frames. Whatever is put in them will be sent.
+    virtual std::span<Frame> transmit_buffers() = 0;
+    // Sends the first `count` of them, but for those of length 0.
+    virtual void transmit(std::size_t count) = 0;
+
+    // Arranges to wake the dataplane for a frame and, if it wants that, for room to transmit.
+    // Returns how long it may block, which is 0 if it need not.
+    virtual Time prepare_to_block(bool wants_room, Time idle_for) = 0;
+    virtual void resume() {}
+};
+
+}  // namespace uroce

@@ -1,0 +1,72 @@
+#include "dpdk_app/system/eal.hpp"
+
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_launch.h>
+#include <sched.h>
+
+#include "dpdk_app/system/errors.hpp"
+
+namespace uroce {
+namespace {
+
+constexpr unsigned dataplane_lcore = 1;
+
+std::string core_set(const std::vector<unsigned>& cores) {
+    std::string text;
+    for (const unsigned core : cores) text += (text.empty() ? "(" : ",") + std::to_string(core);
+    return text + ")";
+}
+
+}  // namespace
+
+std::vector<unsigned> allowed_cores() {
+    cpu_set_t set;
+    if (::sched_getaffinity(0, sizeof set, &set) != 0) throw_errno("read the CPU affinity");
+    std::vector<unsigned> cores;
+    for (unsigned core = 0; core < CPU_SETSIZE; ++core) {
+        if (CPU_ISSET(core, &set)) cores.push_back(core);
+    }
+    return cores;
+}
+
+Eal::Eal(const std::string& runtime_dir, std::optional<unsigned> dataplane_core) {
+    ::setenv("RUNTIME_DIRECTORY", runtime_dir.c_str(), 1);
+    const std::string anywhere = core_set(allowed_cores());
+    std::vector<std::string> arguments{
+        "uroced",
+        "--lcores=0@" + anywhere + ",1@" +
+            (dataplane_core ? core_set({*dataplane_core}) : anywhere),
+        "--no-pci",
+        "--no-huge",
+        "-m128",
+        "--no-shconf",
+        "--no-telemetry",
+        "--log-level=warning"};
+    std::vector<char*> argv;
+    argv.reserve(arguments.size());
+    for (std::string& argument : arguments) argv.push_back(argument.data());
+    if (rte_eal_init(static_cast<int>(argv.size()), argv.data()) < 0) {
+        throw Error(EIO, std::string("DPDK did not start: ") + rte_strerror(rte_errno));
+    }
+}
+
+Eal::~Eal() {
+    rte_eal_cleanup();
+}
+
+void Eal::launch(std::function<void()> dataplane) {
+    dataplane_ = std::move(dataplane);
+    const auto run = [](void* self) {
+        ::pthread_setname_np(::pthread_self(), "uroce-dataplane");
+        static_cast<Eal*>(self)->dataplane_();
+        return 0;
+    };
+    rte_eal_remote_launch(run, this, dataplane_lcore);
+}
+
+void Eal::join() {
+    rte_eal_wait_lcore(dataplane_lcore);
+}
+
+}  // namespace uroce

@@ -1,0 +1,21 @@
+// Zeroed memory that another process can map, but neither shrink nor grow.
+#pragma once
+
+#include "host_abi/mapping.hpp"
+#include "host_abi/unique_fd.hpp"
+
+namespace uroce {
+
+inline constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
+
+struct SharedMemory {
+    UniqueFd fd;
+    Mapping mapping;
+    bool huge = false;
+
+    // Hugepages are used if they are wanted, are free, and UROCE_HUGEPAGES is not "off". The size
+    // is then rounded up to whole ones.
+    static SharedMemory create(const char* name, std::size_t bytes, bool want_huge);
+};
+
+}  // namespace uroce
