@@ -15,6 +15,7 @@ target_link_libraries(dpdk_ports
   PRIVATE rte_bus_vdev rte_net_ring)
 
 add_executable(uroced
+  cm/service.cpp
   control/client.cpp
   control/client_memory.cpp
   control/client_qps.cpp

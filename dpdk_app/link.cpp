@@ -48,6 +48,7 @@ Link::Link(Options options, Eal& eal, EventLoop& loop)
       eal_(eal),
       loop_(loop),
       port_(make_port(options_)),
+      inbox_(loop),
       dataplane_(make_config(options_, *port_), *this, *port_, options_.core.has_value()),
       device_poll_(loop, [this] { poll_device_state(); }) {
     eal_.launch([this] { dataplane_.run(); });
@@ -96,7 +97,9 @@ void Link::set_process_count(std::size_t processes) {
     });
 }
 
-void Link::on_management(const ManagementDatagram& /*datagram*/) {}
+void Link::on_management(const ManagementDatagram& datagram) {
+    inbox_.push(datagram);
+}
 
 void Link::watch_port() {
     switch (options_.port) {

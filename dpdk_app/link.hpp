@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "dpdk_app/cm/inbox.hpp"
 #include "dpdk_app/dataplane/dataplane.hpp"
 #include "dpdk_app/options.hpp"
 #include "dpdk_app/ports/cable_plug.hpp"
@@ -18,6 +19,7 @@ public:
 
     const Options& options() const { return options_; }
     Dataplane& dataplane() { return dataplane_; }
+    ManagementInbox& management_inbox() { return inbox_; }
     bool is_up() const { return up_; }
     abi::LinkInfo describe();
 
@@ -39,6 +41,7 @@ private:
     Eal& eal_;
     EventLoop& loop_;
     std::unique_ptr<Port> port_;
+    ManagementInbox inbox_;
     Dataplane dataplane_;
     bool up_ = false;
     std::optional<CablePlug> cable_;

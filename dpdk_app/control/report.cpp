@@ -4,6 +4,7 @@
 
 #include "dpdk_app/control/client.hpp"
 #include "dpdk_app/link.hpp"
+#include "roce_engine/cm/manager.hpp"
 
 namespace uroce {
 namespace {
@@ -82,7 +83,7 @@ std::size_t count(const std::vector<Client*>& clients) {
 
 }  // namespace
 
-std::string report(Link& link, const std::vector<Client*>& clients) {
+std::string report(Link& link, const cm::Manager& cm, const std::vector<Client*>& clients) {
     const Options& options = link.options();
     const EngineConfig& config = link.dataplane().config();
     Counters counters;
@@ -105,12 +106,17 @@ std::string report(Link& link, const std::vector<Client*>& clients) {
                 {"cqs", count<CqObject>(clients)},
                 {"srqs", count<SrqObject>(clients)},
                 {"regions", count<RegionObject>(clients)},
-                {"windows", count<WindowObject>(clients)}}},
+                {"windows", count<WindowObject>(clients)},
+                {"cm_ids", cm.id_count()},
+                {"cm_listeners", cm.listener_count()},
+                {"cm_connections", cm.connection_count()}}},
               {"clients", Json::array()}};
     for (const abi::LinkAddress& address : config.addresses)
         json["addresses"].push_back(to_string(address));
     if (options.core) json["cores"].push_back(*options.core);
     for (const auto& [name, value] : counters.named()) json["counters"][name] = value;
+    for (const auto& [name, value] : cm.counters().named()) json["counters"][name] = value;
+    json["counters"]["cm_inbox_overflows"] = link.management_inbox().overflows();
     for (const Client* client : clients) json["clients"].push_back(describe(*client));
     // A path need not be UTF-8.
     return json.dump(-1, ' ', false, Json::error_handler_t::replace);

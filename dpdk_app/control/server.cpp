@@ -30,6 +30,7 @@ UniqueFd listen_at(const std::string& path) {
 Server::Server(Link& link, EventLoop& loop, std::string socket_path)
     : link_(link),
       nic_{loop, link.dataplane()},
+      cm_(link, loop),
       socket_path_(std::move(socket_path)),
       listener_(loop, listen_at(socket_path_), [this] { accept(); }),
       resume_listening_(loop, [this] { listener_.wait_for(EPOLLIN); }),
@@ -77,7 +78,9 @@ void Server::serve(Connection& connection) {
         }
         const bool served =
             (connection.client && connection.client->serve(exchange)) ||
-            exchange.dispatch<DescribeLink, ReportLink, HoldLink, StopLink, OpenDevice>(connection);
+            (connection.cm && connection.cm->serve(exchange)) ||
+            exchange.dispatch<DescribeLink, ReportLink, HoldLink, StopLink, OpenDevice, OpenCm>(
+                connection);
         if (!served) throw Error(EOPNOTSUPP);
     } catch (const Error& error) {
         exchange.refuse(error.number(), error.what());
@@ -88,8 +91,8 @@ void Server::serve(Connection& connection) {
 }
 
 void Server::close(Connection& connection) {
-    const bool was_open = connection.client != nullptr;
-    if (was_open) spdlog::debug("process {} closed the device", connection.client->pid());
+    const bool was_open = connection.client || connection.cm;
+    if (connection.client) spdlog::debug("process {} closed the device", connection.client->pid());
     connections_.remove_if([&](const Connection& other) { return &other == &connection; });
     if (was_open) handle_users_changed();
 }
@@ -109,8 +112,10 @@ void Server::handle_users_changed() {
     for (const Client* client : clients()) processes.insert(client->pid());
     link_.set_process_count(processes.size());
     if (!link_.options().leave_when_unused) return;
-    leave_.set(processes.empty() && holders_.empty() ? monotonic_now() + time_before_leaving
-                                                     : never);
+    const bool has_cm_sessions = cm_.manager().session_count() != 0;
+    leave_.set(processes.empty() && holders_.empty() && !has_cm_sessions
+                   ? monotonic_now() + time_before_leaving
+                   : never);
 }
 
 std::vector<Client*> Server::clients() const {
@@ -127,7 +132,7 @@ abi::LinkInfo Server::Connection::answer(const abi::DescribeLink& /*request*/,
 }
 
 abi::Nothing Server::Connection::answer(const abi::ReportLink& /*request*/, Exchange& exchange) {
-    const std::string json = report(server.link_, server.clients());
+    const std::string json = report(server.link_, server.cm_.manager(), server.clients());
     SharedMemory memory = SharedMemory::create("uroce-report", json.size(), false);
     std::memcpy(memory.mapping.data(), json.data(), json.size());
     exchange.attach(std::move(memory.fd));
@@ -145,7 +150,7 @@ abi::Nothing Server::Connection::answer(const abi::StopLink& /*request*/, Exchan
 }
 
 abi::LinkInfo Server::Connection::answer(const abi::OpenDevice& /*request*/, Exchange& exchange) {
-    if (client) throw Error(EALREADY);
+    if (client || cm) throw Error(EALREADY);
     ucred peer{};
     socklen_t size = sizeof peer;
     if (::getsockopt(socket->fd(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
@@ -156,6 +161,14 @@ abi::LinkInfo Server::Connection::answer(const abi::OpenDevice& /*request*/, Exc
     spdlog::debug("process {} opened the device", peer.pid);
     server.handle_users_changed();
     return server.link_.describe();
+}
+
+abi::Nothing Server::Connection::answer(const abi::OpenCm& /*request*/, Exchange& exchange) {
+    if (client || cm) throw Error(EALREADY);
+    process.emplace(server.nic_.loop, exchange.take_fd(0), [this] { server.close(*this); });
+    cm.emplace(server.cm_);
+    server.handle_users_changed();
+    return {};
 }
 
 }  // namespace uroce

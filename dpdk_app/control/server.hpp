@@ -3,6 +3,7 @@
 
 #include <list>
 
+#include "dpdk_app/cm/service.hpp"
 #include "dpdk_app/control/client.hpp"
 #include "dpdk_app/link.hpp"
 
@@ -25,12 +26,14 @@ private:
         abi::Nothing answer(const abi::HoldLink& request, Exchange& exchange);
         abi::Nothing answer(const abi::StopLink& request, Exchange& exchange);
         abi::LinkInfo answer(const abi::OpenDevice& request, Exchange& exchange);
+        abi::Nothing answer(const abi::OpenCm& request, Exchange& exchange);
 
         Server& server;
         std::optional<Watch> socket;
         // A forked child keeps the socket open, so the process is watched as well.
         std::optional<Watch> process;
         std::unique_ptr<Client> client;
+        std::optional<CmService::Session> cm;
     };
 
     void accept();
@@ -42,6 +45,7 @@ private:
 
     Link& link_;
     Nic nic_;
+    CmService cm_;
     std::string socket_path_;
     Watch listener_;
     Alarm resume_listening_;

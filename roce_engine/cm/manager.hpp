@@ -69,6 +69,7 @@ public:
     Time next_deadline() const;
 
     const Counters& counters() const { return connections_.counters(); }
+    std::size_t session_count() const { return sessions_.size(); }
     std::size_t id_count() const { return ids_.size(); }
     std::size_t listener_count() const;
     std::size_t connection_count() const { return connections_.size(); }

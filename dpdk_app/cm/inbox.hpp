@@ -1,0 +1,60 @@
+// Carries received management datagrams from the dataplane to the control thread.
+#pragma once
+
+#include <mutex>
+#include <vector>
+
+#include "dpdk_app/system/event_loop.hpp"
+#include "roce_engine/management.hpp"
+
+namespace uroce {
+
+class ManagementInbox {
+public:
+    explicit ManagementInbox(EventLoop& loop) : alarm_(loop, [this] { deliver(); }) {
+        waiting_.reserve(capacity);
+        delivering_.reserve(capacity);
+    }
+
+    // On the dataplane's thread. It never allocates: a flood overflows, and senders retry.
+    void push(const ManagementDatagram& datagram) {
+        {
+            const std::scoped_lock lock(mutex_);
+            if (waiting_.size() == capacity) {
+                ++overflows_;
+                return;
+            }
+            waiting_.push_back(datagram);
+            if (waiting_.size() > 1) return;
+        }
+        alarm_.ring_now();
+    }
+
+    std::uint64_t overflows() {
+        const std::scoped_lock lock(mutex_);
+        return overflows_;
+    }
+
+    // Called on the control thread.
+    std::function<void(const std::vector<ManagementDatagram>&)> on_arrival;
+
+private:
+    static constexpr std::size_t capacity = 4096;
+
+    void deliver() {
+        delivering_.clear();
+        {
+            const std::scoped_lock lock(mutex_);
+            waiting_.swap(delivering_);
+        }
+        if (on_arrival) on_arrival(delivering_);
+    }
+
+    std::mutex mutex_;
+    std::vector<ManagementDatagram> waiting_;
+    std::uint64_t overflows_ = 0;
+    std::vector<ManagementDatagram> delivering_;
+    Alarm alarm_;
+};
+
+}  // namespace uroce

@@ -1,0 +1,110 @@
+#include "dpdk_app/cm/service.hpp"
+
+#include <fcntl.h>
+
+#include "dpdk_app/system/clock.hpp"
+
+namespace uroce {
+namespace {
+
+// The dataplane transmits between two calls, so its short queue takes any number in such steps.
+constexpr std::size_t datagrams_per_call = 32;
+
+std::uint64_t fresh_seed() {
+    std::random_device entropy;
+    return std::uint64_t{entropy()} << 32 | entropy();
+}
+
+}  // namespace
+
+CmService::CmService(Link& link, EventLoop& loop)
+    : link_(link), manager_(*this, link.describe(), fresh_seed()), timeout_(loop, [this] {
+          manager_.handle_timeout(monotonic_now());
+          flush();
+      }) {
+    link_.management_inbox().on_arrival = [this](const std::vector<ManagementDatagram>& arrived) {
+        const Time now = monotonic_now();
+        for (const ManagementDatagram& datagram : arrived) manager_.handle(datagram, now);
+        flush();
+    };
+}
+
+CmService::~CmService() {
+    link_.management_inbox().on_arrival = nullptr;
+}
+
+Reachability CmService::resolve(const Gid& address) {
+    Dataplane& dataplane = link_.dataplane();
+    Reachability answer{};
+    dataplane.call([&](Engine& engine) { answer = engine.resolve(address, dataplane.now()); });
+    return answer;
+}
+
+// A write fails only if the program has closed its end, or has filled the pipe itself.
+void CmService::wake(abi::Handle channel) {
+    [[maybe_unused]] const ssize_t written = ::write(pipes_.at(channel).writer.get(), "", 1);
+}
+
+void CmService::flush() {
+    for (std::span<const ManagementDatagram> rest = outbox_; !rest.empty();) {
+        const auto step = rest.first(std::min(rest.size(), datagrams_per_call));
+        link_.dataplane().call([&](Engine& engine) {
+            for (const ManagementDatagram& datagram : step) engine.send_management(datagram);
+        });
+        rest = rest.subspan(step.size());
+    }
+    outbox_.clear();
+    timeout_.set(manager_.next_deadline());
+}
+
+CmService::Session::Session(CmService& service)
+    : service_(service), id_(service.manager_.open_session()) {}
+
+CmService::Session::~Session() {
+    service_.manager_.close_session(id_, monotonic_now());
+    std::erase_if(service_.pipes_, [&](const auto& entry) { return entry.second.session == id_; });
+    service_.flush();
+}
+
+template <typename Request>
+typename Request::Reply CmService::Session::call(const Request& request) {
+    const auto outcome = service_.manager_.call(id_, request, monotonic_now());
+    if (outcome.error != 0) throw Error(outcome.error);
+    return outcome.reply;
+}
+
+template <typename Request>
+typename Request::Reply CmService::Session::answer(const Request& request, Exchange& /*exchange*/) {
+    return call(request);
+}
+
+abi::Created CmService::Session::answer(const abi::CmCreateChannel& request, Exchange& exchange) {
+    std::array<int, 2> ends{};
+    if (::pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) throw_errno("make an event pipe");
+    Pipe pipe{id_, UniqueFd(ends[1])};
+    exchange.attach(UniqueFd(ends[0]));
+    const abi::Created channel = call(request);
+    service_.pipes_[channel.handle] = std::move(pipe);
+    return channel;
+}
+
+abi::Nothing CmService::Session::answer(const abi::CmDestroyChannel& request,
+                                        Exchange& /*exchange*/) {
+    call(request);
+    service_.pipes_.erase(request.channel);
+    return {};
+}
+
+bool CmService::Session::serve(Exchange& exchange) {
+    using namespace abi;
+    const bool served =
+        exchange
+            .dispatch<CmCreateChannel, CmDestroyChannel, CmTakeEvent, CmBind, CmDestroy, CmMigrate,
+                      CmSetOptions, CmQuery, CmListen, CmResolveAddress, CmResolveRoute, CmConnect,
+                      CmAccept, CmReject, CmNotify, CmDisconnect, CmQpAttributes, CmJoin, CmLeave>(
+                *this);
+    if (served) service_.flush();
+    return served;
+}
+
+}  // namespace uroce

@@ -1,0 +1,63 @@
+// Runs the connection manager on the control thread, between programs and the dataplane.
+#pragma once
+
+#include "dpdk_app/control/exchange.hpp"
+#include "dpdk_app/link.hpp"
+#include "roce_engine/cm/manager.hpp"
+
+namespace uroce {
+
+class CmService final : private cm::ManagerHost {
+public:
+    // One program's dealings with the connection manager. When it ends, its peers are told.
+    class Session {
+    public:
+        explicit Session(CmService& service);
+        Session(const Session&) = delete;
+        Session& operator=(const Session&) = delete;
+        ~Session();
+
+        // False if the request is not the connection manager's.
+        bool serve(Exchange& exchange);
+
+        template <typename Request>
+        typename Request::Reply answer(const Request& request, Exchange& exchange);
+        abi::Created answer(const abi::CmCreateChannel& request, Exchange& exchange);
+        abi::Nothing answer(const abi::CmDestroyChannel& request, Exchange& exchange);
+
+    private:
+        template <typename Request>
+        typename Request::Reply call(const Request& request);
+
+        CmService& service_;
+        cm::Manager::SessionId id_;
+    };
+
+    CmService(Link& link, EventLoop& loop);
+    CmService(const CmService&) = delete;
+    CmService& operator=(const CmService&) = delete;
+    ~CmService();
+
+    const cm::Manager& manager() const { return manager_; }
+
+private:
+    struct Pipe {
+        cm::Manager::SessionId session;
+        UniqueFd writer;
+    };
+
+    void send(const ManagementDatagram& datagram) override { outbox_.push_back(datagram); }
+    Reachability resolve(const Gid& address) override;
+    void wake(abi::Handle channel) override;
+
+    // Follows everything that the manager is given to do.
+    void flush();
+
+    Link& link_;
+    cm::Manager manager_;
+    Alarm timeout_;
+    std::vector<ManagementDatagram> outbox_;
+    std::unordered_map<abi::Handle, Pipe> pipes_;  // by channel
+};
+
+}  // namespace uroce
