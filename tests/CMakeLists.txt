@@ -4,6 +4,7 @@ include(GoogleTest)
 add_subdirectory(roce_engine)
 add_subdirectory(roce_engine/cm)
 add_subdirectory(simulation)
+add_subdirectory(verbs_provider/cm)
 
 # Each file of pytest tests is one ctest test. Debian's own Python is the one that has pyverbs.
 file(GLOB_RECURSE pytest_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)

@@ -7,12 +7,15 @@ import argparse
 import faulthandler
 import gzip
 import importlib
+import ipaddress
 import json
 import os
 import sys
 import tempfile
 import unittest
 from pathlib import Path
+
+from pyverbs.device import Context
 
 SUITE = "usr/share/doc/rdma-core/tests"
 BUILD_DIR = Path(os.environ.get("UROCE_BUILD_DIR", Path(__file__).parents[2] / "build"))
@@ -33,10 +36,18 @@ def unpack_suite(folder):
             (folder / file.name.removesuffix(".gz")).write_bytes(read(file.read_bytes()))
 
 
+def add_configuration(case, device, port, index):
+    """The suite looks for the device's interface in the kernel's sysfs. Its GID says the same."""
+    with Context(name=device) as context:
+        gid = ipaddress.IPv6Address(context.query_gid(port, index).gid)
+    case.args.append([device, port, index, str(gid.ipv4_mapped or gid), None])
+
+
 def load_suite(folder, device, patterns):
     sys.path[:0] = [str(folder.parent), str(folder)]
     sys.argv[1:] = ["--dev", device] if device else []
     importlib.import_module("args_parser").parser.parse_args()
+    importlib.import_module("tests.base").RDMATestCase._get_ip_mac = add_configuration
     loader = unittest.TestLoader()
     loader.testNamePatterns = [f"*{pattern}*" for pattern in patterns] or None
     return loader.loadTestsFromModule(importlib.import_module("tests"))

@@ -9,8 +9,7 @@ import pytest
 from support.sandbox import BUILD_DIR, Sandbox
 
 HERE = Path(__file__).parent
-LEAST_PASSES = 130
-MODULES_LEFT_OUT = ["test_rdmacm"]
+LEAST_PASSES = 140
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +19,6 @@ def outcomes():
         report = sandbox.folder / "outcomes.json"
         runner = sandbox.start(
             sys.executable, "-B", HERE / "rdma_core_runner.py", "--json", report,
-            *(f"--without={module}" for module in MODULES_LEFT_OUT),
             options=["--require-traffic"], env={"UROCE_BUILD_DIR": str(BUILD_DIR)})
         runner.wait(timeout=600)
         assert report.exists(), f"the suite did not reach its end:\n{runner.output[-4000:]}"
@@ -38,7 +36,7 @@ def test_nothing_fails(outcomes):
 
 def test_whatever_passes_on_soft_roce_passes(outcomes):
     names = (HERE / "passed_by_rxe.txt").read_text().splitlines()
-    needed = {name for name in names if not name.startswith(("#", *MODULES_LEFT_OUT))}
+    needed = {name for name in names if not name.startswith("#")}
     missing = needed - with_verdict(outcomes, "pass").keys()
     assert not missing, {name: outcomes.get(name, "not run") for name in missing}
 
