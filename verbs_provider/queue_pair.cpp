@@ -172,6 +172,8 @@ ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attributes) {
 ibv_qp* create_extended_qp(ibv_context* context, ibv_qp_init_attr_ex* attributes) {
     const abi::CreateQp request = request_for(context, *attributes);
     auto qp = blank_qp(context, attributes->qp_type, attributes->qp_context);
+    // Even on an XRC receive QP, which uses none: librdmacm takes it from there for the SRQ.
+    if ((attributes->comp_mask & IBV_QP_INIT_ATTR_PD) != 0) qp->qp_base.pd = attributes->pd;
     if (request.send_cq != 0) {
         Domain& domain = ours(attributes->pd);
         qp->domain_use = domain.users.use();
@@ -179,7 +181,6 @@ ibv_qp* create_extended_qp(ibv_context* context, ibv_qp_init_attr_ex* attributes
             qp->sends.lock.disable();
             qp->receives.lock.disable();
         }
-        qp->qp_base.pd = attributes->pd;
         qp->qp_base.send_cq = attributes->send_cq;
         qp->forced_flags = attributes->sq_sig_all != 0 ? abi::send_flag::signalled : 0;
         qp->extended = (attributes->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0;
