@@ -36,6 +36,7 @@ add_library(verbs_provider SHARED
   domains.cpp
   events.cpp
   exports.cpp
+  exports_recent.cpp
   imports.cpp
   polling.cpp
   posting.cpp

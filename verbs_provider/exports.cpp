@@ -20,12 +20,6 @@
 
 using namespace uroce::provider;
 
-#define UROCE_EXPORT extern "C" [[gnu::visibility("default")]]
-
-// Returns the real library's answer unless `owner`, a device or a context, is ours.
-#define FORWARD_UNLESS_OURS(owner, verb, ...) \
-    if (!is_ours(owner)) return UROCE_REAL(verb)(__VA_ARGS__)
-
 // ---- Devices
 
 UROCE_EXPORT ibv_device** ibv_get_device_list(int* count) {

@@ -19,6 +19,7 @@ constexpr std::uint64_t clock_khz = 1'000'000;
 // The port has no signalling rate. It reports four lanes of 25 Gb/s, as programs expect one.
 constexpr std::uint8_t four_lanes = 2;
 constexpr std::uint8_t lane_speed_edr = 32;
+constexpr std::uint64_t speed_in_100_mbps = 1000;
 constexpr std::uint8_t physical_polling = 2;
 constexpr std::uint8_t physical_link_up = 5;
 
@@ -138,6 +139,11 @@ void query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attribut
         state.flags = IBV_QPF_GRH_REQUIRED;
     }
     hand_over(state, attributes, size);
+}
+
+void query_port_speed(std::uint32_t port, std::uint64_t* speed) {
+    require(port == only_port);
+    *speed = speed_in_100_mbps;
 }
 
 void query_clock(ibv_context* /*context*/, ibv_values_ex* values) {

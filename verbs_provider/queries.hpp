@@ -23,6 +23,7 @@ void query_device(ibv_context* context, const ibv_query_device_ex_input* input,
                   ibv_device_attr_ex* attributes, std::size_t size);
 void query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attributes,
                 std::size_t size);
+void query_port_speed(std::uint32_t port, std::uint64_t* speed);
 void query_clock(ibv_context* context, ibv_values_ex* values);
 
 void query_gid_entry(ibv_context* context, std::uint32_t port, std::uint32_t index,

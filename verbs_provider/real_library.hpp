@@ -24,3 +24,9 @@ auto real_verb(Result (* /*ours*/)(Arguments...), const char* name) {
         static const auto looked_up = uroce::provider::real_verb(&(verb), #verb); \
         return looked_up;                                                         \
     }())
+
+#define UROCE_EXPORT extern "C" [[gnu::visibility("default")]]
+
+// Returns the real library's answer unless `owner`, a device or a context, is ours.
+#define FORWARD_UNLESS_OURS(owner, verb, ...) \
+    if (!is_ours(owner)) return UROCE_REAL(verb)(__VA_ARGS__)

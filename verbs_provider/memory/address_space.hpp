@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace uroce::provider {
@@ -34,11 +35,7 @@ struct AddressRange {
 
 inline constexpr AddressRange all_addresses{0, UINTPTR_MAX};
 
-struct FileIdentity {
-    dev_t device = 0;
-    ino_t inode = 0;
-    auto operator<=>(const FileIdentity&) const = default;
-};
+using FileIdentity = std::pair<dev_t, ino_t>;
 
 // A line of /proc/self/maps.
 struct MappedArea {
@@ -49,6 +46,7 @@ struct MappedArea {
     FileIdentity file;  // zero for private anonymous memory
     std::string name;
 
+    bool has_file() const { return file != FileIdentity{}; }
     std::uint64_t offset_of(std::uintptr_t address) const {
         return file_offset + (address - range.start);
     }

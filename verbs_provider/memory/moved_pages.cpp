@@ -99,7 +99,7 @@ bool holds_thread_state(AddressRange range) {
 
 bool is_anonymous(const MappedArea& area) {
     if (area.shared) return false;
-    if (area.file.inode != 0) return area.name == mapped_name;
+    if (area.has_file()) return area.name == mapped_name;
     return area.name.empty() || area.name == "[heap]" || area.name.starts_with("[anon:");
 }
 

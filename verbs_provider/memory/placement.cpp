@@ -119,7 +119,7 @@ private:
         } else if (is_anonymous(area) && area.protection == (PROT_READ | PROT_WRITE)) {
             place_anonymous(part);
         } else {
-            const bool file_backed = area.file.inode != 0 && !area.name.starts_with("/anon_huge");
+            const bool file_backed = area.has_file() && !area.name.starts_with("/anon_huge");
             copy(file_backed ? CopyReason::private_file : CopyReason::special_mapping);
         }
     }
