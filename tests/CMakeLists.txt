@@ -14,3 +14,5 @@ foreach(file IN LISTS pytest_files)
   set_tests_properties(${file} PROPERTIES
     ENVIRONMENT UROCE_BUILD_DIR=${PROJECT_BINARY_DIR} TIMEOUT 900)
 endforeach()
+
+add_subdirectory(verbs_provider)
