@@ -69,7 +69,7 @@ void define_link_add(CLI::App& parent, Request& request) {
         ->type_name("CIDR")
         ->allow_extra_args(false);
     command.add_option("--mtu", link.mtu, "The Ethernet MTU")->type_name("BYTES");
-    command.add_option("--cores", link.cores, "Pin the dataplane to these cores, and poll")
+    command.add_option("--cores", link.cores, "Pin the dataplane to this core, and poll")
         ->type_name("LIST");
     command.add_flag("--foreground", request.foreground, "Become the link, and log to stderr");
 }

@@ -41,12 +41,14 @@ def serving(command: list[str], port: int) -> Iterator["subprocess.Popen[bytes]"
     """Keeps a server running, from when it listens on its TCP port."""
     listener = re.compile(f":{port:04X} [0:]+ 0A ")
     deadline = time.monotonic() + PATIENCE_SECONDS
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as server:
         try:
             while not any(listener.search(table.read_text())
                           for table in Path("/proc/net").glob("tcp*")):
                 if server.poll() is not None or time.monotonic() > deadline:
-                    raise BenchError(f"{' '.join(command)} did not listen")
+                    server.kill()
+                    complaint = server.communicate()[1].decode(errors="replace")
+                    raise BenchError(f"{' '.join(command)} did not listen:\n{complaint}")
                 time.sleep(0.01)
             yield server
         finally:

@@ -4,19 +4,33 @@ import re
 
 import pytest
 
+OPERATIONS = ["write", "read", "send"]
 ALL_SIZES = [2 ** power for power in range(1, 24)]
 
 
-def sizes_reported(shared_links, program, *options):
+def start(shared_links, program, *options):
     sandbox, ends = shared_links
-    _, output = sandbox.run_pair(ends, program, "-F", *options)
+    # Reporting in cycles saves a calibration of the clock, which spins for 0.2 s at every size.
+    in_cycles = ["-C"] if program.endswith("_lat") else []
+    return sandbox.start_pair(ends, program, "-F", *in_cycles, *options)
+
+
+def sizes_reported(server, client):
+    output = client.finish(timeout=180)
+    server.finish()
     return [int(size) for size in re.findall(r"^ *(\d+)\s+\d+\s+\d+\.\d+", output, re.MULTILINE)]
 
 
-@pytest.mark.parametrize("kind", ["bw", "lat"])
-@pytest.mark.parametrize("operation", ["write", "read", "send"])
-def test_all_sizes(shared_links, operation, kind):
-    assert sizes_reported(shared_links, f"ib_{operation}_{kind}", "-a", "-n", "5") == ALL_SIZES
+@pytest.mark.parametrize("operation", OPERATIONS)
+def test_bandwidth_at_all_sizes(shared_links, operation):
+    assert sizes_reported(*start(shared_links, f"ib_{operation}_bw", "-a", "-n", "5")) == ALL_SIZES
+
+
+def test_latency_at_all_sizes(shared_links):
+    """Side by side, since these spend most of their time watching the clock."""
+    pairs = [start(shared_links, f"ib_{name}_lat", "-a", "-n", "5") for name in OPERATIONS]
+    for pair in pairs:
+        assert sizes_reported(*pair) == ALL_SIZES
 
 
 @pytest.mark.parametrize("line", [
@@ -30,4 +44,4 @@ def test_all_sizes(shared_links, operation, kind):
     "ib_write_bw -c XRC", "ib_send_bw -c XRC",
 ])
 def test_options(shared_links, line):
-    assert len(sizes_reported(shared_links, *line.split(), "-n", "100")) == 1
+    assert len(sizes_reported(*start(shared_links, *line.split(), "-n", "100"))) == 1

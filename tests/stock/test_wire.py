@@ -34,15 +34,16 @@ def join_by_veth(sandbox):
 
 
 def capture_perftest(sandbox, path):
-    capture = sandbox.spawn("tshark", "-i", LEFT.link, "-n", "-l", "-P", "-w", path)
+    # af_packet transmits past the capture point, so each direction is seen where it arrives.
+    capture = sandbox.spawn("tshark", "-i", LEFT.link, "-i", RIGHT.link, "-nlP", "-w", path)
     capture.wait_until(lambda: "Capture started" in capture.output, "tshark captures")
     for operation in OPCODES:
         for size in SIZES:
             sandbox.run_pair((LEFT, RIGHT), f"ib_{operation}_bw", "-F", "-s", size,
                              "-n", ITERATIONS, "-m", PATH_MTU)
-    # Frames are printed in order, so this one shows that tshark has all of the above.
+    # Each direction is printed in order, so these two frames show that tshark has the rest.
     sandbox.run_pair((LEFT, RIGHT), "ibv_ud_pingpong", "-g", "0", "-n", "1", "-s", "64")
-    capture.wait_until(lambda: "UD Send Only" in capture.output, "tshark has caught up")
+    capture.wait_until(lambda: capture.output.count("UD Send Only") == 2, "tshark catches up")
     os.kill(capture.pid, signal.SIGINT)
     capture.finish()
 
