@@ -49,8 +49,8 @@ def capture_perftest(sandbox, path):
 
 
 def tshark(sandbox, path, *options):
-    return sandbox.call("tshark", "-n", "-r", path, "-o", "ip.check_checksum:TRUE", *WITHOUT_GUESSES,
-                        *options).stdout
+    return sandbox.call("tshark", "-n", "-r", path, "-o", "ip.check_checksum:TRUE",
+                        *WITHOUT_GUESSES, *options).stdout
 
 
 def packets_by_tshark(sandbox, path):
