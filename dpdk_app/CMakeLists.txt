@@ -25,6 +25,7 @@ add_executable(uroced
   control/report.cpp
   control/ring_arenas.cpp
   control/server.cpp
+  control/sysfs_tree.cpp
   dataplane/dataplane.cpp
   dataplane/idle_policy.cpp
   link.cpp

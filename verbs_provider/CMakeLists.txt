@@ -53,6 +53,8 @@ add_library(verbs_provider SHARED
   cm/id.cpp
   cm/kernel_structs.cpp
   cm/links.cpp
+  discovery/interfaces.cpp
+  discovery/kernel_paths.cpp
   memory/address_space.cpp
   memory/coverage.cpp
   memory/moved_pages.cpp

@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <deque>
 #include <memory>
 #include <mutex>
 #include <vector>
 
 #include "host_abi/control_client.hpp"
-#include "host_abi/runtime_dir.hpp"
+#include "host_abi/sysfs_paths.hpp"
 #include "verbs_provider/cm/device_node.hpp"
+#include "verbs_provider/discovery/interfaces.hpp"
+#include "verbs_provider/discovery/kernel_paths.hpp"
 #include "verbs_provider/real_library.hpp"
 
 namespace uroce::provider {
@@ -37,24 +38,28 @@ std::vector<std::string> visible_links(const abi::RuntimeDir& runtime) {
     return names;
 }
 
+// The newest first. Only ever grows, so it is read without a lock.
+std::atomic<Device*> listed_devices = nullptr;
+
 Device& device_for(const abi::RuntimeDir& runtime, const std::string& name) {
     static std::mutex mutex;
-    static auto& devices = *new std::deque<Device>;  // outlives the program's exit handlers
     const std::lock_guard lock(mutex);
     std::string socket_path = runtime.socket_path(name);
-    for (Device& device : devices) {
-        if (device.socket_path == socket_path) return device;
+    for (Device* device = listed_devices; device != nullptr; device = device->older) {
+        if (device->socket_path == socket_path) return *device;
     }
-    Device& device = devices.emplace_back();
+    const abi::SysfsPaths paths(runtime, name);
+    Device& device = *new Device();
     device.socket_path = std::move(socket_path);
     device._ops._dummy1 = mark;
     device.node_type = IBV_NODE_CA;
     device.transport_type = IBV_TRANSPORT_IB;
     name.copy(device.name, sizeof device.name - 1);
     name.copy(device.dev_name, sizeof device.dev_name - 1);
-    const std::string classes = runtime.path() + "/sys/class/";
-    (classes + "infiniband_verbs/" + name).copy(device.dev_path, sizeof device.dev_path - 1);
-    (classes + "infiniband/" + name).copy(device.ibdev_path, sizeof device.ibdev_path - 1);
+    paths.verbs.copy(device.dev_path, sizeof device.dev_path - 1);
+    paths.device.copy(device.ibdev_path, sizeof device.ibdev_path - 1);
+    device.older = listed_devices;
+    listed_devices = &device;
     return device;
 }
 
@@ -83,6 +88,12 @@ std::vector<Device*> running_links() {
     return devices;
 }
 
+const Device* listed_link(std::string_view name) {
+    const Device* device = listed_devices;
+    while (device != nullptr && device->name != name) device = device->older;
+    return device;
+}
+
 bool is_ours(const ibv_device* device) {
     return device->_ops._dummy1 == mark;
 }
@@ -93,7 +104,11 @@ ibv_device** get_device_list(int* count) {
     std::vector<ibv_device*> devices;
     if (!hiding_links) std::ranges::copy(running_links(), std::back_inserter(devices));
     // Libraries list the devices before they look for anything else of the kernel's.
-    if (!devices.empty()) redirect_librdmacm();
+    if (!devices.empty()) {
+        redirect_librdmacm();
+        redirect_kernel_paths();
+        redirect_interface_list();
+    }
 
     int real_count = 0;
     std::unique_ptr<ibv_device*, void (*)(ibv_device**)> real(

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace uroce::provider {
@@ -18,6 +19,7 @@ struct Device : ibv_device {
     std::array<std::byte, 256> foreign_fields{};
     std::string socket_path;
     std::atomic<std::uint64_t> guid;  // in network order
+    Device* older = nullptr;          // listed before this one
 };
 
 bool is_ours(const ibv_device* device);
@@ -28,6 +30,9 @@ inline Device& ours(ibv_device* device) {
 
 // The links that this program may see, in order.
 std::vector<Device*> running_links();
+
+// The link of that name, if this process has ever seen it run. Takes no lock.
+const Device* listed_link(std::string_view name);
 
 ibv_device** get_device_list(int* count);
 void free_device_list(ibv_device** list);

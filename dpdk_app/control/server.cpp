@@ -31,12 +31,14 @@ Server::Server(Link& link, EventLoop& loop, std::string socket_path)
     : link_(link),
       nic_{loop, link.dataplane()},
       cm_(link, loop),
+      sysfs_(link.options().name, link.describe()),
       socket_path_(std::move(socket_path)),
       listener_(loop, listen_at(socket_path_), [this] { accept(); }),
       resume_listening_(loop, [this] { listener_.wait_for(EPOLLIN); }),
       leave_(loop, [&loop] { loop.stop(); }) {
     link_.on_port_change = [this](bool up) {
         using enum abi::AsyncEventType;
+        sysfs_.update(link_.describe());
         for (Client* client : clients()) client->raise_port_event(up ? port_active : port_error);
     };
     handle_users_changed();

@@ -5,6 +5,7 @@
 
 #include "dpdk_app/cm/service.hpp"
 #include "dpdk_app/control/client.hpp"
+#include "dpdk_app/control/sysfs_tree.hpp"
 #include "dpdk_app/link.hpp"
 
 namespace uroce {
@@ -46,6 +47,7 @@ private:
     Link& link_;
     Nic nic_;
     CmService cm_;
+    SysfsTree sysfs_;
     std::string socket_path_;
     Watch listener_;
     Alarm resume_listening_;

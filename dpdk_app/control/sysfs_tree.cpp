@@ -1,0 +1,113 @@
+#include "dpdk_app/control/sysfs_tree.hpp"
+
+#include <sched.h>
+#include <spdlog/spdlog.h>
+
+#include <bit>
+#include <filesystem>
+#include <fstream>
+#include <span>
+
+#include "dpdk_app/system/errors.hpp"
+
+namespace uroce {
+namespace {
+
+namespace fs = std::filesystem;
+
+void write_line(const fs::path& path, const std::string& line) {
+    if (std::string old; std::getline(std::ifstream(path), old) && old == line) return;
+    fs::create_directories(path.parent_path());
+    const fs::path draft = path.parent_path() / ".draft";
+    std::ofstream file(draft);
+    file << line << '\n';
+    file.close();
+    if (!file) throw_errno("write " + path.string());
+    fs::rename(draft, path);
+}
+
+// As in "fe80:0000:0000:0000".
+std::string in_groups(std::span<const std::uint8_t> bytes) {
+    std::string text;
+    for (std::size_t at = 0; at < bytes.size(); at += 2) {
+        text += fmt::format("{}{:02x}{:02x}", at == 0 ? "" : ":", bytes[at], bytes[at + 1]);
+    }
+    return text;
+}
+
+// A mask in words of 32 bits, the highest first. No core is nearer to the link than another.
+std::string all_cores() {
+    const long cores = std::clamp<long>(::sysconf(_SC_NPROCESSORS_CONF), 1, CPU_SETSIZE);
+    std::string mask = fmt::format("{:x}", UINT32_MAX >> (31 - (cores - 1) % 32));
+    for (long left = cores; left > 32; left -= 32) mask += ",ffffffff";
+    return mask;
+}
+
+void write_device(const fs::path& device, const abi::LinkInfo& link) {
+    const std::string guid = in_groups(std::bit_cast<std::array<std::uint8_t, 8>>(link.guid));
+    write_line(device / "node_type", "1: CA");
+    write_line(device / "node_guid", guid);
+    write_line(device / "sys_image_guid", guid);
+    write_line(device / "fw_ver", UROCE_VERSION);
+    write_line(device / "device/numa_node", "-1");
+    write_line(device / "device/local_cpus", all_cores());
+}
+
+void write_port(const fs::path& port, const abi::LinkInfo& link) {
+    write_line(port / "state", link.up ? "4: ACTIVE" : "1: DOWN");
+    write_line(port / "phys_state", link.up ? "5: LinkUp" : "2: Polling");
+    write_line(port / "link_layer", link.lid != 0 ? "InfiniBand" : "Ethernet");
+    write_line(port / "rate", "100 Gb/sec (4X EDR)");
+    write_line(port / "lid", fmt::format("{:#x}", link.lid));
+    write_line(port / "pkeys/0", "0xffff");
+}
+
+// An empty entry reads as zeros, and has no attributes that can be read.
+void write_gids(const fs::path& port, const abi::LinkInfo& link, const std::string& interface) {
+    for (std::uint32_t index = 0; index < abi::max_addresses; ++index) {
+        const std::string entry = std::to_string(index);
+        const fs::path type = port / "gid_attrs/types" / entry;
+        const fs::path netdev = port / "gid_attrs/ndevs" / entry;
+        const bool used = index < link.address_count;
+        write_line(port / "gids" / entry, in_groups(used ? link.addresses[index].gid : abi::Gid{}));
+        if (used) {
+            write_line(type, link.lid != 0 ? "IB/RoCE v1" : "RoCE v2");
+            write_line(netdev, interface);
+        } else {
+            fs::remove(type);
+            fs::remove(netdev);
+        }
+    }
+}
+
+}  // namespace
+
+SysfsTree::SysfsTree(std::string link_name, const abi::LinkInfo& link)
+    : name_(std::move(link_name)), paths_(abi::RuntimeDir(), name_) {
+    remove();
+    update(link);
+}
+
+SysfsTree::~SysfsTree() {
+    remove();
+}
+
+void SysfsTree::update(const abi::LinkInfo& link) const {
+    try {
+        const fs::path port = paths_.device + "/ports/1";
+        write_line(paths_.verbs + "/ibdev", name_);
+        write_device(paths_.device, link);
+        write_gids(port, link, name_);
+        write_port(port, link);
+    } catch (const std::runtime_error& error) {
+        spdlog::warn("UCX and NCCL may not find this link: {}", error.what());
+    }
+}
+
+void SysfsTree::remove() const {
+    std::error_code ignored;
+    fs::remove_all(paths_.device, ignored);
+    fs::remove_all(paths_.verbs, ignored);
+}
+
+}  // namespace uroce
