@@ -80,7 +80,8 @@ void destroy_address_handle(ibv_ah* ah) {
 void reply_address(ibv_context* context, std::uint8_t port, ibv_wc* completion, ibv_grh* header,
                    ibv_ah_attr* attributes) {
     require(port == only_port);
-    *attributes = {.dlid = completion->slid, .sl = completion->sl, .port_num = port};
+    // Not the completion's `sl`, which holds the kind of packet.
+    *attributes = {.dlid = completion->slid, .port_num = port};
     if ((completion->wc_flags & IBV_WC_GRH) == 0) return;
 
     ibv_global_route& route = attributes->grh;
