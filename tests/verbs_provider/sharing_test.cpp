@@ -59,6 +59,32 @@ TEST(Threads, PostToOneQpAndPollOneCq) {
     EXPECT_EQ(*reinterpret_cast<std::uint64_t*>(pair.server.buffer.data()), seen.size());
 }
 
+// A poll can be held open, which makes a race certain where the test above leaves it to chance.
+TEST(Threads, WaitForOneThatIsPolling) {
+    const Endpoint endpoint;
+    ibv_cq_init_attr_ex attributes{.cqe = 4};
+    ibv_cq_ex* cq = ibv_create_cq_ex(endpoint.context.get(), &attributes);
+    const auto owner = own(ibv_cq_ex_to_cq(cq));
+    const auto qp = endpoint.create_qp({.recv_cq = owner.get(), .qp_type = IBV_QPT_RC});
+    must(set_state(qp.get(), IBV_QPS_ERR));
+    must(post_receive(qp.get(), endpoint.sge(0, 8)));
+    ibv_poll_cq_attr nothing{};
+    ASSERT_TRUE(eventually([&] { return ibv_start_poll(cq, &nothing) == 0; }));
+
+    std::atomic<bool> started = false;
+    std::atomic<bool> returned = false;
+    const std::jthread rival([&] {
+        ibv_end_poll(cq);  // stray, and must not end the other thread's poll
+        started = true;
+        is_empty(owner.get());
+        returned = true;
+    });
+    EXPECT_TRUE(eventually([&] { return started.load(); }));
+    for (int round = 0; round != 100; ++round) attributes_of(qp.get());
+    EXPECT_FALSE(returned);
+    ibv_end_poll(cq);
+}
+
 TEST(Threads, CreateRegisterAndDestroyOnOneDevice) {
     const Endpoint endpoint;
     const Pages pages(8 * page);
