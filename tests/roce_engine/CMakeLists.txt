@@ -1,1 +1,26 @@
 add_subdirectory(support)
+
+find_package(rapidcheck REQUIRED)
+pkg_check_modules(pcap REQUIRED IMPORTED_TARGET libpcap)
+
+add_executable(engine_test
+  engine_test.cpp
+  framing_test.cpp
+  known_failures_test.cpp
+  memory/access_test.cpp
+  memory/faults_test.cpp
+  neighbours/neighbours_test.cpp
+  support/timer_wheel_test.cpp
+  transport/events_test.cpp
+  transport/requester_test.cpp
+  transport/responder_test.cpp
+  transport/states_test.cpp
+  transport/unreliable_test.cpp
+  wire/captures_test.cpp
+  wire/icrc_test.cpp
+  wire/properties_test.cpp)
+target_compile_definitions(engine_test PRIVATE UROCE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+# Optimising the branches of test macros takes far longer than running them.
+target_compile_options(engine_test PRIVATE -O0)
+target_link_libraries(engine_test PRIVATE engine_test_scripts rapidcheck PkgConfig::pcap)
+gtest_discover_tests(engine_test TEST_PREFIX engine.)

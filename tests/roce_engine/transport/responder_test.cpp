@@ -1,0 +1,213 @@
+// The reliable responder: requests in sequence, after a gap, repeated and invalid.
+#include "tests/roce_engine/support/script.hpp"
+
+namespace uroce::test {
+namespace {
+
+class Responder : public Script {
+protected:
+    Incoming write(std::uint32_t psn) const {
+        return {Code::write_only, psn, pattern(8), target.remote()};
+    }
+    Incoming read(std::uint32_t psn, std::uint32_t length, std::uint32_t offset = 0) const {
+        return {Code::read_request, psn, {}, source.remote(offset), length};
+    }
+    Incoming add(std::uint32_t psn, std::uint64_t amount) const {
+        return {Code::fetch_add, psn, {}, {target.address(), target.key(), 0, amount}};
+    }
+    std::uint64_t word() const { return wire::load<std::uint64_t>(target.bytes.data()); }
+};
+
+TEST_F(Responder, AcksAreCoalescedAndCountMessages) {
+    give_all(open(), {write(0), write(1), write(2)});
+    EXPECT_EQ(sent(), "ack 2");
+    EXPECT_EQ(packet(0).msn(), 3U);
+    EXPECT_EQ(packet(0).syndrome(), 31);
+    EXPECT_EQ(counters().rx_write_requests, 3U);
+}
+
+TEST_F(Responder, AGapGetsOneNakAndThenSilenceUntilThatPsnComes) {
+    Qp& qp = open();
+    give_all(qp, {write(0), write(2)});
+    EXPECT_EQ(sent(), "nak 0x60 1");
+    give_all(qp, {write(3), write(2)});
+    EXPECT_EQ(sent(), "");
+    give_all(qp, {write(1), write(3)});
+    EXPECT_EQ(sent(), "nak 0x60 2");
+    EXPECT_EQ(counters().out_of_sequence, 2U);
+}
+
+TEST_F(Responder, ADuplicateDoesNotDisplaceAWaitingNak) {
+    give_all(open(), {write(0), write(2), write(0)});
+    EXPECT_EQ(sent(), "nak 0x60 1");
+}
+
+TEST_F(Responder, PsnsCompareAsSigned24BitDifferences) {
+    attributes.receive_psn = 5;
+    give(open(), write(5 + Psn::half_range - 1));
+    EXPECT_EQ(sent(), "nak 0x60 5");
+    give(open(), write(5 + Psn::half_range));
+    EXPECT_EQ(sent(), "ack 4");
+    EXPECT_EQ(word(), 0U);
+}
+
+TEST_F(Responder, ADuplicateSendOrWriteIsAcknowledgedButNotExecuted) {
+    Qp& qp = open();
+    for (const int id : {1, 2}) qp.post_receive(id, {});
+    const std::vector<Incoming> burst{write(0), {Code::send_only, 1}};
+    give_all(qp, burst);
+    sent();
+    wire::store<std::uint64_t>(target.bytes.data(), 0);
+    give_all(qp, burst);
+    EXPECT_EQ(sent(), "ack 1");
+    EXPECT_EQ(completed(qp.receive_cq), "1 success");
+    EXPECT_EQ(word(), 0U);
+    EXPECT_EQ(counters().duplicate_request, 2U);
+}
+
+TEST_F(Responder, RepliesAndAcksLeaveInPsnOrder) {
+    give_all(open(), {write(0), read(1, 2 * mtu + 1), add(4, 1), write(5)});
+    EXPECT_EQ(sent(), "response_first 1, response_middle 2, response_last 3, atomic_ack 4, ack 5");
+    EXPECT_EQ(counters().rx_read_requests, 1U);
+    EXPECT_EQ(counters().rx_atomic_requests, 1U);
+}
+
+TEST_F(Responder, ADuplicateReadIsExecutedAgainFromMidRangeWithItsKeyRechecked) {
+    Qp& qp = open();
+    give(qp, read(0, 3 * mtu));
+    sent();
+    source.bytes[mtu] = std::byte{};
+    give(qp, read(1, 2 * mtu, mtu));
+    EXPECT_EQ(sent(), "response_first 1, response_last 2");
+    EXPECT_EQ(packet(0).payload()[0], std::byte{});
+    host.engine.keys().remove(source.region.grant);
+    give(qp, read(2, mtu, 2 * mtu));
+    EXPECT_EQ(sent(), "nak 0x62 2");
+}
+
+TEST_F(Responder, ADuplicateAtomicGetsTheSavedValue) {
+    Qp& qp = open();
+    give_all(qp, {add(0, 1), add(1, 2), add(2, 4), add(3, 8)});
+    sent();
+    give_all(qp, {add(0, 1), add(2, 4)});
+    EXPECT_EQ(sent(), "atomic_ack 0, atomic_ack 2");
+    EXPECT_EQ(packet(0).atomic_original(), 0U);
+    EXPECT_EQ(packet(1).atomic_original(), 3U);
+    EXPECT_EQ(frames[1][extensions_at + 11], std::byte{3});
+    EXPECT_EQ(word(), 15U);
+}
+
+TEST_F(Responder, CompareAndSwapSwapsOnlyOnAMatch) {
+    Qp& qp = open();
+    give(qp, {Code::compare_swap, 0, {}, {target.address(), target.key(), 0, 1, 7}});
+    EXPECT_EQ(word(), 0U);
+    give(qp, {Code::compare_swap, 1, {}, {target.address(), target.key(), 0, 0, 7}});
+    EXPECT_EQ(word(), 7U);
+}
+
+TEST_F(Responder, ZeroLengthReadAndWriteSkipTheKeyCheck) {
+    give_all(open(), {{Code::read_request, 0, {}, {1, 2}}, {Code::write_only, 1, {}, {1, 2}}});
+    EXPECT_EQ(sent(), "response_only 0, ack 1");
+}
+
+TEST_F(Responder, NoReceiveGetsAnRnrNakWithTheQpsTimer) {
+    Qp& qp = open();
+    give_all(qp, {{Code::send_only, 0}, {Code::send_only, 1}});
+    EXPECT_EQ(sent(), "nak 0x2c 0");
+    EXPECT_EQ(counters().out_of_buffer, 1U);
+    qp.post_receive(1, {});
+    give(qp, {Code::send_only, 0});
+    EXPECT_EQ(sent(), "ack 0");
+}
+
+TEST_F(Responder, WriteWithImmediateTakesItsReceiveOnTheLastPacket) {
+    Qp& qp = open();
+    const Incoming last{
+        .code = Code::write_last_immediate, .psn = 1, .payload = pattern(5, mtu), .immediate = 77};
+    give_all(qp, {{Code::write_first, 0, pattern(mtu), target.remote(), mtu + 5}, last});
+    EXPECT_EQ(sent(), "nak 0x2c 1");
+    qp.post_receive(1, {});
+    give(qp, last);
+    const abi::Completion completion = qp.receive_cq.poll().value();
+    EXPECT_EQ(completion.opcode, abi::CompletionOpcode::receive_write_immediate);
+    EXPECT_EQ(completion.length, mtu + 5);
+    EXPECT_EQ(completion.immediate, 77U);
+    EXPECT_EQ(slice(target.bytes, 0, mtu + 5), pattern(mtu + 5));
+}
+
+TEST_F(Responder, ASendLargerThanItsReceiveFailsAtBothEnds) {
+    Qp& qp = open();
+    for (const int id : {1, 2}) qp.post_receive(id, {target.sge(0, 7)});
+    give(qp, {Code::send_only, 0, pattern(8)});
+    EXPECT_EQ(sent(), "nak 0x61 0");
+    EXPECT_EQ(completed(qp.receive_cq), "1 local_length_error, 2 flushed");
+    EXPECT_EQ(target.bytes[7], std::byte{});
+    EXPECT_EQ(qp.events, Events{});
+    EXPECT_EQ(counters().resp_local_length_error, 1U);
+}
+
+TEST_F(Responder, AnInvalidRequestIsNakedAndStopsTheQp) {
+    const Incoming first{Code::write_first, 0, pattern(mtu), target.remote(), 2 * mtu};
+    const std::vector<std::vector<Incoming>> bursts{
+        {{Code::send_middle, 0, pattern(mtu)}},
+        {{Code::write_last, 0, pattern(8)}},
+        {{Code{0x1f}, 0}},
+        {{Code::send_first, 0, pattern(mtu - 4)}},
+        {{Code::send_only, 0, pattern(mtu + 4)}},
+        {{Code::write_only, 0, pattern(8), target.remote(), 4}},
+        {{Code::write_only, 0, pattern(8), target.remote(), 12}},
+        {{Code::atomic_write, 0, pattern(4), target.remote()}},
+        {{Code::read_request, 0, pattern(8), source.remote()}},
+        {read(0, abi::max_message_bytes + 1)},
+        {first, write(1)},
+        {first, read(1, 8)},
+        {first, {Code::send_last, 1, pattern(mtu)}},
+        {first, {Code::write_middle, 1, pattern(mtu)}}};
+    for (const std::vector<Incoming>& burst : bursts) {
+        SCOPED_TRACE(&burst - bursts.data());
+        Qp& qp = open();
+        qp.post_receive(1, {target.whole()});
+        give_all(qp, burst);
+        EXPECT_EQ(sent(), "nak 0x61 " + std::to_string(burst.back().psn));
+        EXPECT_EQ(qp.events, Events{Event::qp_request_error});
+        EXPECT_EQ(completed(qp.receive_cq), "1 flushed");
+    }
+}
+
+TEST_F(Responder, FarMoreReadsThanItsResourcesAreRefusedAfterTheOthersAreAnswered) {
+    attributes.responder_resources = 1;
+    give_all(open(), {read(0, 8), read(1, 8), read(2, 8)});
+    EXPECT_EQ(sent(), "response_only 0, response_only 1, nak 0x61 2");
+}
+
+TEST_F(Responder, XrcDeliversToTheSrqThatTheRequestNames) {
+    Cq& cq = host.make_cq();
+    Srq& first = host.make_srq(4, &cq);
+    Srq& second = host.make_srq(4, &cq);
+    first.post_receive(1, {});
+    second.post_receive(2, {});
+    const auto send_to = [](const Srq& srq) {
+        return Incoming{Code::send_only, 0, {}, {.srq_number = srq.queue.number}};
+    };
+    give(open({QpType::xrc_receive}), send_to(second));
+    EXPECT_EQ(sent(), "ack 0");
+    EXPECT_EQ(packet(0).opcode(), 0xb1);
+
+    give(open({.type = QpType::xrc_receive, .domain = Domain{2}}), send_to(first));
+    give(open({QpType::xrc_receive}), send_to(host.make_srq()));
+    EXPECT_EQ(sent(), "nak 0x61 0, nak 0x61 0");
+    EXPECT_EQ(completed(cq), "2 success");
+}
+
+TEST_F(Responder, AnXrcSrqRemovedInMidMessageStopsTheQp) {
+    Srq& srq = host.make_srq(4, &host.make_cq());
+    srq.post_receive(1, {target.whole()});
+    Qp& qp = open({QpType::xrc_receive});
+    give(qp, {Code::send_first, 0, pattern(mtu), {.srq_number = srq.queue.number}});
+    host.engine.remove(srq.queue);
+    EXPECT_EQ(sent(), "nak 0x61 1");
+    EXPECT_EQ(qp.pair.state(), QpState::error);
+}
+
+}  // namespace
+}  // namespace uroce::test
