@@ -47,6 +47,16 @@ TEST_F(Copied, MorePiecesThanOneCallTakesStillArrive) {
     EXPECT_EQ(slice(sound.bytes, 0, 3200), pattern(3200, 1));
 }
 
+TEST_F(Copied, MorePiecesThanOneCallTakesStillLeave) {
+    Qp& qp = open();
+    Work send;
+    for (std::uint32_t i = 0; i != 20; ++i) send.sges.push_back(sound.sge(2 * i, 2));
+    for (int i = 0; i != 30; ++i) qp.post(send);
+    sent();
+    ASSERT_EQ(frames.size(), 30U);
+    for (const Bytes& frame : frames) EXPECT_EQ(slice(frame, extensions_at, 40), pattern(40));
+}
+
 TEST_F(Copied, AFaultInASendsSourceFailsThatRequestAndNoOtherQp) {
     Qp& qp = open();
     Qp& other = open();
