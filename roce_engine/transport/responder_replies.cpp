@@ -22,6 +22,12 @@ void erase_reply(ResponderState& state, std::uint32_t position) {
     state.replies.erase(position);
 }
 
+std::uint32_t oldest_duplicate(ResponderState& state) {
+    std::uint32_t position = 0;
+    while (!state.replies[position].duplicate) ++position;
+    return position;
+}
+
 // A duplicate may be a retry, or an old packet that the network delivered late. So it never
 // cancels other replies, and it takes no resources from new requests.
 void queue_duplicate(QueuePair& qp, Reply reply) {
@@ -39,8 +45,7 @@ void queue_duplicate(QueuePair& qp, Reply reply) {
     }
     if (state.duplicate_replies >= resources(qp) || state.replies.full()) {
         if (state.duplicate_replies == 0) return;
-        std::uint32_t oldest = 0;
-        while (!state.replies[oldest].duplicate) ++oldest;
+        const std::uint32_t oldest = oldest_duplicate(state);
         if (age(qp, reply.first) > age(qp, state.replies[oldest].first)) return;
         erase_reply(state, oldest);
     }
@@ -120,7 +125,7 @@ Verdict take_read(Core& core, QueuePair& qp, Domain pd, const wire::Packet& pack
 }
 
 bool has_room_for_reply(const QueuePair& qp) {
-    return !qp.responder.replies.full();
+    return !qp.responder.replies.full() || qp.responder.duplicate_replies != 0;
 }
 
 void queue_reply(Core& core, QueuePair& qp, const Reply& reply) {
@@ -128,6 +133,7 @@ void queue_reply(Core& core, QueuePair& qp, const Reply& reply) {
     if (reply.duplicate) {
         queue_duplicate(qp, reply);
     } else {
+        if (qp.responder.replies.full()) erase_reply(qp.responder, oldest_duplicate(qp.responder));
         qp.responder.replies.push_back(reply);
     }
     if (was_idle) core.ready.push_back(qp.responder_turn);

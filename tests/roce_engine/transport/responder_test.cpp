@@ -180,6 +180,26 @@ TEST_F(Responder, FarMoreReadsThanItsResourcesAreRefusedAfterTheOthersAreAnswere
     EXPECT_EQ(sent(), "response_only 0, response_only 1, nak 0x61 2");
 }
 
+TEST_F(Responder, LateDuplicatesTakeNoRoomFromANewRead) {
+    attributes.responder_resources = 1;
+    Qp& qp = open();
+    const Buffer& large = host.make_buffer(100 * mtu);
+    const auto read_from = [&](std::uint32_t psn) {
+        return Incoming{
+            Code::read_request, psn, {}, large.remote((psn - 1) * mtu), (101 - psn) * mtu};
+    };
+    give(qp, read(0, 8));
+    sent();
+    give(qp, read_from(1));
+    network.step(never);
+    // A retry, and then a late copy of the original, whose answer completes the READ.
+    give_all(qp, {read_from(2), read_from(1)});
+    network.step(never);
+    network.step(never);
+    give_all(qp, {read(0, 8), read(101, 8)});
+    EXPECT_TRUE(sent().ends_with("response_last 100, response_only 101"));
+}
+
 TEST_F(Responder, XrcDeliversToTheSrqThatTheRequestNames) {
     Cq& cq = host.make_cq();
     Srq& first = host.make_srq(4, &cq);
