@@ -21,6 +21,9 @@ constexpr Time silent_neighbour_time = milliseconds(3000);
 constexpr Time least_poll_interval = std::chrono::microseconds(100);
 constexpr Time longest_poll_interval = milliseconds(10);
 
+constexpr Time longest_listener_pause = milliseconds(5000);
+constexpr Time head_start_forgiven = milliseconds(400);
+
 bool suits(abi::CmPortSpace space, QpType type) {
     switch (space) {
         case abi::CmPortSpace::tcp:
@@ -229,6 +232,17 @@ Manager::Done Manager::run(Id& id, const abi::CmConnect& request) {
     return 0;
 }
 
+// Servers such as perftest's accept one connection, close their listener, tell the client to go
+// ahead and only then listen again. Where programs take turns on the cores the client often wins.
+bool Manager::may_listen_again(std::uint16_t port) {
+    const auto found = closed_listeners_.find(port);
+    if (found == closed_listeners_.end()) return false;
+    ClosedListener& closed = found->second;
+    closed.first_missed_at = std::min(closed.first_missed_at, now_);
+    return sessions_.contains(closed.session) && now_ - closed.closed_at < longest_listener_pause &&
+           now_ - closed.first_missed_at < head_start_forgiven;
+}
+
 ConnectionsUser::Admission Manager::admit(const Connection& connection,
                                           const abi::CmParameters& offer) {
     using Verdict = Admission::Verdict;
@@ -237,14 +251,18 @@ ConnectionsUser::Admission Manager::admit(const Connection& connection,
     const std::optional<IpHeader> header = parse_ip_header(header_bytes);
     const Gid& own_address = link_.addresses[connection.path.source_index].gid;
     const abi::Handle handle = ports_.listener(connection.service_id, own_address);
+    if (handle == 0 && may_listen_again(static_cast<std::uint16_t>(connection.service_id))) {
+        return {Verdict::busy};
+    }
     if (!header || handle == 0) return {Verdict::no_service};
 
-    const Id& listener = ids_.at(handle);
+    Id& listener = ids_.at(handle);
     if (listener.type != connection.type) return {Verdict::wrong_transport};
     if (listener.unread_events >= listener.backlog || !has_room(listener.session) ||
         sessions_.at(listener.session).ids >= abi::max_cm_ids) {
         return {Verdict::busy};
     }
+    listener.has_had_requests = true;
     const Id& id = add({
         .handle = new_handle(),
         .session = listener.session,

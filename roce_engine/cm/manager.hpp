@@ -101,6 +101,7 @@ private:
         std::uint32_t unread_events;
         abi::Handle listener;  // only while the program has not heard of this id
         std::uint32_t backlog;
+        bool has_had_requests;
 
         bool holds_port() const { return stage < Stage::unanswered; }
         std::uint64_t service() const { return service_id(port_space, route.source.port); }
@@ -123,6 +124,12 @@ private:
     struct Resolution {
         Time started_at;
         Time deadline;
+    };
+
+    struct ClosedListener {
+        SessionId session;
+        Time closed_at;
+        Time first_missed_at = never;
     };
 
     // channels.cpp: the lives of sessions, channels, ids and events.
@@ -160,6 +167,7 @@ private:
     std::optional<std::uint8_t> index_of(const abi::Gid& address) const;
     std::optional<abi::AddressVector> path_to(const Id& id, const abi::CmAddress& peer) const;
     bool conclude(Id& id, const Resolution& resolution, Reachability reachability);
+    bool may_listen_again(std::uint16_t port);
     const Connection* connection_of(const Id& id) const;
     void send(const ManagementDatagram& datagram) override { host_.send(datagram); }
     Admission admit(const Connection& connection, const abi::CmParameters& offer) override;
@@ -172,6 +180,7 @@ private:
     std::unordered_map<abi::Handle, Channel> channels_;
     std::unordered_map<abi::Handle, Id> ids_;
     std::map<abi::Handle, Resolution> resolutions_;
+    std::unordered_map<std::uint16_t, ClosedListener> closed_listeners_;  // by port
     Time poll_resolutions_at_ = never;
     abi::Handle last_handle_ = 0;
     Time now_{};

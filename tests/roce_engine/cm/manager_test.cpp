@@ -142,6 +142,33 @@ TEST_F(Listening, ThatEndsRejectsTheRequestsThatItNeverRead) {
     EXPECT_EQ(server.manager.id_count(), 1U);
 }
 
+TEST_F(Listening, MayResumeALittleLateWhileItsProgramLives) {
+    establish();
+    server.program.must(abi::CmDestroy{listener});
+    pass(1s);
+    request(1);
+    EXPECT_TRUE(server.outbox.empty());
+    listener = server.program.listen({any_ipv4, port});
+    pass(100ms);
+    request(0);
+    server.program.expect(Type::connect_request);
+
+    server.program.must(abi::CmDestroy{listener});
+    request(1);
+    pass(500ms);
+    client.outbox.clear();
+    request(1);
+    EXPECT_EQ(server.sent_message<Rej>().reason, RejectReason::invalid_service_id);
+}
+
+TEST_F(Listening, EndsAtOnceWithItsProgram) {
+    establish();
+    server.program.die();
+    server.sent<Dreq>();
+    request(1);
+    EXPECT_EQ(server.sent_message<Rej>().reason, RejectReason::invalid_service_id);
+}
+
 TEST_F(Listening, MovesToAnotherChannelWithItsUnreadRequests) {
     listener = server.program.listen({any_ipv4, port});
     request(2);
