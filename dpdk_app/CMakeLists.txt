@@ -28,6 +28,8 @@ add_executable(uroced
   control/sysfs_tree.cpp
   dataplane/dataplane.cpp
   dataplane/idle_policy.cpp
+  dataplane/relay.cpp
+  dataplane/worker.cpp
   link.cpp
   main.cpp
   options.cpp)

@@ -49,9 +49,11 @@ Link::Link(Options options, Eal& eal, EventLoop& loop)
       loop_(loop),
       port_(make_port(options_)),
       inbox_(loop),
-      dataplane_(make_config(options_, *port_), *this, *port_, options_.core.has_value()),
+      dataplane_(make_config(options_, *port_), *this, {port_.get()},
+                 static_cast<unsigned>(std::max<std::size_t>(options_.cores.size(), 1)),
+                 !options_.cores.empty()),
       device_poll_(loop, [this] { poll_device_state(); }) {
-    eal_.launch([this] { dataplane_.run(); });
+    eal_.launch([this](unsigned core) { dataplane_.run(core); });
     try {
         set_process_count(0);
         watch_port();
@@ -81,19 +83,20 @@ abi::LinkInfo Link::describe() {
                        .loopback = config.loopback};
     std::copy(config.addresses.begin(), config.addresses.end(), info.addresses.begin());
     dataplane_.call([&](Engine& engine) {
-        info.bad_pkeys = engine.counters().rx_bad_pkey;
-        info.bad_qkeys = engine.counters().rx_bad_qkey;
+        const Counters counters = engine.counters_of_all_cores();
+        info.bad_pkeys = counters.rx_bad_pkey;
+        info.bad_qkeys = counters.rx_bad_qkey;
     });
     return info;
 }
 
 // The other end of a cable is on this machine too, and is taken to be as busy as this one.
 void Link::set_process_count(std::size_t processes) {
-    const std::size_t pollers = (1 + processes) * (options_.port == PortKind::cable ? 2 : 1);
-    const bool dedicated = options_.core && pollers <= allowed_cores().size();
+    const std::size_t pollers =
+        (dataplane_.core_count() + processes) * (options_.port == PortKind::cable ? 2 : 1);
+    const bool dedicated = pollers <= allowed_cores().size();
     dataplane_.call([&](Engine&) {
-        dataplane_.set_dedicated_core(dedicated ? static_cast<std::int32_t>(*options_.core)
-                                                : abi::DoorbellPage::no_core);
+        dataplane_.set_dedicated_cores(dedicated ? options_.cores : std::vector<unsigned>{});
     });
 }
 

@@ -61,7 +61,7 @@ void run_link(const Options& options, UniqueFd& starter) {
     raise_descriptor_limit();
     EventLoop loop;
     const Watch signals(loop, catch_stop_signals(), [&loop] { loop.stop(); });
-    Eal eal(folder.path(), options.core);
+    Eal eal(folder.path(), options.cores);
     MappedPages::install_fault_handler();
     Link link(options, eal, loop);
     const Server server(link, loop, folder.socket_path(options.name));

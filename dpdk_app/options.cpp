@@ -46,17 +46,37 @@ std::uint32_t check_mtu(const std::string& text) {
     return *mtu;
 }
 
-unsigned check_core(const std::string& text) {
-    const std::optional<unsigned> core = whole_number(text);
-    if (!core)
-        refuse("--cores " + text + " is not one core's number; a link has one dataplane core");
+// A list such as "2,3" or "4-7".
+std::vector<unsigned> check_cores(const std::string& text) {
     const std::vector<unsigned> allowed = allowed_cores();
-    if (std::find(allowed.begin(), allowed.end(), *core) == allowed.end()) {
-        refuse("--cores " + text +
-               " names a core that this process may not use; its cores lie between " +
-               std::to_string(allowed.front()) + " and " + std::to_string(allowed.back()));
+    std::vector<unsigned> cores;
+    for (std::size_t at = 0; at <= text.size();) {
+        const std::string_view item = std::string_view(text).substr(at, text.find(',', at) - at);
+        at += item.size() + 1;
+        const std::size_t dash = item.find('-');
+        const std::optional<unsigned> first = whole_number(item.substr(0, dash));
+        const auto last =
+            dash == std::string_view::npos ? first : whole_number(item.substr(dash + 1));
+        if (!first || !last || *last < *first) {
+            refuse("--cores " + text + " is not a list of cores; write it like 2, 2,3 or 4-7");
+        }
+        for (unsigned core = *first; core <= *last; ++core) {
+            if (std::find(allowed.begin(), allowed.end(), core) == allowed.end()) {
+                refuse("--cores " + text +
+                       " names a core that this process may not use; its cores lie between " +
+                       std::to_string(allowed.front()) + " and " + std::to_string(allowed.back()));
+            }
+            if (std::find(cores.begin(), cores.end(), core) != cores.end()) {
+                refuse("--cores " + text + " names core " + std::to_string(core) + " twice");
+            }
+            cores.push_back(core);
+        }
     }
-    return *core;
+    if (cores.size() > abi::max_cores) {
+        refuse("--cores " + text + " names more than the " + std::to_string(abi::max_cores) +
+               " cores that a link can use");
+    }
+    return cores;
 }
 
 void add_unless_present(std::vector<abi::LinkAddress>& addresses, const abi::LinkAddress& address) {
@@ -175,7 +195,7 @@ Options check_arguments(const Arguments& arguments) {
     options.addresses = gid_table(arguments, options.port);
     options.mtu = options.port == PortKind::vdev ? ethernet_mtu : full_path_mtu_ethernet_mtu;
     if (arguments.mtu) options.mtu = check_mtu(*arguments.mtu);
-    if (arguments.cores) options.core = check_core(*arguments.cores);
+    if (arguments.cores) options.cores = check_cores(*arguments.cores);
     return options;
 }
 

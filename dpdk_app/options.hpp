@@ -17,7 +17,7 @@ struct Options {
     std::string port_argument;
     std::vector<abi::LinkAddress> addresses;  // the GID table
     std::uint32_t mtu = 0;
-    std::optional<unsigned> core;
+    std::vector<unsigned> cores;  // one for each dataplane thread; none: one that is not pinned
     bool lid = false;
     bool leave_when_unused = false;
 };

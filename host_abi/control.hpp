@@ -137,7 +137,8 @@ struct StopLink {
 
 // Makes this connection an open device, which every later request needs. All its objects go when
 // the socket closes or the process ends. Carries the caller's pidfd and its /proc/self/mem. The
-// reply carries the DoorbellPage's memfd, the wake-up eventfd and the pipe of asynchronous events.
+// reply carries the pipe of asynchronous events, a memfd with a DoorbellPage for each dataplane
+// core, and each core's wake-up eventfd.
 struct OpenDevice {
     static constexpr Operation operation = Operation::open_device;
     using Reply = LinkInfo;
@@ -283,6 +284,7 @@ struct ModifySrq {
 struct CreatedQp {
     Handle handle;
     std::uint32_t qpn;
+    std::uint32_t core;
     std::uint32_t doorbell_slot;
     // Both lie in one arena, and each counts as a ring of it.
     RingPlace send_ring;

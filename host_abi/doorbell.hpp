@@ -1,4 +1,4 @@
-// The page through which one open device tells the NIC which QPs have new work.
+// The page through which one open device tells one of the NIC's cores which QPs have new work.
 #pragma once
 
 #include <array>

@@ -15,6 +15,7 @@ inline constexpr std::uint32_t max_keys = 1U << 20;  // regions and windows toge
 inline constexpr std::uint32_t max_multicast_groups = 1024;
 inline constexpr std::uint32_t max_qps_per_multicast_group = 256;
 inline constexpr std::uint32_t max_addresses = 64;
+inline constexpr std::uint32_t max_cores = 12;
 
 // For each open device.
 inline constexpr std::uint32_t max_cqs = 1U << 17;

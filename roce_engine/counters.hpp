@@ -26,6 +26,7 @@ namespace uroce {
     X(rx_no_qp) \
     X(rx_bad_pkey) \
     X(rx_bad_qkey) \
+    X(rx_handed_over) \
     X(tx_unreachable) \
     X(retransmitted_packets) \
     X(out_of_sequence) \
@@ -65,6 +66,7 @@ struct Counters {
     };
     std::array<Priority, priority_count> priorities;
 
+    Counters& operator+=(const Counters& other);
     std::vector<std::pair<std::string, std::uint64_t>> named() const;
 };
 

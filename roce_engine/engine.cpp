@@ -17,14 +17,29 @@ constexpr std::uint32_t first_number = 0x11, number_count = mask_24_bits - first
 }  // namespace
 
 // Numbers start at random, so that a restarted link does not answer its predecessor's peers.
+Engine::Link::Link(EngineConfig link_config)
+    : config(std::move(link_config)),
+      directory(config.seed),
+      last_number(static_cast<std::uint32_t>(std::mt19937_64(~config.seed)() % number_count)) {}
+
 Engine::Engine(EngineConfig config, EngineHost& host)
-    : config_(std::move(config)),
+    : Engine(std::make_shared<Link>(std::move(config)), host) {}
+
+Engine::Engine(AnotherCoreOf link) : Engine(link.first.link_, link.first.host_) {}
+
+Engine::Engine(std::shared_ptr<Link> link, EngineHost& host)
+    : link_(std::move(link)),
+      index_(core_count()),
+      config_(link_->config),
       host_(host),
-      directory_(config_.seed),
+      directory_(link_->directory),
       core_(config_, directory_),
-      management_(management_queue_datagrams),
-      known_neighbour_generation_(core_.neighbours.generation()),
-      last_number_(static_cast<std::uint32_t>(std::mt19937_64(~config_.seed)() % number_count)) {}
+      management_(index_ == 0 ? management_queue_datagrams : 1),
+      known_neighbour_generation_(core_.neighbours.generation()) {
+    link_->engines.push_back(this);
+    directory_.memory_lock.add_users(only_core(index_));
+    handovers_.reserve(max_burst_frames);
+}
 
 void Engine::handle_doorbell(QueuePair& qp, Time now) {
     if (qp.state() != abi::QpState::error && qp.state() != abi::QpState::sqe) {
@@ -56,21 +71,30 @@ Time Engine::next_deadline() const {
 bool Engine::add(QueuePair& qp) {
     if (directory_.qps.size() == abi::max_qps) return false;
     qp.number = Qpn{directory_.qps.insert(qp, [this] { return next_number(); })};
-    qp.serial = ++last_serial_;
-    if (qp.type == abi::QpType::xrc_receive) xrc_receivers_.push_back(&qp);
+    qp.serial = ++link_->last_serial;
+    qp.core = static_cast<std::uint8_t>(static_cast<std::uint32_t>(qp.number) % core_count());
+    for (CompletionQueue* cq : {qp.send_cq, qp.receive_cq}) {
+        if (cq != nullptr) cq->add_users(only_core(qp.core));
+    }
+    if (qp.shared_receives != nullptr) qp.shared_receives->lock.add_users(only_core(qp.core));
+    if (qp.type == abi::QpType::xrc_receive) link_->xrc_receivers.push_back(&qp);
     return true;
 }
 
 bool Engine::add(ReceiveQueue& srq) {
     if (directory_.srqs.size() == abi::max_srqs) return false;
     srq.number = directory_.srqs.insert(srq, [this] { return next_number(); });
+    if (srq.xrc_cq != nullptr) {
+        srq.lock.add_users(first_cores(core_count()));
+        srq.xrc_cq->add_users(first_cores(core_count()));
+    }
     return true;
 }
 
 void Engine::remove(QueuePair& qp) {
     assert(qp.multicast_groups == 0);
     directory_.qps.erase(static_cast<std::uint32_t>(qp.number));
-    if (qp.type == abi::QpType::xrc_receive) std::erase(xrc_receivers_, &qp);
+    if (qp.type == abi::QpType::xrc_receive) std::erase(link_->xrc_receivers, &qp);
     qp.requester_turn.unlink();
     qp.responder_turn.unlink();
     qp.timer.unlink();
@@ -79,19 +103,22 @@ void Engine::remove(QueuePair& qp) {
 // An XRC QP does not keep an SRQ alive, and may be in the middle of a message for it.
 void Engine::remove(ReceiveQueue& srq) {
     directory_.srqs.erase(srq.number);
-    for (QueuePair* qp : xrc_receivers_) {
+    for (QueuePair* qp : link_->xrc_receivers) {
         if (qp->responder.receive_source != &srq) continue;
         qp->responder.receive_source = nullptr;
-        refuse_request(core_, *qp, qp->responder.expected, wire::syndrome::invalid_request, false);
+        Engine& owner = owner_of(*qp);
+        refuse_request(owner.core_, *qp, qp->responder.expected, wire::syndrome::invalid_request,
+                       false);
+        owner.finish_call();
     }
-    finish_call();
 }
 
 std::optional<Refusal> Engine::modify(QueuePair& qp, const abi::QpAttributes& attributes,
                                       std::uint32_t mask, Time now) {
-    core_.now = now;
-    std::optional<Refusal> refusal = modify_qp(core_, qp, attributes, mask);
-    finish_call();
+    Engine& owner = owner_of(qp);
+    owner.core_.now = now;
+    std::optional<Refusal> refusal = modify_qp(owner.core_, qp, attributes, mask);
+    owner.finish_call();
     return refusal;
 }
 
@@ -132,18 +159,24 @@ Reachability Engine::resolve(const Gid& address, Time now) {
     return core_.neighbours.resolve(address, now).reachability;
 }
 
+Counters Engine::counters_of_all_cores() const {
+    Counters total;
+    for (const Engine* engine : link_->engines) total += engine->counters();
+    return total;
+}
+
 void Engine::finish_call() {
     settle(core_);
     if (known_neighbour_generation_ == core_.neighbours.generation()) return;
     known_neighbour_generation_ = core_.neighbours.generation();
     core_.ready.take_all(core_.resolving);
     management_due_ = !management_.empty();
-    host_.on_neighbours_changed();
+    if (index_ == 0) host_.on_neighbours_changed();
 }
 
 std::uint32_t Engine::next_number() {
-    last_number_ = (last_number_ + 1) % number_count;
-    return first_number + last_number_;
+    link_->last_number = (link_->last_number + 1) % number_count;
+    return first_number + link_->last_number;
 }
 
 }  // namespace uroce

@@ -1,6 +1,11 @@
 // The RoCEv2 protocol, with no I/O, thread or clock. Frames, doorbells and the time go in; frames
-// and completions come out. One thread at a time may use an engine.
+// and completions come out.
+//
+// A link has an engine for each of its cores, and each QP belongs to one of them. Engines may run
+// their packet paths at the same time. All else is asked of the first, while none of them runs.
 #pragma once
+
+#include <memory>
 
 #include "roce_engine/management.hpp"
 #include "roce_engine/transport/qp_states.hpp"
@@ -16,9 +21,23 @@ public:
     virtual void on_neighbours_changed() {}
 };
 
+// A frame that reached one core, and is for others.
+struct Handover {
+    Frame frame;
+    CoreSet cores;
+};
+
 class Engine {
 public:
     Engine(EngineConfig config, EngineHost& host);
+
+    // Before the link has any object.
+    struct AnotherCoreOf {
+        Engine& first;
+    };
+    explicit Engine(AnotherCoreOf link);
+
+    unsigned core() const { return index_; }
 
     // ---- The packet path. `now` never runs backwards.
 
@@ -30,6 +49,10 @@ public:
     // those, the ones with length 0 hold nothing for the port. Offer only what the port will take
     // sooner or later: a frame counts as sent.
     std::size_t poll_frames(std::span<Frame> buffers, Time now);
+
+    // What the last handle_frames or poll_frames left for the other cores, in the same buffers.
+    std::span<const Handover> handovers() const { return handovers_; }
+    void handle_handed_over(std::span<const Frame> frames, Time now);
 
     bool wants_to_transmit() const;
     Time next_deadline() const;
@@ -62,10 +85,30 @@ public:
 
     const EngineConfig& config() const { return config_; }
     const Counters& counters() const { return core_.counters; }
+    Counters counters_of_all_cores() const;
 
 private:
+    // What a link's engines share.
+    struct Link {
+        explicit Link(EngineConfig link_config);
+
+        EngineConfig config;
+        Directory directory;
+        std::vector<Engine*> engines;
+        std::uint32_t last_number;
+        std::uint64_t last_serial = 0;
+        std::vector<QueuePair*> xrc_receivers;
+    };
+
+    Engine(std::shared_ptr<Link> link, EngineHost& host);
+
+    unsigned core_count() const { return static_cast<unsigned>(link_->engines.size()); }
+    Engine& owner_of(const QueuePair& qp) const { return *link_->engines[qp.core]; }
+
     // engine_receive.cpp
-    void handle_frame(std::span<const std::byte> bytes);
+    void handle_frame(const Frame& bytes, bool handed_over = false);
+    bool share(const Frame& frame, CoreSet cores);
+    CoreSet cores_for(const wire::Packet& packet) const;
     void handle_other_frame(const wire::EthernetFrame& frame);
     void handle_packet(const wire::Packet& packet);
     void handle_datagram(const wire::Packet& packet);
@@ -79,17 +122,17 @@ private:
     void finish_call();
     std::uint32_t next_number();
 
-    const EngineConfig config_;
+    const std::shared_ptr<Link> link_;
+    const unsigned index_;
+    EngineConfig& config_;
     EngineHost& host_;
-    Directory directory_;
+    Directory& directory_;
     Core core_;
     FixedQueue<ManagementDatagram> management_;
     bool management_due_ = false;  // false while all of them wait for neighbours
     Psn management_psn_;
     std::uint32_t known_neighbour_generation_;
-    std::uint32_t last_number_;
-    std::uint64_t last_serial_ = 0;
-    std::vector<QueuePair*> xrc_receivers_;
+    std::vector<Handover> handovers_;
 };
 
 }  // namespace uroce

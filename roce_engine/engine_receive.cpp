@@ -36,21 +36,47 @@ void count_pauses(Counters& counters, std::span<const std::byte> control) {
 
 void Engine::handle_frames(std::span<const Frame> frames, Time now) {
     core_.now = now;
+    handovers_.clear();
     core_.counters.port_rcv_packets += frames.size();
     for (const Frame& frame : frames) {
         core_.counters.port_rcv_bytes += frame.length;
-        handle_frame({frame.data, frame.length});
+        handle_frame(frame);
     }
     finish_call();
 }
 
-void Engine::handle_frame(std::span<const std::byte> bytes) {
-    const std::optional<wire::EthernetFrame> frame = wire::EthernetFrame::parse(bytes);
+void Engine::handle_handed_over(std::span<const Frame> frames, Time now) {
+    core_.now = now;
+    core_.counters.rx_handed_over += frames.size();
+    for (const Frame& frame : frames) handle_frame(frame, true);
+    finish_call();
+}
+
+// A port spreads frames by their addresses at best: it cannot see the QP number.
+CoreSet Engine::cores_for(const wire::Packet& packet) const {
+    const Qpn number = packet.destination_qpn();
+    if (number == Qpn::multicast) return first_cores(core_count());
+    return only_core(number == Qpn::management ? 0
+                                               : static_cast<std::uint32_t>(number) % core_count());
+}
+
+// Leaves a frame for the other cores that it concerns. True if it concerns this one too.
+bool Engine::share(const Frame& frame, CoreSet cores) {
+    if (const CoreSet others = cores & ~only_core(index_)) handovers_.push_back({frame, others});
+    return (cores & only_core(index_)) != 0;
+}
+
+void Engine::handle_frame(const Frame& bytes, bool handed_over) {
+    const auto frame = wire::EthernetFrame::parse({bytes.data, bytes.length});
     if (!frame || !frame->is_for(config_.mac)) return;
 
     Counters& counters = core_.counters;
     wire::Packet packet;
     const wire::ParseResult result = packet.parse(*frame);
+    if (core_count() > 1 && !handed_over && result != wire::ParseResult::malformed) {
+        const bool is_roce = result == wire::ParseResult::ok;
+        if (!share(bytes, is_roce ? cores_for(packet) : first_cores(core_count()))) return;
+    }
     if (result == wire::ParseResult::not_roce) {
         handle_other_frame(*frame);
     } else if (result == wire::ParseResult::malformed) {
@@ -66,7 +92,15 @@ void Engine::handle_frame(std::span<const std::byte> bytes) {
     }
 }
 
+// Every core learns its neighbours, but only the first speaks for the link.
 void Engine::handle_other_frame(const wire::EthernetFrame& frame) {
+    if (index_ != 0) {
+        if (auto message = wire::parse_neighbour_message(frame)) {
+            message->is_request = false;
+            core_.neighbours.handle(*message, core_.now);
+        }
+        return;
+    }
     if (frame.type == wire::ether_type_mac_control) {
         count_pauses(core_.counters, frame.payload);
     } else if (const auto message = wire::parse_neighbour_message(frame)) {
@@ -107,6 +141,7 @@ void Engine::handle_datagram(const wire::Packet& packet) {
         const auto group = directory_.multicast_groups.find(packet.destination());
         if (group == directory_.multicast_groups.end()) return;
         for (QueuePair* qp : group->second) {
+            if (qp->core != index_) continue;
             const bool blocked = qp->block_own_multicast && packet.source_qpn() == qp->number &&
                                  config_.index_of(packet.source());
             if (can_receive(*qp) && !blocked) responder::handle_datagram(core_, *qp, packet);

@@ -21,6 +21,7 @@ std::size_t Engine::poll_frames(std::span<Frame> buffers, Time now) {
     core_.now = now;
     Burst& burst = core_.burst;
     burst.begin(buffers);
+    handovers_.clear();
 
     while (burst.room() != 0 && core_.neighbours.has_frame()) {
         burst.add_frame([this](std::byte* frame) { return core_.neighbours.poll_frame(frame); });
@@ -95,7 +96,7 @@ void Engine::deliver_own_frames() {
         const Delivery delivery = core_.burst.slot(i).delivery;
         if (frame.length == 0) continue;
         if (delivery == Delivery::self || delivery == Delivery::port_and_self) {
-            handle_frame({frame.data, frame.length});
+            handle_frame(frame);
         }
         if (delivery == Delivery::port || delivery == Delivery::port_and_self) {
             ++counters.port_xmit_packets;

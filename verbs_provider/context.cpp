@@ -64,12 +64,14 @@ Context::Context(Device& device) : verbs_context{}, control(device) {
     const UniqueFd memory =
         needed(UniqueFd(::open("/proc/self/mem", O_RDWR | O_CLOEXEC)), "/proc/self/mem");
     auto opened = control.call(abi::OpenDevice{}, std::array{process.get(), memory.get()});
-    require(opened.fds.size() == 3, EPROTO);
+    require(opened.fds.size() >= 3, EPROTO);
     link = opened.reply;
-    doorbell_memory = Mapping::shared(opened.fds[0].get(), sizeof(abi::DoorbellPage));
+    async_events = std::move(opened.fds[0]);
+    wake_ups.assign(std::move_iterator(opened.fds.begin() + 2),
+                    std::move_iterator(opened.fds.end()));
+    doorbell_memory =
+        Mapping::shared(opened.fds[1].get(), wake_ups.size() * sizeof(abi::DoorbellPage));
     require(static_cast<bool>(doorbell_memory), ENOMEM);
-    wake_up = std::move(opened.fds[1]);
-    async_events = std::move(opened.fds[2]);
 
     // Lets the NIC use process_vm_readv under Yama. If this fails it uses /proc/self/mem.
     ::prctl(PR_SET_PTRACER, static_cast<unsigned long>(link.pid), 0UL, 0UL, 0UL);

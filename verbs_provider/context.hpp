@@ -24,22 +24,22 @@ struct Region;
 struct Context : verbs_context {
     explicit Context(Device& device);
 
-    abi::DoorbellPage& doorbell_page() const {
-        return *reinterpret_cast<abi::DoorbellPage*>(doorbell_memory.data());
+    abi::DoorbellPage& doorbell_page(std::uint32_t core = 0) const {
+        return reinterpret_cast<abi::DoorbellPage*>(doorbell_memory.data())[core];
     }
 
-    void ring_doorbell(std::uint32_t slot) const {
-        if (!doorbell_page().ring(slot)) return;
+    void ring_doorbell(std::uint32_t core, std::uint32_t slot) const {
+        if (!doorbell_page(core).ring(slot)) return;
         // Not write(), at which a cancelled thread would leave the NIC asleep.
         const std::uint64_t one = 1;
-        ::syscall(SYS_write, wake_up.get(), &one, sizeof one);
+        ::syscall(SYS_write, wake_ups[core].get(), &one, sizeof one);
     }
 
     // False in a forked child, whose memory the NIC cannot reach through this context.
     bool opened_here() const { return opener == ::getpid(); }
 
     Mapping doorbell_memory;
-    UniqueFd wake_up;
+    std::vector<UniqueFd> wake_ups;  // by core
     const pid_t opener = ::getpid();
     ControlChannel control;
     abi::LinkInfo link{};  // as it was at opening: the state and the counters go stale

@@ -105,7 +105,7 @@ int set_bind(const QueuePair& qp, SendEntry& entry, const ibv_mw* window, ibv_mw
 void submit(QueuePair& qp, std::uint32_t end) {
     const bool posted = qp.sends.publish_up_to(end, std::memory_order_release);
     qp.sends.lock.unlock();
-    if (posted) qp.device->ring_doorbell(qp.doorbell_slot);
+    if (posted) qp.device->ring_doorbell(qp.core, qp.doorbell_slot);
 }
 
 // ---- Lists of work requests
@@ -337,7 +337,7 @@ int post_receive(ibv_qp* qp, ibv_recv_wr* request, ibv_recv_wr** refused) {
     std::uint32_t end = queue.producer;
     const int error = write_receives(queue, end, request, refused);
     if (queue.publish_up_to(end, std::memory_order_seq_cst) && queue.ring.header().flushing != 0) {
-        pair.device->ring_doorbell(pair.doorbell_slot);
+        pair.device->ring_doorbell(pair.core, pair.doorbell_slot);
     }
     return error;
 }

@@ -11,15 +11,19 @@ Client::Client(Nic& nic, const ucred& peer, Exchange& open)
     : nic_(nic),
       pid_(peer.pid),
       memory_(peer.uid == ::geteuid() ? peer.pid : 0, open.take_fd(1)),
-      doorbell_memory_(SharedMemory::create("uroce-doorbells", sizeof(abi::DoorbellPage), false)),
-      wake_(checked_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd")),
+      doorbell_memory_(SharedMemory::create(
+          "uroce-doorbells", nic.dataplane.core_count() * sizeof(abi::DoorbellPage), false)),
       async_events_(nic.loop, async_reader_),
       arenas_(peer.uid == ::geteuid()) {
-    doorbells_.page = reinterpret_cast<abi::DoorbellPage*>(doorbell_memory_.mapping.data());
-    open.attach(std::move(doorbell_memory_.fd));
-    open.attach(wake_.get());
+    doorbells_.pages = reinterpret_cast<abi::DoorbellPage*>(doorbell_memory_.mapping.data());
     open.attach(std::move(async_reader_));
-    nic_.dataplane.wake_on(wake_.get());
+    open.attach(std::move(doorbell_memory_.fd));
+    for (unsigned core = 0; core < nic_.dataplane.core_count(); ++core) {
+        wake_ups_.push_back(
+            checked_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd"));
+        open.attach(wake_ups_.back().get());
+        nic_.dataplane.wake_on(wake_ups_.back().get(), core);
+    }
     nic_.dataplane.call([this](Engine&) { nic_.dataplane.add(doorbells_); });
 }
 
@@ -31,7 +35,9 @@ Client::~Client() {
         }
         nic_.dataplane.remove(doorbells_);
     });
-    nic_.dataplane.stop_waking_on(wake_.get());
+    for (unsigned core = 0; core < wake_ups_.size(); ++core) {
+        nic_.dataplane.stop_waking_on(wake_ups_[core].get(), core);
+    }
 }
 
 bool Client::serve(Exchange& exchange) {

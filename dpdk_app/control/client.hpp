@@ -98,7 +98,7 @@ private:
     pid_t pid_;
     ProcessMemory memory_;
     SharedMemory doorbell_memory_;
-    UniqueFd wake_;
+    std::vector<UniqueFd> wake_ups_;  // by core
     Doorbells doorbells_;
     std::set<std::uint32_t> free_slots_;
     UniqueFd async_reader_;

@@ -90,8 +90,8 @@ abi::CreatedQp Client::answer(const abi::CreateQp& request, Exchange& exchange) 
     } else {
         object->xrc_domain->shared->qps[qp.number] = object->shared;
     }
-    return {keep(object), static_cast<std::uint32_t>(qp.number), object->slot, memory.place(send),
-            memory.place(receive, receive_at)};
+    return {keep(object),       static_cast<std::uint32_t>(qp.number), qp.core, object->slot,
+            memory.place(send), memory.place(receive, receive_at)};
 }
 
 abi::CreatedQp Client::answer(const abi::OpenQp& request, Exchange& /*exchange*/) {
@@ -102,7 +102,7 @@ abi::CreatedQp Client::answer(const abi::OpenQp& request, Exchange& /*exchange*/
     if (found == qps.end()) throw Error(EINVAL, "that XRC domain has no receive QP of that number");
     object->shared = found->second.lock();
     nic_.dataplane.call([&](Engine&) { object->shared->holders.push_back(object.get()); });
-    return {keep(object), request.qpn, 0, {}, {}};
+    return {keep(object), request.qpn, 0, 0, {}, {}};
 }
 
 abi::Nothing Client::answer(const abi::ModifyQp& request, Exchange& /*exchange*/) {

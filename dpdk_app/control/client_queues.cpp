@@ -58,7 +58,9 @@ abi::SrqInfo Client::answer(const abi::CreateSrq& request, Exchange& exchange) {
     const auto pd = find<PdObject>(request.pd);
     srq->shape = srq_shape(request.entries, request.sges);
     srq->memory = arenas_.allocate(abi::WorkRing::bytes_for(srq->shape));
-    srq->queue = {WorkQueue(srq->memory.ring<abi::WorkRing>(srq->shape)), pd->domain, srq.get()};
+    srq->queue.work = WorkQueue(srq->memory.ring<abi::WorkRing>(srq->shape));
+    srq->queue.pd = pd->domain;
+    srq->queue.observer = srq.get();
     srq->uses = {pd};
     if (request.xrc_domain != 0) {
         const auto domain = find<XrcDomainObject>(request.xrc_domain);

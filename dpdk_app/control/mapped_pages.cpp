@@ -13,8 +13,8 @@ namespace {
 // Page tables are filled ahead, on the control thread, up to the size where that would hold it up.
 constexpr std::uint64_t max_populated_bytes = std::uint64_t{1} << 30;
 
-// By first address. The handler runs on the thread that changes it, and never while it does.
-thread_local std::map<std::byte*, MappedPages*> guarded;
+// By first address. It changes only while every core is paused, when none can fault.
+std::map<std::byte*, MappedPages*> guarded;
 
 }  // namespace
 

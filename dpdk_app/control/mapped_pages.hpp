@@ -21,7 +21,7 @@ public:
 
     const Span& span() const { return span_; }
 
-    // The handler knows a mapping between these, which are for the dataplane's thread.
+    // The handler knows a mapping between these, which are for Dataplane::call.
     void guard();
     void unguard();
 

@@ -20,8 +20,9 @@ ProcessMemory::ProcessMemory(pid_t pid, UniqueFd memory_file)
 }
 
 std::size_t ProcessMemory::transfer(std::span<const Copy> copies, bool writing) {
-    if (pid_ == 0) return transfer_by_file(copies, writing);
-    ssize_t bytes = transfer_by_pid(copies, writing);
+    const pid_t pid = pid_;
+    if (pid == 0) return transfer_by_file(copies, writing);
+    ssize_t bytes = transfer_by_pid(pid, copies, writing);
     if (bytes < 0 && errno != EFAULT && errno != ENOMEM) {
         pid_ = 0;
         return transfer_by_file(copies, writing);
@@ -33,7 +34,7 @@ std::size_t ProcessMemory::transfer(std::span<const Copy> copies, bool writing) 
 }
 
 // The kernel pins pages once for each remote span, so neighbouring ones are joined.
-ssize_t ProcessMemory::transfer_by_pid(std::span<const Copy> copies, bool writing) const {
+ssize_t ProcessMemory::transfer_by_pid(pid_t pid, std::span<const Copy> copies, bool writing) {
     std::array<iovec, max_copies_per_call> local;
     std::array<iovec, max_copies_per_call> remote;
     std::size_t spans = 0;
@@ -46,7 +47,7 @@ ssize_t ProcessMemory::transfer_by_pid(std::span<const Copy> copies, bool writin
             remote[spans++] = {reinterpret_cast<void*>(copy.remote), copy.length};
         }
     }
-    return (writing ? ::process_vm_writev : ::process_vm_readv)(pid_, local.data(), copies.size(),
+    return (writing ? ::process_vm_writev : ::process_vm_readv)(pid, local.data(), copies.size(),
                                                                 remote.data(), spans, 0);
 }
 

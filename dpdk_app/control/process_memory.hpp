@@ -3,6 +3,8 @@
 
 #include <sys/types.h>
 
+#include <atomic>
+
 #include "host_abi/unique_fd.hpp"
 #include "roce_engine/memory/address_space.hpp"
 
@@ -19,10 +21,10 @@ public:
 
 private:
     std::size_t transfer(std::span<const Copy> copies, bool writing);
-    ssize_t transfer_by_pid(std::span<const Copy> copies, bool writing) const;
+    static ssize_t transfer_by_pid(pid_t pid, std::span<const Copy> copies, bool writing);
     std::size_t transfer_by_file(std::span<const Copy> copies, bool writing) const;
 
-    pid_t pid_;
+    std::atomic<pid_t> pid_;
     UniqueFd memory_file_;
 };
 

@@ -87,7 +87,7 @@ std::string report(Link& link, const cm::Manager& cm, const std::vector<Client*>
     const Options& options = link.options();
     const EngineConfig& config = link.dataplane().config();
     Counters counters;
-    link.dataplane().call([&](Engine& engine) { counters = engine.counters(); });
+    link.dataplane().call([&](Engine& engine) { counters = engine.counters_of_all_cores(); });
 
     Json json{{"name", options.name},
               {"pid", ::getpid()},
@@ -97,7 +97,7 @@ std::string report(Link& link, const cm::Manager& cm, const std::vector<Client*>
               {"mac", to_string(config.mac)},
               {"mtu", options.mtu},
               {"path_mtu", config.max_path_mtu},
-              {"cores", Json::array()},
+              {"cores", options.cores},
               {"counters", Json::object()},
               {"objects",
                {{"clients", clients.size()},
@@ -113,7 +113,6 @@ std::string report(Link& link, const cm::Manager& cm, const std::vector<Client*>
               {"clients", Json::array()}};
     for (const abi::LinkAddress& address : config.addresses)
         json["addresses"].push_back(to_string(address));
-    if (options.core) json["cores"].push_back(*options.core);
     for (const auto& [name, value] : counters.named()) json["counters"][name] = value;
     for (const auto& [name, value] : cm.counters().named()) json["counters"][name] = value;
     json["counters"]["cm_inbox_overflows"] = link.management_inbox().overflows();

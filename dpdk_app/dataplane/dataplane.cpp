@@ -1,8 +1,5 @@
 #include "dpdk_app/dataplane/dataplane.hpp"
 
-#include <rte_pause.h>
-#include <sched.h>
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 
@@ -12,125 +9,53 @@
 namespace uroce {
 namespace {
 
-// After a stall, the ACKs that would stop a timer may be waiting behind this many full bursts.
-constexpr unsigned max_bursts_before_timers = 64;
-
-// Since Linux 6.12, a thread that asks for a short slice preempts others when it is woken.
-void ask_for_prompt_wakeups() {
-    struct {
-        std::uint32_t size, policy;
-        std::uint64_t flags;
-        std::int32_t nice;
-        std::uint32_t priority;
-        std::uint64_t runtime_ns, deadline_ns, period_ns;
-    } attributes{};
-    if (::syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) == 0 &&
-        attributes.policy == SCHED_OTHER) {
-        attributes.runtime_ns = getenv("X_SLICE") ? atol(getenv("X_SLICE")) : 0;
-        ::syscall(SYS_sched_setattr, 0, &attributes, 0);
-    }
-    ::prctl(PR_SET_TIMERSLACK, 1000UL);
-}
+// The default of 50 microseconds is longer than the shortest RNR delays.
+constexpr unsigned long timer_slack_ns = 1000;
 
 }  // namespace
 
-Dataplane::Dataplane(EngineConfig config, EngineHost& host, Port& port, bool pinned)
-    : engine_(std::move(config), host),
-      port_(port),
-      idle_(pinned),
-      epoll_(checked_fd(::epoll_create1(EPOLL_CLOEXEC), "make an epoll set")),
-      call_eventfd_(checked_fd(::eventfd(0, EFD_CLOEXEC), "make an eventfd")),
+Dataplane::Dataplane(EngineConfig config, EngineHost& host, const std::vector<Port*>& queues,
+                     unsigned core_count, bool pinned)
+    : all_paused_(core_count, AnswerCall{this}),
       call_done_(checked_fd(::eventfd(0, EFD_CLOEXEC), "make an eventfd")) {
-    wake_on(call_eventfd_.get());
-}
+    engines_.emplace_back(std::move(config), host);
+    while (engines_.size() < core_count)
+        engines_.emplace_back(Engine::AnotherCoreOf{engines_.front()});
+    for (Engine& engine : engines_) workers_.emplace_back(engine, clients_, pinned);
 
-void Dataplane::run() {
-    ask_for_prompt_wakeups();
-    while (running_) {
-        const bool called = call_.load(std::memory_order_acquire) != nullptr;
-        now_ = monotonic_now();
-        const bool worked = turn();
-        if (worked) idle_.note_work(now_);
-        if (called) {
-            answer_call();
-        } else if (!worked) {
-            rest();
+    const auto queue_count = static_cast<unsigned>(queues.size());
+    for (unsigned core = 0; core < core_count; ++core) {
+        if (core < queue_count) {
+            workers_[core].set_port(*queues[core]);
+        } else {
+            Relay& uplink = join(core, core % queue_count);
+            workers_[core].set_port(uplink.first());
+            workers_[core % queue_count].add_tenant(uplink.second());
+        }
+        for (unsigned other = 0; other < core; ++other) {
+            Relay& relay = join(core, other);
+            workers_[core].add_sibling(other, relay.first());
+            workers_[other].add_sibling(core, relay.second());
         }
     }
 }
 
-bool Dataplane::turn() {
-    bool worked = receive();
-    worked |= answer_doorbells();
-    if (now_ >= engine_.next_deadline() && full_bursts_ % max_bursts_before_timers == 0) {
-        engine_.handle_timeouts(now_);
-    }
-    worked |= transmit();
-    return worked;
+Relay& Dataplane::join(unsigned first, unsigned second) {
+    return relays_.emplace_back(workers_[first].eventfd(), workers_[second].eventfd());
 }
 
-bool Dataplane::receive() {
-    const std::span<const Frame> frames = port_.receive();
-    full_bursts_ = frames.size() == burst_frames ? full_bursts_ + 1 : 0;
-    if (frames.empty()) return false;
-    engine_.handle_frames(frames, now_);
-    port_.release_received();
-    return true;
-}
-
-bool Dataplane::answer_doorbells() {
-    bool any = false;
-    for (Doorbells* client : doorbells_) {
-        if (!client->page->doorbells.rung()) continue;
-        any = true;
-        client->page->doorbells.drain([&](std::uint32_t slot) {
-            if (slot < client->qps.size() && client->qps[slot] != nullptr) {
-                engine_.handle_doorbell(*client->qps[slot], now_);
-            }
-        });
+void Dataplane::run(unsigned core) {
+    ::prctl(PR_SET_TIMERSLACK, timer_slack_ns);
+    Worker& worker = workers_[core];
+    while (running_) {
+        const bool called = call_.load(std::memory_order_acquire) != nullptr;
+        const bool worked = worker.turn();
+        if (called) {
+            all_paused_.arrive_and_wait();
+        } else if (!worked) {
+            worker.rest();
+        }
     }
-    return any;
-}
-
-bool Dataplane::transmit() {
-    if (!engine_.wants_to_transmit()) return false;
-    const std::span<Frame> buffers = port_.transmit_buffers();
-    if (buffers.empty()) return false;
-    port_.transmit(engine_.poll_frames(buffers, now_));
-    return true;
-}
-
-void Dataplane::rest() {
-    switch (idle_.choose(now_)) {
-        case IdlePolicy::Action::spin:
-            return rte_pause();
-        case IdlePolicy::Action::yield:
-            ::sched_yield();
-            return idle_.note_yield(now_, monotonic_now());
-        case IdlePolicy::Action::block:
-            return block();
-    }
-}
-
-// Set the flags, fence, and look again: whoever missed a flag has left work that we will see.
-void Dataplane::block() {
-    for (Doorbells* client : doorbells_) client->page->asleep.store(1, std::memory_order_relaxed);
-    Time longest = port_.prepare_to_block(engine_.wants_to_transmit(), idle_.idle_for(now_));
-    std::atomic_thread_fence(std::memory_order_seq_cst);
-    for (const Doorbells* client : doorbells_) {
-        if (client->page->doorbells.rung()) longest = {};
-    }
-    if (engine_.next_deadline() != never)
-        longest = std::min(longest, engine_.next_deadline() - now_);
-
-    if (longest > Time{}) {
-        std::array<epoll_event, 16> events;
-        const timespec timeout = to_timespec(longest);
-        ::epoll_pwait2(epoll_.get(), events.data(), events.size(),
-                       longest == never ? nullptr : &timeout, nullptr);
-    }
-    port_.resume();
-    for (Doorbells* client : doorbells_) client->page->asleep.store(0, std::memory_order_relaxed);
 }
 
 void Dataplane::stop() {
@@ -139,36 +64,31 @@ void Dataplane::stop() {
 
 void Dataplane::call(const std::function<void(Engine&)>& work) {
     call_.store(&work, std::memory_order_release);
-    ::eventfd_write(call_eventfd_.get(), 1);
+    for (const Worker& worker : workers_) ::eventfd_write(worker.eventfd(), 1);
     for (eventfd_t done = 0; done == 0;) ::eventfd_read(call_done_.get(), &done);
     if (call_.load(std::memory_order_acquire) == nullptr && call_error_) {
         std::rethrow_exception(std::exchange(call_error_, nullptr));
     }
 }
 
-void Dataplane::answer_call() {
+void Dataplane::AnswerCall::operator()() const noexcept {
+    dataplane->now_ = monotonic_now();
     try {
-        (*call_.load(std::memory_order_relaxed))(engine_);
+        (*dataplane->call_.load(std::memory_order_relaxed))(dataplane->engines_.front());
     } catch (...) {
-        call_error_ = std::current_exception();
+        dataplane->call_error_ = std::current_exception();
     }
-    call_.store(nullptr, std::memory_order_release);
-    ::eventfd_write(call_done_.get(), 1);
+    dataplane->call_.store(nullptr, std::memory_order_release);
+    ::eventfd_write(dataplane->call_done_.get(), 1);
 }
 
-void Dataplane::wake_on(int eventfd) {
-    epoll_event event{EPOLLIN | EPOLLET, {}};
-    if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, eventfd, &event) != 0)
-        throw_errno("watch an eventfd");
-}
-
-void Dataplane::stop_waking_on(int eventfd) {
-    ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, eventfd, nullptr);
-}
-
-void Dataplane::set_dedicated_core(std::int32_t core) {
-    idle_.set_has_own_core(core != abi::DoorbellPage::no_core);
-    for (Doorbells* client : doorbells_) client->page->dedicated_core.store(core);
+void Dataplane::set_dedicated_cores(const std::vector<unsigned>& cores) {
+    for (unsigned i = 0; i < core_count(); ++i) {
+        workers_[i].set_has_own_core(!cores.empty());
+        const auto core =
+            cores.empty() ? abi::DoorbellPage::no_core : static_cast<std::int32_t>(cores[i]);
+        for (Doorbells* client : clients_) client->pages[i].dedicated_core.store(core);
+    }
 }
 
 }  // namespace uroce

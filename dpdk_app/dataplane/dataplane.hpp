@@ -1,74 +1,68 @@
-// The poll loop that joins a port, the engine and the clients' doorbells.
+// A link's dataplane cores, as the control thread sees them.
 #pragma once
 
 #include <atomic>
+#include <barrier>
+#include <deque>
 #include <exception>
 #include <functional>
-#include <vector>
 
-#include "dpdk_app/dataplane/idle_policy.hpp"
-#include "dpdk_app/ports/port.hpp"
-#include "host_abi/doorbell.hpp"
-#include "host_abi/unique_fd.hpp"
-#include "roce_engine/engine.hpp"
+#include "dpdk_app/dataplane/relay.hpp"
+#include "dpdk_app/dataplane/worker.hpp"
 
 namespace uroce {
 
-// One open device's doorbells, and the QPs that they stand for.
-struct Doorbells {
-    abi::DoorbellPage* page = nullptr;
-    std::vector<QueuePair*> qps;  // by slot
-};
-
 class Dataplane {
 public:
-    Dataplane(EngineConfig config, EngineHost& host, Port& port, bool pinned);
+    // Core i polls queue i. A core that the port has no queue for transmits through one that has.
+    Dataplane(EngineConfig config, EngineHost& host, const std::vector<Port*>& queues,
+              unsigned core_count, bool pinned);
 
-    // On the dataplane's thread, until stop().
-    void run();
+    unsigned core_count() const { return static_cast<unsigned>(workers_.size()); }
+
+    // On each core's own thread, until stop().
+    void run(unsigned core);
 
     // ---- For the control thread
 
     void stop();
 
-    // Runs `work` on the dataplane's thread and waits for it. It runs between two turns, when no
-    // frame or copy is in flight, and after a turn that saw every doorbell rung before the call.
+    // Runs `work` on one of the cores while all the others wait, and waits for it. It runs between
+    // turns, when no frame or copy is in flight, and after a turn that saw every doorbell rung
+    // before the call. It is given the first core's engine.
     void call(const std::function<void(Engine&)>& work);
 
-    // Makes writes to an eventfd end the dataplane's blocking. Nobody need ever read it.
-    void wake_on(int eventfd);
-    void stop_waking_on(int eventfd);
+    // Makes a descriptor that becomes readable end a core's blocking. Nobody need ever read it.
+    void wake_on(int fd, unsigned core = 0) { workers_[core].wake_on(fd); }
+    void stop_waking_on(int fd, unsigned core = 0) { workers_[core].stop_waking_on(fd); }
 
-    const EngineConfig& config() const { return engine_.config(); }
+    const EngineConfig& config() const { return engines_.front().config(); }
 
     // ---- Inside call()
 
     Time now() const { return now_; }
-    void add(Doorbells& doorbells) { doorbells_.push_back(&doorbells); }
-    void remove(Doorbells& doorbells) { std::erase(doorbells_, &doorbells); }
-    // Tells the clients, and the idle policy, whether the dataplane has a core to itself.
-    void set_dedicated_core(std::int32_t core);
+    void add(Doorbells& doorbells) { clients_.push_back(&doorbells); }
+    void remove(Doorbells& doorbells) { std::erase(clients_, &doorbells); }
+    // Tells the clients and the workers which cores the dataplane has to itself: all, or none.
+    void set_dedicated_cores(const std::vector<unsigned>& cores);
 
 private:
-    bool turn();
-    bool receive();
-    bool answer_doorbells();
-    bool transmit();
-    void answer_call();
-    void rest();
-    void block();
+    struct AnswerCall {
+        Dataplane* dataplane;
+        void operator()() const noexcept;
+    };
 
-    Engine engine_;
-    Port& port_;
-    IdlePolicy idle_;
-    std::vector<Doorbells*> doorbells_;
+    Relay& join(unsigned first, unsigned second);
+
+    std::vector<Doorbells*> clients_;
+    std::deque<Engine> engines_;
+    std::deque<Worker> workers_;
+    std::deque<Relay> relays_;
     Time now_{};
-    unsigned full_bursts_ = 0;
     bool running_ = true;
 
-    UniqueFd epoll_;
-    UniqueFd call_eventfd_;
     std::atomic<const std::function<void(Engine&)>*> call_{nullptr};
+    std::barrier<AnswerCall> all_paused_;
     std::exception_ptr call_error_;
     UniqueFd call_done_;
 };

@@ -3,14 +3,13 @@
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_launch.h>
+#include <rte_lcore.h>
 #include <sched.h>
 
 #include "dpdk_app/system/errors.hpp"
 
 namespace uroce {
 namespace {
-
-constexpr unsigned dataplane_lcore = 1;
 
 std::string core_set(const std::vector<unsigned>& cores) {
     std::string text;
@@ -30,19 +29,17 @@ std::vector<unsigned> allowed_cores() {
     return cores;
 }
 
-Eal::Eal(const std::string& runtime_dir, std::optional<unsigned> dataplane_core) {
+Eal::Eal(const std::string& runtime_dir, const std::vector<unsigned>& dataplane_cores) {
     ::setenv("RUNTIME_DIRECTORY", runtime_dir.c_str(), 1);
     const std::string anywhere = core_set(allowed_cores());
+    std::string lcores =
+        "--lcores=0@" + anywhere + (dataplane_cores.empty() ? ",1@" + anywhere : "");
+    for (std::size_t i = 0; i < dataplane_cores.size(); ++i) {
+        lcores += "," + std::to_string(i + 1) + "@" + std::to_string(dataplane_cores[i]);
+    }
     std::vector<std::string> arguments{
-        "uroced",
-        "--lcores=0@" + anywhere + ",1@" +
-            (dataplane_core ? core_set({*dataplane_core}) : anywhere),
-        "--no-pci",
-        "--no-huge",
-        "-m128",
-        "--no-shconf",
-        "--no-telemetry",
-        "--log-level=warning"};
+        "uroced", lcores,        "--no-pci",       "--no-huge",
+        "-m128",  "--no-shconf", "--no-telemetry", "--log-level=warning"};
     std::vector<char*> argv;
     argv.reserve(arguments.size());
     for (std::string& argument : arguments) argv.push_back(argument.data());
@@ -55,18 +52,18 @@ Eal::~Eal() {
     rte_eal_cleanup();
 }
 
-void Eal::launch(std::function<void()> dataplane) {
+void Eal::launch(std::function<void(unsigned)> dataplane) {
     dataplane_ = std::move(dataplane);
     const auto run = [](void* self) {
         ::pthread_setname_np(::pthread_self(), "uroce-dataplane");
-        static_cast<Eal*>(self)->dataplane_();
+        static_cast<Eal*>(self)->dataplane_(rte_lcore_id() - 1);
         return 0;
     };
-    rte_eal_remote_launch(run, this, dataplane_lcore);
+    rte_eal_mp_remote_launch(run, this, SKIP_MAIN);
 }
 
 void Eal::join() {
-    rte_eal_wait_lcore(dataplane_lcore);
+    rte_eal_mp_wait_lcore();
 }
 
 }  // namespace uroce

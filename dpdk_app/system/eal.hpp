@@ -1,8 +1,7 @@
-// DPDK's environment: the calling thread as the main lcore, and one lcore for the dataplane.
+// DPDK's environment: the calling thread as the main lcore, and an lcore for each dataplane core.
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,17 +12,19 @@ std::vector<unsigned> allowed_cores();
 
 class Eal {
 public:
-    // It probes no device, and keeps its files in `runtime_dir`.
-    Eal(const std::string& runtime_dir, std::optional<unsigned> dataplane_core);
+    // It probes no device, and keeps its files in `runtime_dir`. With no cores given, there is
+    // one dataplane lcore, which may run anywhere.
+    Eal(const std::string& runtime_dir, const std::vector<unsigned>& dataplane_cores);
     Eal(const Eal&) = delete;
     Eal& operator=(const Eal&) = delete;
     ~Eal();
 
-    void launch(std::function<void()> dataplane);
+    // Calls `dataplane` on each dataplane lcore, with its index.
+    void launch(std::function<void(unsigned)> dataplane);
     void join();
 
 private:
-    std::function<void()> dataplane_;
+    std::function<void(unsigned)> dataplane_;
 };
 
 }  // namespace uroce

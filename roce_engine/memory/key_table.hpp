@@ -21,9 +21,14 @@ public:
 
     Extent local(Domain pd, Key key, std::uint64_t address, std::uint32_t length,
                  std::uint32_t access) const {
-        const Grant* grant = find(key);
-        if (grant == nullptr || grant->kind != Grant::Kind::region) return {};
+        const Grant* grant = grants_.find(number_of(key));
+        if (grant == nullptr || grant->kind != Grant::Kind::region || grant->key != key) return {};
         return check(*grant, pd, address, length, access);
+    }
+
+    bool is_window(Key key) const {
+        const Grant* grant = grants_.find(number_of(key));
+        return grant != nullptr && grant->kind != Grant::Kind::region;
     }
 
     Extent remote(Domain pd, std::uint64_t qp_serial, Key key, std::uint64_t address,

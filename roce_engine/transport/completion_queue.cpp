@@ -5,13 +5,18 @@
 namespace uroce {
 
 void CompletionQueue::notify() {
+    if (take_arming()) observer_.on_completion();
+}
+
+bool CompletionQueue::take_arming() {
+    const CoreGuard guard(lock_);
     // The program arms, fences and polls. Either it sees the entries or we see the arming.
     std::atomic_thread_fence(std::memory_order_seq_cst);
     const abi::Arm needed = std::exchange(solicited_, false) ? abi::Arm::solicited : abi::Arm::any;
     std::atomic<abi::Arm>& arm = ring_.header().arm;
-    if (arm.load() < needed || unpolled() == 0) return;
+    if (arm.load() < needed || unpolled() == 0) return false;
     arm.store(abi::Arm::none);
-    observer_.on_completion();
+    return true;
 }
 
 std::uint32_t CompletionQueue::unpolled() const {

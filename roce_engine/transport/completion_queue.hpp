@@ -2,22 +2,23 @@
 #pragma once
 
 #include "host_abi/rings.hpp"
-#include "roce_engine/support/intrusive_list.hpp"
+#include "roce_engine/support/core_lock.hpp"
 #include "roce_engine/transport/observer.hpp"
 
 namespace uroce {
 
-// It is linked while it has entries that notify() has not considered.
-class CompletionQueue : public ListLink {
+class CompletionQueue {
 public:
     // Without a channel nobody can wait for an event, so none is sent.
     CompletionQueue(abi::CompletionRing ring, Observer& observer, bool has_channel)
         : ring_(ring), observer_(observer), has_channel_(has_channel) {}
 
     bool has_channel() const { return has_channel_; }
+    void add_users(CoreSet cores) { lock_.add_users(cores); }
 
     // False once the ring has overrun, which is final.
     bool push(const abi::Completion& completion, bool solicited) {
+        const CoreGuard guard(lock_);
         if (producer_ - known_consumer_ >= ring_.capacity() && !find_room()) return false;
         abi::CompletionEntry& entry = abi::completion_at(ring_, producer_);
         entry.completion = completion;
@@ -37,9 +38,11 @@ public:
 
 private:
     bool find_room();
+    bool take_arming();
 
     abi::CompletionRing ring_;
     Observer& observer_;
+    CoreLock lock_;
     std::uint32_t producer_ = 0;
     std::uint32_t known_consumer_ = 0;
     bool has_channel_;

@@ -10,8 +10,8 @@
 
 namespace uroce {
 
-// The tables by which packets name a link's objects. They change only between bursts, apart from
-// the binding of windows.
+// The tables by which packets name a link's objects. They change only while every core is paused,
+// apart from the binding of windows.
 struct Directory {
     explicit Directory(std::uint64_t seed) : keys(seed) {}
 
@@ -19,6 +19,7 @@ struct Directory {
     NumberTable<QueuePair> qps;
     NumberTable<ReceiveQueue> srqs;
     std::map<Gid, std::vector<QueuePair*>> multicast_groups;
+    CoreLock memory_lock;  // see Core::lock_memory
 };
 
 // The state of one dataplane core.
@@ -29,6 +30,21 @@ struct Core {
     // Gives one side of a QP a turn to transmit, unless it is already waiting for one.
     void schedule(QpLink& turn) {
         if (!turn.linked()) ready.push_back(turn);
+    }
+
+    // Keeps the other cores away from windows and atomics until this call into the engine ends, by
+    // when its bytes have landed. So an invalidation that has completed has no access after it.
+    void lock_memory() {
+        if (!std::exchange(holds_memory_lock_, true)) directory.memory_lock.lock();
+    }
+    void unlock_memory() {
+        if (std::exchange(holds_memory_lock_, false)) directory.memory_lock.unlock();
+    }
+
+    Extent remote_extent(Domain pd, const QueuePair& qp, Key key, std::uint64_t address,
+                         std::uint32_t length, std::uint32_t access) {
+        if (directory.keys.is_window(key)) lock_memory();
+        return directory.keys.remote(pd, qp.serial, key, address, length, access);
     }
 
     // False while the destination's Ethernet address is being asked for.
@@ -55,6 +71,8 @@ struct Core {
 
 private:
     bool renew_route(QpLink& turn);
+
+    bool holds_memory_lock_ = false;
 };
 
 // The packets that one side of a QP may send before the next has its turn.

@@ -116,8 +116,11 @@ void Placement::publish(const PendingCompletion& pending, std::uint64_t copies_b
     if (!cq.push(completion, pending.solicited)) {
         qp.overran_cq = true;
         troubled_.push_back(qp.trouble);
-    } else if (cq.has_channel() && !cq.linked()) {
-        to_notify_.push_back(cq);
+    } else if (cq.has_channel()) {
+        const auto noted = std::span(to_notify_).first(notify_count_);
+        if (std::find(noted.begin(), noted.end(), &cq) != noted.end()) return;
+        if (notify_count_ == to_notify_.size()) notify();
+        to_notify_[notify_count_++] = &cq;
     }
 }
 

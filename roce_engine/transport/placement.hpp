@@ -49,7 +49,7 @@ public:
 
     // Sends the completion events that are due.
     void notify() {
-        while (!to_notify_.empty()) to_notify_.pop_front().notify();
+        for (; notify_count_ != 0; --notify_count_) to_notify_[notify_count_ - 1]->notify();
     }
 
 private:
@@ -78,7 +78,8 @@ private:
     std::size_t copy_count_ = 0;
     std::size_t held_count_ = 0;
     IntrusiveList<QpLink> troubled_;
-    IntrusiveList<CompletionQueue> to_notify_;
+    std::size_t notify_count_ = 0;
+    std::array<CompletionQueue*, 16> to_notify_;
     std::array<Copy, capacity> copies_;
     std::array<Listed, capacity> listed_;
     std::array<Held, capacity> held_;

@@ -67,6 +67,7 @@ void refuse_request(Core& core, QueuePair& qp, Psn psn, std::uint8_t code, bool 
 void settle(Core& core) {
     core.placement.flush();
     while (QueuePair* qp = core.placement.pop_troubled()) stop_troubled(core, *qp);
+    core.unlock_memory();
     core.placement.notify();
 }
 

@@ -166,6 +166,7 @@ struct QueuePair {
 
     const abi::QpType type;
     const bool block_own_multicast;
+    std::uint8_t core = 0;  // the only one that touches it
     Qpn number{};
     std::uint64_t serial = 0;  // unlike the number, never used again
     const Domain domain;

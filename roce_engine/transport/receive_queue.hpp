@@ -17,8 +17,10 @@ struct ReceiveQueue {
     std::uint32_t limit = 0;  // 0: not armed
     Domain xrc_domain{};
     CompletionQueue* xrc_cq = nullptr;
+    CoreLock lock;
 
     bool take(ReceiveWork& receive) {
+        const CoreGuard guard(lock);
         if (work.empty()) return false;
         work.read(work.head(), receive);
         work.pop();

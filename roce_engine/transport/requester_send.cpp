@@ -56,6 +56,7 @@ Status check(const Core& core, const QueuePair& qp, const SendWork& work) {
 }
 
 Status execute_local(Core& core, const QueuePair& qp, const abi::SendEntry& entry) {
+    core.lock_memory();
     KeyTable& keys = core.directory.keys;
     const bool done = entry.opcode == WorkOpcode::bind_window
                           ? keys.bind_window(qp.domain, qp.serial, entry.bind)

@@ -74,15 +74,15 @@ Verdict take_atomic(Core& core, QueuePair& qp, Domain pd, const wire::Packet& pa
         (!is_write && !has_room_for_reply(qp))) {
         return Verdict::invalid_request;
     }
-    const Extent extent =
-        core.directory.keys.remote(pd, qp.serial, request->operands.key, request->operands.address,
-                                   wire::atomic_bytes, access);
+    const Extent extent = core.remote_extent(pd, qp, request->operands.key,
+                                             request->operands.address, wire::atomic_bytes, access);
     if (!extent) return Verdict::access_error;
 
     // Earlier WRITEs land first. If one of them fails, the QP is stopped at that PSN.
     core.placement.flush();
     if (qp.fault(Side::responder)) return Verdict::done;
 
+    core.lock_memory();
     const Piece piece = extent.region->piece(extent.offset, extent.length);
     const auto mapped = reinterpret_cast<std::uintptr_t>(piece.mapped);
     if ((piece.address | mapped) % wire::atomic_bytes != 0) return Verdict::invalid_request;

@@ -76,6 +76,7 @@ Verdict take_send(Core& core, QueuePair& qp, const Target& target, const wire::P
                   bool& receive_failed) {
     if (!hold_receive(core, qp, target)) return Verdict::no_receive;
     const wire::OpcodeTraits& traits = packet.traits();
+    if (traits.invalidate) core.lock_memory();
     Status status =
         scatter(core, qp, packet.psn(), qp.responder.placed_bytes, packet.payload(), traits.last);
     if (status == Status::success && traits.invalidate &&
@@ -104,9 +105,9 @@ Verdict take_write(Core& core, QueuePair& qp, const Target& target, const wire::
     // All that is left is checked each time, so a region that goes away mid-message is noticed.
     Extent extent;
     if (left != 0) {
-        extent = core.directory.keys.remote(target.pd, qp.serial, state.target.key,
-                                            state.target.address + state.placed_bytes, left,
-                                            abi::access::remote_write);
+        extent = core.remote_extent(target.pd, qp, state.target.key,
+                                    state.target.address + state.placed_bytes, left,
+                                    abi::access::remote_write);
         if (!extent) return Verdict::access_error;
     }
     if (traits.immediate && !hold_receive(core, qp, target)) return Verdict::no_receive;

@@ -82,9 +82,8 @@ void send_reply_packet(Core& core, QueuePair& qp) {
 
     Extent extent;
     if (bytes != 0) {
-        extent = core.directory.keys.remote(reply.pd, qp.serial, reply.key,
-                                            reply.address_or_value + offset, bytes,
-                                            abi::access::remote_read);
+        extent = core.remote_extent(reply.pd, qp, reply.key, reply.address_or_value + offset, bytes,
+                                    abi::access::remote_read);
         if (!extent) return refuse_request(core, qp, headers.psn, syndrome::access_error, false);
     }
     open_response(core, qp,
@@ -108,8 +107,8 @@ Verdict take_read(Core& core, QueuePair& qp, Domain pd, const wire::Packet& pack
         packet.payload_bytes() != 0 || (!duplicate && !has_room_for_reply(qp))) {
         return Verdict::invalid_request;
     }
-    if (reth.length != 0 && !core.directory.keys.remote(pd, qp.serial, reth.key, reth.address,
-                                                        reth.length, abi::access::remote_read)) {
+    if (reth.length != 0 && !core.remote_extent(pd, qp, reth.key, reth.address, reth.length,
+                                                abi::access::remote_read)) {
         return Verdict::access_error;
     }
     if (!duplicate) ++core.counters.rx_read_requests;

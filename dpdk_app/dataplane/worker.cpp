@@ -1,0 +1,199 @@
+#include "dpdk_app/dataplane/worker.hpp"
+
+#include <rte_pause.h>
+#include <sched.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include "dpdk_app/system/clock.hpp"
+#include "dpdk_app/system/errors.hpp"
+
+namespace uroce {
+namespace {
+
+// After a stall, the ACKs that would stop a timer may be waiting behind this many full bursts.
+constexpr unsigned max_bursts_before_timers = 64;
+
+void copy_frame(const Frame& from, Frame& to) {
+    to.length = std::min(from.length, wire::max_frame_bytes);
+    std::memcpy(to.data, from.data, to.length);
+}
+
+}  // namespace
+
+Worker::Worker(Engine& engine, const std::vector<Doorbells*>& clients, bool pinned)
+    : engine_(engine),
+      clients_(clients),
+      idle_(pinned),
+      epoll_(checked_fd(::epoll_create1(EPOLL_CLOEXEC), "make an epoll set")),
+      eventfd_(checked_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd")) {
+    wake_on(eventfd_.get());
+}
+
+bool Worker::turn() {
+    now_ = monotonic_now();
+    bool worked = receive();
+    worked |= receive_from_siblings();
+    worked |= answer_doorbells();
+    if (now_ >= engine_.next_deadline() && full_bursts_ % max_bursts_before_timers == 0) {
+        engine_.handle_timeouts(now_);
+    }
+    // They take turns at being first, since the first may use up the port's room.
+    tenants_first_ = !tenants_first_;
+    if (tenants_first_) worked |= transmit_for_tenants();
+    worked |= transmit();
+    if (!tenants_first_) worked |= transmit_for_tenants();
+    if (worked) idle_.note_work(now_);
+    return worked;
+}
+
+bool Worker::receive() {
+    const auto frames = siblings_have_room() ? port_->receive() : std::span<const Frame>{};
+    full_bursts_ = frames.size() == burst_frames ? full_bursts_ + 1 : 0;
+    if (frames.empty()) return false;
+    engine_.handle_frames(frames, now_);
+    hand_over();
+    port_->release_received();
+    return true;
+}
+
+bool Worker::receive_from_siblings() {
+    bool any = false;
+    for (const Sibling& sibling : siblings_) {
+        const std::span<const Frame> frames = sibling.relay->receive();
+        if (frames.empty()) continue;
+        engine_.handle_handed_over(frames, now_);
+        sibling.relay->release_received();
+        any = true;
+    }
+    return any;
+}
+
+bool Worker::answer_doorbells() {
+    bool any = false;
+    for (const Doorbells* client : clients_) {
+        abi::DoorbellBitmap& doorbells = page_of(*client).doorbells;
+        if (!doorbells.rung()) continue;
+        any = true;
+        doorbells.drain([&](std::uint32_t slot) {
+            QueuePair* qp = slot < client->qps.size() ? client->qps[slot] : nullptr;
+            if (qp != nullptr && qp->core == engine_.core()) engine_.handle_doorbell(*qp, now_);
+        });
+    }
+    return any;
+}
+
+bool Worker::transmit() {
+    if (!engine_.wants_to_transmit() || !siblings_have_room()) return false;
+    const std::span<Frame> buffers = port_->transmit_buffers();
+    if (buffers.empty()) return false;
+    const std::size_t taken = engine_.poll_frames(buffers, now_);
+    hand_over();
+    port_->transmit(taken);
+    return true;
+}
+
+bool Worker::transmit_for_tenants() {
+    bool any = false;
+    for (Tenant& tenant : tenants_) {
+        if (tenant.waiting.empty()) tenant.waiting = tenant.relay->receive();
+        if (tenant.waiting.empty()) continue;
+        const std::span<Frame> buffers = port_->transmit_buffers();
+        const std::size_t count = std::min(buffers.size(), tenant.waiting.size());
+        if (count == 0) break;
+        for (std::size_t i = 0; i < count; ++i) copy_frame(tenant.waiting[i], buffers[i]);
+        port_->transmit(count);
+        tenant.waiting = tenant.waiting.subspan(count);
+        if (tenant.waiting.empty()) tenant.relay->release_received();
+        any = true;
+    }
+    if (any) std::rotate(tenants_.begin(), tenants_.begin() + 1, tenants_.end());
+    return any;
+}
+
+// A whole burst could be for one sibling. Asking first means that handing over never drops.
+bool Worker::siblings_have_room() {
+    return std::all_of(siblings_.begin(), siblings_.end(), [](const Sibling& sibling) {
+        return sibling.relay->transmit_buffers().size() == burst_frames;
+    });
+}
+
+void Worker::hand_over() {
+    if (engine_.handovers().empty()) return;
+    for (const Sibling& sibling : siblings_) {
+        const std::span<Frame> buffers = sibling.relay->transmit_buffers();
+        std::size_t count = 0;
+        for (const Handover& handover : engine_.handovers()) {
+            if ((handover.cores & only_core(sibling.core)) != 0)
+                copy_frame(handover.frame, buffers[count++]);
+        }
+        sibling.relay->transmit(count);
+    }
+}
+
+void Worker::rest() {
+    switch (idle_.choose(now_)) {
+        case IdlePolicy::Action::spin:
+            return rte_pause();
+        case IdlePolicy::Action::block:
+            if (siblings_have_room()) return block();
+            [[fallthrough]];  // a sibling is busy with our frames, and will soon make room
+        case IdlePolicy::Action::yield:
+            ::sched_yield();
+            return idle_.note_yield(now_, monotonic_now());
+    }
+}
+
+Time Worker::prepare_ports_to_block() {
+    const Time idle_for = idle_.idle_for(now_);
+    Time longest = never;
+    bool wants_room = engine_.wants_to_transmit();
+    for (const Sibling& sibling : siblings_) {
+        longest = std::min(longest, sibling.relay->prepare_to_block(false, idle_for));
+    }
+    for (const Tenant& tenant : tenants_) {
+        if (tenant.waiting.empty()) {
+            longest = std::min(longest, tenant.relay->prepare_to_block(false, idle_for));
+        } else {
+            wants_room = true;
+        }
+    }
+    return std::min(longest, port_->prepare_to_block(wants_room, idle_for));
+}
+
+// Set the flags, fence, and look again: whoever missed a flag has left work that we will see.
+void Worker::block() {
+    for (const Doorbells* client : clients_)
+        page_of(*client).asleep.store(1, std::memory_order_relaxed);
+    Time longest = prepare_ports_to_block();
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    for (const Doorbells* client : clients_) {
+        if (page_of(*client).doorbells.rung()) longest = {};
+    }
+    if (engine_.next_deadline() != never)
+        longest = std::min(longest, engine_.next_deadline() - now_);
+
+    if (longest > Time{}) {
+        std::array<epoll_event, 16> events;
+        const timespec timeout = to_timespec(longest);
+        ::epoll_pwait2(epoll_.get(), events.data(), events.size(),
+                       longest == never ? nullptr : &timeout, nullptr);
+    }
+    port_->resume();
+    for (const Sibling& sibling : siblings_) sibling.relay->resume();
+    for (const Tenant& tenant : tenants_) tenant.relay->resume();
+    for (const Doorbells* client : clients_)
+        page_of(*client).asleep.store(0, std::memory_order_relaxed);
+}
+
+void Worker::wake_on(int fd) {
+    epoll_event event{EPOLLIN | EPOLLET, {}};
+    if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) != 0)
+        throw_errno("watch a descriptor");
+}
+
+void Worker::stop_waking_on(int fd) {
+    ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
+}
+
+}  // namespace uroce

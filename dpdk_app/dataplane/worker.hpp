@@ -1,0 +1,85 @@
+// One dataplane core: the poll loop that joins a port, an engine and the clients' doorbells.
+#pragma once
+
+#include <vector>
+
+#include "dpdk_app/dataplane/idle_policy.hpp"
+#include "dpdk_app/ports/port.hpp"
+#include "host_abi/doorbell.hpp"
+#include "host_abi/unique_fd.hpp"
+#include "roce_engine/engine.hpp"
+
+namespace uroce {
+
+// One open device's doorbells, and the QPs that they stand for.
+struct Doorbells {
+    abi::DoorbellPage* pages = nullptr;  // one for each core
+    std::vector<QueuePair*> qps;         // by slot
+};
+
+class Worker {
+public:
+    Worker(Engine& engine, const std::vector<Doorbells*>& clients, bool pinned);
+
+    // ---- Before it runs
+
+    // A queue of the link's port, or a relay to a core that has one.
+    void set_port(Port& port) { port_ = &port; }
+    // Frames for the other core's QPs go out by `relay`, and frames for ours come in.
+    void add_sibling(unsigned core, Port& relay) { siblings_.push_back({core, &relay}); }
+    // The frames that come in by `relay` are for the port.
+    void add_tenant(Port& relay) { tenants_.push_back({&relay, {}}); }
+
+    // ---- On its own thread
+
+    // Does all that is due, and says whether that was anything.
+    bool turn();
+    void rest();
+    void set_has_own_core(bool has_own_core) { idle_.set_has_own_core(has_own_core); }
+
+    // ---- From any thread
+
+    // Writing to it ends the worker's blocking.
+    int eventfd() const { return eventfd_.get(); }
+    // The same for any descriptor that becomes readable. Nobody need ever read it.
+    void wake_on(int fd);
+    void stop_waking_on(int fd);
+
+private:
+    struct Sibling {
+        unsigned core;
+        Port* relay;
+    };
+    struct Tenant {
+        Port* relay;
+        std::span<const Frame> waiting;  // received, and not yet taken by the port
+    };
+
+    abi::DoorbellPage& page_of(const Doorbells& client) const {
+        return client.pages[engine_.core()];
+    }
+
+    bool receive();
+    bool receive_from_siblings();
+    bool answer_doorbells();
+    bool transmit();
+    bool transmit_for_tenants();
+    bool siblings_have_room();
+    void hand_over();
+    Time prepare_ports_to_block();
+    void block();
+
+    Engine& engine_;
+    const std::vector<Doorbells*>& clients_;
+    Port* port_ = nullptr;
+    std::vector<Sibling> siblings_;
+    std::vector<Tenant> tenants_;
+    IdlePolicy idle_;
+    Time now_{};
+    unsigned full_bursts_ = 0;
+    bool tenants_first_ = false;
+    UniqueFd epoll_;
+    UniqueFd eventfd_;
+};
+
+}  // namespace uroce
