@@ -3,7 +3,6 @@ include(GoogleTest)
 
 add_subdirectory(host_abi)
 add_subdirectory(roce_engine)
-add_subdirectory(roce_engine/cm)
 add_subdirectory(simulation)
 add_subdirectory(verbs_provider/cm)
 

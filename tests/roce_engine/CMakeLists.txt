@@ -1,7 +1,7 @@
 add_subdirectory(support)
+add_subdirectory(cm)
 
 find_package(rapidcheck REQUIRED)
-pkg_check_modules(pcap REQUIRED IMPORTED_TARGET libpcap)
 
 add_executable(engine_test
   engine_test.cpp
@@ -19,8 +19,7 @@ add_executable(engine_test
   wire/captures_test.cpp
   wire/icrc_test.cpp
   wire/properties_test.cpp)
-target_compile_definitions(engine_test PRIVATE UROCE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # Optimising the branches of test macros takes far longer than running them.
 target_compile_options(engine_test PRIVATE -O0)
-target_link_libraries(engine_test PRIVATE engine_test_scripts rapidcheck PkgConfig::pcap)
+target_link_libraries(engine_test PRIVATE engine_test_scripts rapidcheck)
 gtest_discover_tests(engine_test TEST_PREFIX engine.)

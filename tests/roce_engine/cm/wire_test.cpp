@@ -2,10 +2,9 @@
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
-#include <iterator>
 
-#include "roce_engine/engine.hpp"
-#include "roce_engine/wire/packet.hpp"
+#include "tests/roce_engine/support/captures.hpp"
+#include "tests/roce_engine/support/frames.hpp"
 #include "two_managers.hpp"
 
 namespace uroce::cm::test {
@@ -14,24 +13,16 @@ namespace {
 namespace fs = std::filesystem;
 using abi::QpType;
 
-const fs::path captures = fs::path(UROCE_SOURCE_DIR) / "tests/captures/rxe";
+const fs::path captures = uroce::test::rxe_folder();
 
 // As their receivers get them: `path.destination` is the sender.
 std::vector<ManagementDatagram> datagrams_in(const fs::path& capture) {
-    constexpr std::size_t file_header_bytes = 24, record_header_bytes = 16;
-    std::ifstream file(capture, std::ios::binary);
-    const std::vector<char> contents(std::istreambuf_iterator<char>(file), {});
-    auto rest = std::as_bytes(std::span(contents)).subspan(file_header_bytes);
     std::vector<ManagementDatagram> datagrams;
-    while (!rest.empty()) {
-        const auto frame = rest.subspan(record_header_bytes, wire::load<std::uint32_t>(&rest[8]));
-        rest = rest.subspan(record_header_bytes + frame.size());
-        wire::Packet packet;
-        if (packet.parse(wire::EthernetFrame::parse(frame).value()) == wire::ParseResult::ok &&
-            packet.destination_qpn() == Qpn::management) {
-            datagrams.push_back({{.destination = packet.source(), .source_index = packet.is_ipv6()},
-                                 wire::load<Mad>(packet.payload().data())});
-        }
+    for (const lab::Bytes& frame : uroce::test::read_capture(capture)) {
+        const wire::Packet packet = uroce::test::packet_in(frame).value();
+        if (packet.destination_qpn() != Qpn::management) continue;
+        datagrams.push_back({{.destination = packet.source(), .source_index = packet.is_ipv6()},
+                             wire::load<Mad>(packet.payload().data())});
     }
     return datagrams;
 }
@@ -104,9 +95,7 @@ TEST_F(Captures, OfRpingShowTheReqAndRepThatWeSend) {
 }
 
 TEST_F(Captures, OfHardwareConnect) {
-    const char* chosen = std::getenv("UROCE_HARDWARE_CAPTURES");
-    const fs::path folder =
-        chosen != nullptr ? chosen : fs::path(UROCE_SOURCE_DIR) / "../shared/captures/hardware";
+    const fs::path folder = uroce::test::hardware_folder();
     const fs::path capture = folder / "hw_mellanox_vlan_cm_send_ack.pcap";
     if (!fs::exists(capture)) GTEST_SKIP() << "no hardware captures in " << folder;
 

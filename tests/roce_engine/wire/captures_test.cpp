@@ -1,7 +1,5 @@
 // Frames that Soft-RoCE and hardware really sent.
-#include <pcap/pcap.h>
-
-#include <filesystem>
+#include "tests/roce_engine/support/captures.hpp"
 
 #include "tests/roce_engine/support/script.hpp"
 
@@ -10,23 +8,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using wire::Operation;
-
-fs::path rxe_folder() {
-    return fs::path(UROCE_SOURCE_DIR) / "tests/captures/rxe";
-}
-
-std::vector<Bytes> read_capture(const fs::path& path) {
-    std::array<char, PCAP_ERRBUF_SIZE> error{};
-    const std::unique_ptr<pcap_t, decltype(&pcap_close)> file(
-        pcap_open_offline(path.c_str(), error.data()), pcap_close);
-    if (!file) throw std::runtime_error(error.data());
-    std::vector<Bytes> frames;
-    pcap_pkthdr header{};
-    while (const auto* data = reinterpret_cast<const std::byte*>(pcap_next(file.get(), &header))) {
-        frames.emplace_back(data, data + header.caplen);
-    }
-    return frames;
-}
 
 bool names_memory(const wire::Packet& packet) {
     const wire::OpcodeTraits& traits = packet.traits();
@@ -86,9 +67,7 @@ TEST(Captures, EveryRxeFrameParsesAndItsIcrcHolds) {
 }
 
 TEST(Captures, EveryHardwareFrameParsesAndItsIcrcHolds) {
-    const char* chosen = std::getenv("UROCE_HARDWARE_CAPTURES");
-    const fs::path folder =
-        chosen != nullptr ? chosen : UROCE_SOURCE_DIR "/../shared/captures/hardware";
+    const fs::path folder = hardware_folder();
     if (!fs::is_directory(folder)) {
         GTEST_SKIP() << "no captures of hardware in " << folder << "; set UROCE_HARDWARE_CAPTURES";
     }

@@ -1,0 +1,16 @@
+// Where the captures of other stacks are, and their frames.
+#pragma once
+
+#include <filesystem>
+
+#include "lab/network.hpp"
+
+namespace uroce::test {
+
+std::filesystem::path rxe_folder();
+// Other people's data, so it is outside the project, and may not exist.
+std::filesystem::path hardware_folder();
+
+std::vector<lab::Bytes> read_capture(const std::filesystem::path& path);
+
+}  // namespace uroce::test
