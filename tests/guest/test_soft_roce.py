@@ -1,0 +1,135 @@
+"""A link outside against the kernel's rxe in a guest, each as the server and as the client."""
+
+import itertools
+from collections import Counter
+from contextlib import contextmanager
+
+import pytest
+
+from guest import sides
+from guest.machine import RXE_MODULES, boot
+from guest.network import bring_up_eth0, open_network
+from guest.sides import cases, only_in_full
+
+ROLES = ["uroce_serves", "rxe_serves"]
+FAMILIES = ["ipv4", "ipv6"]
+EVERY_WAY = list(itertools.product(ROLES, FAMILIES))
+TWO_WAYS = list(zip(ROLES, FAMILIES))
+OTHER_TWO_WAYS = [way for way in EVERY_WAY if way not in TWO_WAYS]
+# With iterations for a thousand frames or more, so that some are sure to be lost.
+PERFTEST_LINES = {"ib_write_bw -s 65537": 20, "ib_read_bw -s 65537": 20, "ib_send_bw -s 4099": 200,
+                  "ib_atomic_bw -A FETCH_AND_ADD": 1000, "ib_atomic_bw -A CMP_AND_SWAP": 1000}
+
+perftest_lines = pytest.mark.parametrize("line", cases(PERFTEST_LINES, ["ib_read_bw -s 65537"]))
+
+
+def ways(short):
+    return pytest.mark.parametrize("way", cases(EVERY_WAY, short), ids="-".join, indirect=True)
+
+
+@pytest.fixture(scope="module")
+def network():
+    with open_network() as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def uroce(network):
+    return sides.UroceOutside(network)
+
+
+@pytest.fixture(scope="module")
+def rxe(network):
+    with boot(["virtio_net", *RXE_MODULES], network.plug("virtio-net-pci"),
+              prefix=network.sandbox.prefix) as guest:
+        bring_up_eth0(guest)
+        yield sides.Rxe(guest)
+
+
+@pytest.fixture
+def way(request, uroce, rxe):
+    """The server, the client and the address family."""
+    role, family = request.param
+    before = uroce.counters()
+    yield (uroce, rxe, family) if role == "uroce_serves" else (rxe, uroce, family)
+    change = Counter(uroce.counters()) - Counter(before)
+    assert change["rx_icrc_encapsulated"] == change["rx_malformed"] == 0
+
+
+@ways(short=TWO_WAYS)
+@pytest.mark.parametrize("transport", ["rc", "uc", "ud"])
+def test_every_operation_at_odd_sizes(way, transport):
+    sides.checked_exchange(*way, transport)
+
+
+@ways(short=OTHER_TWO_WAYS[:1])
+@pytest.mark.parametrize("transport, size", cases(
+    [("rc", 1), ("rc", 65537), ("uc", 3), ("uc", 12289), ("ud", 2), ("ud", 1023)], [("rc", 4097)]))
+def test_pingpong(way, transport, size):
+    sides.pingpong(*way, transport, size)
+
+
+@ways(short=OTHER_TWO_WAYS)
+def test_rping(way):
+    sides.rping(*way, size=5003)
+
+
+@ways(short=TWO_WAYS)
+def test_udaddy(way):
+    sides.udaddy(*way)
+
+
+@ways(short=OTHER_TWO_WAYS[1:])
+@perftest_lines
+def test_perftest(way, line):
+    sides.perftest(*way, line, PERFTEST_LINES[line])
+
+
+@pytest.fixture
+def loss(network, uroce, rxe):
+    """Gives a context in which frames must be lost, and a requester must send again."""
+    def resends():
+        # When rxe asks again for a lost READ or atomic response, only the link counts it.
+        counters = uroce.counters()
+        return (counters["retransmitted_packets"] + counters["duplicate_request"]
+                + rxe.counters()["completer_retry_err"])
+
+    @contextmanager
+    def losing(**options):
+        before = resends()
+        with network.losing(**options) as dropped:
+            yield
+            from_uroce, from_rxe = dropped()
+        print(f"lost {from_uroce} frames from uroce and {from_rxe} from rxe")
+        assert from_uroce + from_rxe > 0
+        assert resends() > before
+    return losing
+
+
+@ways(short=OTHER_TWO_WAYS)
+def test_every_operation_under_loss(way, loss):
+    with loss():
+        sides.checked_exchange(*way, "rc")
+
+
+@only_in_full
+@ways(short=TWO_WAYS[:1])
+def test_pingpong_under_loss(way, loss):
+    # The end is spared: a side leaves once it is done, and then cannot repeat a lost last ACK.
+    with loss(among_first=1000):
+        sides.pingpong(*way, "rc", size=8193, iterations=150)
+
+
+@only_in_full
+@ways(short=TWO_WAYS[:1])
+def test_rping_under_loss(way, loss):
+    with loss():
+        sides.rping(*way, size=30001, count=30)
+
+
+@only_in_full
+@ways(short=TWO_WAYS[:1])
+@perftest_lines
+def test_perftest_under_loss(way, loss, line):
+    with loss():
+        sides.perftest(*way, line, PERFTEST_LINES[line])
