@@ -22,6 +22,11 @@ inline bool is_ipv4(const abi::Gid& gid) {
     return std::memcmp(gid.data(), ipv4_prefix.data(), ipv4_offset) == 0;
 }
 
+inline bool is_loopback(const abi::Gid& address) {
+    constexpr abi::Gid ipv6_loopback{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1};
+    return is_ipv4(address) ? address[ipv4_offset] == IN_LOOPBACKNET : address == ipv6_loopback;
+}
+
 inline bool is_multicast(const abi::Gid& gid) {
     return is_ipv4(gid) ? gid[ipv4_offset] >> 4 == 0xe : gid[0] == 0xff;
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "verbs_provider/gid.hpp"
+
 namespace uroce::provider::cm {
 namespace {
 
@@ -15,8 +17,13 @@ void Id::bind(const Links& links, const abi::CmAddress& address) {
     if (address.is_wildcard()) return bind_everywhere(links, address);
     const auto owner =
         std::ranges::find_if(links, [&](const auto& link) { return link->owns(address.ip); });
-    require(owner != links.end(), EADDRNOTAVAIL);
-    bind_on(*owner, address);
+    if (owner != links.end()) {
+        bind_on(*owner, address);
+        return;
+    }
+    // To the kernel a loopback address is a wildcard, and libfabric starts by binding to one.
+    require(is_loopback(address.ip), EADDRNOTAVAIL);
+    bind_everywhere(links, {is_ipv4(address.ip) ? ipv4_prefix : abi::Gid{}, address.port});
 }
 
 std::uint16_t Id::bind_on(const std::shared_ptr<Link>& link, const abi::CmAddress& address) {

@@ -14,11 +14,6 @@ std::span<const abi::LinkAddress> addresses_of(const Link& link) {
     return std::span(link.info.addresses).first(link.info.address_count);
 }
 
-bool is_loopback(const Gid& address) {
-    constexpr Gid ipv6_loopback{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1};
-    return is_ipv4(address) ? address[ipv4_offset] == IN_LOOPBACKNET : address == ipv6_loopback;
-}
-
 bool on_subnet(const abi::LinkAddress& own, const Gid& peer) {
     for (unsigned bit = 0; bit < std::min<unsigned>(own.prefix_bits, 128); ++bit) {
         if (((own.gid[bit / 8] ^ peer[bit / 8]) & (0x80U >> bit % 8)) != 0) return false;

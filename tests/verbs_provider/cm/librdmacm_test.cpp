@@ -167,6 +167,7 @@ TEST_F(Librdmacm, TheBoundAddressPicksTheLinkAndOtherwiseTheFirstThatReaches) {
     EXPECT_EQ(link_of(client.route(left, Address(right))), "right");
     EXPECT_EQ(link_of(client.route("127.0.0.1")), "left");
     EXPECT_EQ(error_of(rdma_bind_addr(client.make(), Address("198.18.0.3"))), EADDRNOTAVAIL);
+    EXPECT_EQ(error_of(rdma_bind_addr(client.make(), Address("127.0.0.1"))), 0);
 
     rdma_cm_id* id = client.make();
     ASSERT_EQ(rdma_bind_addr(id, Address("0.0.0.0", 7000)), 0);
