@@ -22,6 +22,17 @@ void adopt_ring(CompletionQueue& queue, const abi::Answer<abi::CreatedCq>& answe
 
 }  // namespace
 
+std::uint32_t CompletionQueue::first_unannounced() const {
+    const std::uint32_t polled = ring.header().consumer.load(std::memory_order_relaxed);
+    return announced - polled <= ring.capacity() ? announced : polled;
+}
+
+void CompletionQueue::mark_announced() {
+    const std::lock_guard lock(arm_lock);
+    announced = first_unannounced();
+    while (written(announced) != nullptr) ++announced;
+}
+
 void CompletionQueue::discard(std::uint32_t qpn) {
     const std::lock_guard lock(poll_lock);
     for (std::uint32_t index = consumer; abi::CompletionEntry* entry = written(index); ++index) {

@@ -19,6 +19,11 @@ struct CompletionQueue : ibv_cq_ex {
         return entry.sequence.load(std::memory_order_acquire) == index + 1 ? &entry : nullptr;
     }
 
+    // The first entry that the program has neither polled nor been told of. Under `arm_lock`.
+    std::uint32_t first_unannounced() const;
+    // The program is getting an event, which stands for all the entries that are there now.
+    void mark_announced();
+
     // Hides the unpolled completions of a QP that was reset or destroyed.
     void discard(std::uint32_t qpn);
 
@@ -26,6 +31,7 @@ struct CompletionQueue : ibv_cq_ex {
     QueueLock arm_lock;  // apart, so that a program may arm between ibv_start_poll and ibv_end_poll
     std::uint16_t lid;
     std::uint32_t consumer;
+    std::uint32_t announced;
     abi::CompletionRing ring;
     const abi::DoorbellPage* doorbell_page;
 

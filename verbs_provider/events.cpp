@@ -1,9 +1,12 @@
 #include "verbs_provider/events.hpp"
 
+#include <fcntl.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <memory>
 
+#include "verbs_provider/completion_queue.hpp"
 #include "verbs_provider/context.hpp"
 
 namespace uroce::provider {
@@ -66,12 +69,27 @@ void destroy_channel(ibv_comp_channel* channel) {
     delete ours(channel);
 }
 
+void raise_missed_event(ibv_cq* cq) {
+    attempt([&] {
+        int unread = 0;
+        if (::ioctl(cq->channel->fd, FIONREAD, &unread) != 0 || unread != 0) return;
+        // Not kept open: the pipe must end when the link does.
+        const std::string path = "/proc/self/fd/" + std::to_string(cq->channel->fd);
+        const UniqueFd writer(::open(path.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
+        std::atomic<abi::Arm>& arm = ours(cq).ring.header().arm;
+        if (!writer || arm.exchange(abi::Arm::none) == abi::Arm::none) return;
+        const abi::Event event{.object = cq->handle};
+        if (::write(writer.get(), &event, sizeof event) < 0) arm.store(abi::Arm::any);
+    });
+}
+
 int get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) {
     abi::Event event{};
     while (read_event(channel->fd, event) == Reading::event) {
         if (void* object = ours(channel->context).event_targets.claim(event.object)) {
             *cq = static_cast<ibv_cq*>(object);
             *cq_context = (*cq)->cq_context;
+            ours(*cq).mark_announced();
             return 0;
         }
     }

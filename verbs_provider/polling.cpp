@@ -127,6 +127,11 @@ int request_notification(ibv_cq* cq, int solicited_only) {
     }
     // Either the NIC sees the request, or the program's next poll sees the completion.
     std::atomic_thread_fence(std::memory_order_seq_cst);
+    // UCX sleeps without that poll, since mlx5 also reports what came just before the request.
+    if (solicited_only == 0 && cq->channel != nullptr &&
+        queue.written(queue.first_unannounced()) != nullptr) {
+        raise_missed_event(cq);
+    }
     return 0;
 }
 

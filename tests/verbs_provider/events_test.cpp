@@ -69,6 +69,18 @@ TEST_F(Events, SolicitedOnlyWaitsForASolicitedMessage) {
     take_cq_event();
 }
 
+TEST_F(Events, ARequestIsAnsweredAtOnceForACompletionThatNoEventHasAnnounced) {
+    must(post_receive(server.qp.get(), server.sge(0, 16)));
+    send(0);
+    client.run(work(IBV_WR_RDMA_READ, client.sge(0, 1), remote(*server.mr)));
+    must(ibv_req_notify_cq(server.cq.get(), 0));
+    take_cq_event();
+
+    must(ibv_req_notify_cq(server.cq.get(), 0));
+    EXPECT_FALSE(is_readable(server.channel->fd));
+    next_completion(server.cq.get());
+}
+
 TEST_F(Events, ARequestSurvivesAResize) {
     must(ibv_req_notify_cq(server.cq.get(), 0));
     must(ibv_resize_cq(server.cq.get(), 5000));
