@@ -11,11 +11,20 @@ namespace {
 
 [[gnu::tls_model("initial-exec")]] thread_local bool last_poll_found_work = false;
 
-// The empty poll that ends a batch is not waiting: the program has that batch to act on.
-void after_poll(const CompletionQueue& queue, bool found_work) {
-    const bool waiting = !found_work && !last_poll_found_work;
-    last_poll_found_work = found_work;
-    if (waiting && queue.doorbell_page->should_yield(::sched_getcpu())) ::sched_yield();
+// `look` returns how many completions it found. The empty poll that ends a batch is not waiting:
+// the program has that batch to act on.
+template <typename Look>
+int poll_and_give_way(const CompletionQueue& queue, Look&& look) {
+    int found = look();
+    if (found == 0 && !last_poll_found_work &&
+        queue.doorbell_page->should_yield(::sched_getcpu())) {
+        ::sched_yield();
+        // Much may have happened. libfabric would next hear of a disconnect, and destroy the QP
+        // with its last completions unseen.
+        found = look();
+    }
+    last_poll_found_work = found != 0;
+    return found;
 }
 
 // Hands up to `room` completions to `deliver`, and then gives their entries back to the NIC.
@@ -37,32 +46,32 @@ int take(CompletionQueue& queue, int room, Deliver&& deliver) {
     return taken;
 }
 
-bool advance(CompletionQueue& queue) {
+int advance(CompletionQueue& queue) {
     return take(queue, 1, [&](const abi::Completion& completion, int /*position*/) {
-               queue.current = completion;
-               queue.wr_id = completion.id;
-               queue.status = static_cast<ibv_wc_status>(completion.status);
-           }) != 0;
+        queue.current = completion;
+        queue.wr_id = completion.id;
+        queue.status = static_cast<ibv_wc_status>(completion.status);
+    });
 }
 
 int start_poll(ibv_cq_ex* cq, ibv_poll_cq_attr* attributes) {
     if (attributes != nullptr && attributes->comp_mask != 0) return EINVAL;
     CompletionQueue& queue = ours(cq);
-    queue.poll_lock.lock();
-    const bool found = advance(queue);
-    if (found) {
-        queue.poller.store(::pthread_self(), std::memory_order_relaxed);
-    } else {
-        queue.poll_lock.unlock();
-    }
-    after_poll(queue, found);
-    return found ? 0 : ENOENT;
+    const auto look = [&] {
+        queue.poll_lock.lock();
+        const int found = advance(queue);
+        if (found != 0) {
+            queue.poller.store(::pthread_self(), std::memory_order_relaxed);
+        } else {
+            queue.poll_lock.unlock();
+        }
+        return found;
+    };
+    return poll_and_give_way(queue, look) != 0 ? 0 : ENOENT;
 }
 
 int next_poll(ibv_cq_ex* cq) {
-    const bool found = advance(ours(cq));
-    after_poll(ours(cq), found);
-    return found ? 0 : ENOENT;
+    return poll_and_give_way(ours(cq), [&] { return advance(ours(cq)); }) != 0 ? 0 : ENOENT;
 }
 
 void end_poll(ibv_cq_ex* cq) {
@@ -93,8 +102,7 @@ std::uint64_t read_wallclock(ibv_cq_ex* cq) {
 
 int poll_cq(ibv_cq* cq, int room, ibv_wc* completions) {
     CompletionQueue& queue = ours(cq);
-    queue.poll_lock.lock();
-    const int taken = take(queue, room, [&](const abi::Completion& completion, int position) {
+    const auto deliver = [&](const abi::Completion& completion, int position) {
         ibv_wc& out = completions[position];
         out.wr_id = completion.id;
         out.status = static_cast<ibv_wc_status>(completion.status);
@@ -109,10 +117,11 @@ int poll_cq(ibv_cq* cq, int room, ibv_wc* completions) {
         out.slid = queue.lid;
         out.sl = completion.service_level;
         out.dlid_path_bits = 0;
+    };
+    return poll_and_give_way(queue, [&] {
+        const std::lock_guard lock(queue.poll_lock);
+        return take(queue, room, deliver);
     });
-    queue.poll_lock.unlock();
-    after_poll(queue, taken != 0);
-    return taken;
 }
 
 int request_notification(ibv_cq* cq, int solicited_only) {
