@@ -20,7 +20,7 @@ Flow::Flow(lab::Random& random, FlowSetup setup)
 }
 
 void Flow::post_another() {
-    if (requests_.size() == setup_.requests || requester().sends.full()) return;
+    if (has_posted_all() || requester().sends.full()) return;
     Request request{{.id = requests_.size(), .opcode = choose_opcode()}};
     Work& work = request.work;
     if (work.id + 1 != setup_.requests && random_.chance(0.4)) work.flags = 0;

@@ -65,6 +65,7 @@ public:
 
     // flow.cpp
     void post_another();
+    bool has_posted_all() const { return requests_.size() == setup_.requests; }
 
     // flow_checks.cpp. The checks throw.
     void check_send(const abi::Completion& completion);

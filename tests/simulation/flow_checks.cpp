@@ -113,6 +113,8 @@ bool Flow::finished() const {
 }
 
 void Flow::check_end() const {
+    const QueuePair& qp = requester().pair;
+    require(qp.requester.retries_left == qp.attributes.retry_count, "progress reloaded no retries");
     require(begins_with(target_.bytes, model_), "remote memory differs from the model");
     require((spare_window_.region != nullptr) == spare_bound_, "a bind or an invalidate was lost");
     for (const Request& request : requests_) {

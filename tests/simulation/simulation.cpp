@@ -183,7 +183,8 @@ private:
         Qp& qp = flow.requester();
         if (qp.pair.state() == QpState::sqd) {
             qp.move_to(QpState::rts);
-        } else if (!flow.finished() && random_.chance(0.02)) {
+        } else if (!flow.has_posted_all() && random_.chance(0.1)) {
+            // Never later, when coming back from SQD would wake a QP that had wrongly stalled.
             qp.move_to(QpState::sqd);
         }
         for (Node& node : nodes_) {

@@ -76,6 +76,12 @@ TEST_F(Requester, ANakAcknowledgesAllBeforeItAndGoesBackOnce) {
     EXPECT_EQ(counters().retransmitted_packets, 2U);
 }
 
+TEST_F(Requester, AnAckThatOvertakesARetryShortensIt) {
+    Qp& qp = after_sends(3);
+    give_all(qp, {nak(0x60, 0), ack(1)});
+    EXPECT_EQ(sent(), "send_only 2");
+}
+
 TEST_F(Requester, AReadTakesAPsnForEachResponse) {
     Qp& qp = open();
     for (const std::uint32_t length : {0U, mtu, mtu + 1, 1U})

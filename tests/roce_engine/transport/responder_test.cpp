@@ -85,6 +85,21 @@ TEST_F(Responder, ADuplicateReadIsExecutedAgainFromMidRangeWithItsKeyRechecked) 
     EXPECT_EQ(sent(), "nak 0x62 2");
 }
 
+TEST_F(Responder, DuplicatesAreAnsweredInPsnOrderAcrossTheWrap) {
+    attributes.receive_psn = mask_24_bits;
+    Qp& qp = open();
+    give_all(qp, {read(mask_24_bits, 8), read(0, 8)});
+    sent();
+    give_all(qp, {read(0, 8), read(mask_24_bits, 8)});
+    EXPECT_EQ(sent(), "response_only 16777215, response_only 0");
+}
+
+TEST_F(Responder, ARefusalAcrossTheWrapComesAfterEarlierReplies) {
+    attributes.receive_psn = mask_24_bits;
+    give_all(open(), {read(mask_24_bits, 8), {Code::write_only, 0, pattern(8)}});
+    EXPECT_EQ(sent(), "response_only 16777215, nak 0x62 0");
+}
+
 TEST_F(Responder, ADuplicateAtomicGetsTheSavedValue) {
     Qp& qp = open();
     give_all(qp, {add(0, 1), add(1, 2), add(2, 4), add(3, 8)});
