@@ -36,7 +36,8 @@ Source& Channel::source_on(const std::shared_ptr<Link>& link) {
 
 Source* Channel::ready_source() {
     epoll_event ready{};
-    return ::epoll_wait(fd(), &ready, 1, 0) == 1 ? static_cast<Source*>(ready.data.ptr) : nullptr;
+    require(::epoll_wait(fd(), &ready, 1, 0) >= 0, EBADF);
+    return static_cast<Source*>(ready.data.ptr);
 }
 
 void Channel::drop_if_spent(Source& source) {

@@ -41,6 +41,8 @@ public:
 
     // After a fork the ids stay the parent's, as they do with the kernel.
     void disown();
+    // The program closed the descriptor itself, and its number has been given out again.
+    void forget_descriptor() { epoll_.release(); }
     bool inherited() const { return inherited_; }
 
 private:

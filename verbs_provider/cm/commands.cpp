@@ -117,7 +117,9 @@ rdma_ucm_event_resp report_to(Id& id, const abi::CmEvent& event) {
 
 int Commands::open_channel() {
     const auto created = std::make_shared<Channel>();
-    channels_[created->fd()] = created;
+    if (const auto stale = std::exchange(channels_[created->fd()], created)) {
+        stale->forget_descriptor();
+    }
     return created->fd();
 }
 

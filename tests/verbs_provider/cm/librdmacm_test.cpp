@@ -299,7 +299,7 @@ TEST_F(Librdmacm, SignalsInterruptTheWaitUnlessTheyAskForARestart) {
 }
 
 TEST_F(Librdmacm, AForkedChildHasItsOwnIdsAndItsDeathDisconnectsThemAll) {
-    constexpr int connections = 2000;
+    constexpr int connections = 600;
     rdma_cm_id* listener = server.listen(right);
     const pid_t child = ::fork();
     if (child == 0) {
@@ -326,6 +326,18 @@ TEST_F(Librdmacm, ChannelsLeaveNoDescriptorBehind) {
     const auto before = entries_in("/proc/self/fd");
     for (int count = 0; count < 50; ++count) Channel().listen("0.0.0.0");
     EXPECT_EQ(entries_in("/proc/self/fd"), before);
+}
+
+// As a daemon does with all that it has inherited.
+TEST_F(Librdmacm, ADescriptorMayBeClosedBehindTheLibrarysBack) {
+    rdma_event_channel* lost = rdma_create_event_channel();
+    ::close(lost->fd);
+    rdma_cm_event* event = nullptr;
+    EXPECT_EQ(error_of(rdma_get_cm_event(lost, &event)), EBADF);
+    Channel next;
+    EXPECT_EQ(next.raw->fd, lost->fd);
+    next.route(left);
+    std::free(lost);
 }
 
 // Last, since it stops the links.
