@@ -178,7 +178,9 @@ Grant& Host::make_window(Grant::Kind kind, Domain pd) {
 
 Srq& Host::make_srq(std::uint32_t entries, Cq* xrc_cq) {
     Srq& srq = srqs_.emplace_back(abi::receive_ring_shape(entries, sges_per_entry));
-    srq.queue = {.work = WorkQueue(srq.ring()), .pd = default_pd, .observer = &srq};
+    srq.queue.work = WorkQueue(srq.ring());
+    srq.queue.pd = default_pd;
+    srq.queue.observer = &srq;
     if (xrc_cq != nullptr) {
         srq.queue.xrc_domain = default_pd;
         srq.queue.xrc_cq = &xrc_cq->queue;
