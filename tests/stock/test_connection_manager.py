@@ -7,12 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from support.sandbox import End, Sandbox
+from support.sandbox import DEFAULT_ENDS, DEFAULT_LINK, Sandbox
 from support.system import free_tcp_port, is_listening, wait_until
 
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
-DEFAULT_LINK = "uroce0"
-DEFAULT_ENDS = (End(None), End(None))
 GROUP = "239.198.18.1"
 
 

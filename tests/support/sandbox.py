@@ -29,6 +29,8 @@ class End:
 
 LEFT = End("left", "198.18.0.1", "fd00:198:18::1")
 RIGHT = End("right", "198.18.0.2", "fd00:198:18::2")
+DEFAULT_LINK = "uroce0"
+DEFAULT_ENDS = (End(None), End(None))
 
 
 class Program:
