@@ -13,6 +13,7 @@ add_library(roce_engine STATIC
   engine_receive.cpp
   engine_transmit.cpp
   memory/key_table.cpp
+  neighbours/echo_responder.cpp
   neighbours/neighbour_table.cpp
   support/timer_wheel.cpp
   transport/burst.cpp
@@ -31,6 +32,7 @@ add_library(roce_engine STATIC
   transport/responder_sequence.cpp
   transport/route.cpp
   wire/address.cpp
+  wire/echo.cpp
   wire/header_template.cpp
   wire/icrc_isal.cpp
   wire/icrc_vpclmulqdq.cpp

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "roce_engine/neighbours/neighbour_source.hpp"
 #include "roce_engine/support/time.hpp"
 #include "roce_engine/wire/address.hpp"
 #include "roce_engine/wire/layout.hpp"
@@ -12,8 +13,16 @@ namespace uroce {
 
 struct EngineConfig {
     MacAddress mac{};
-    std::vector<abi::LinkAddress> addresses;  // the GID table
+    std::vector<abi::LinkAddress> addresses;  // the GID table; an empty entry's GID is zero
     std::uint32_t max_path_mtu = wire::max_path_mtu;
+
+    // For destinations outside the addresses' subnets, at most one for each IP version.
+    std::vector<Gid> gateways;
+
+    std::uint16_t vlan = 0;  // 0 for none
+
+    // With one, the addresses are someone else's too, who answers ARP and ping for them.
+    NeighbourSource* neighbour_source = nullptr;
 
     // The port brings back all that it is given, and nobody else is on it. On any other port the
     // engine itself turns round the frames that are addressed to it.
@@ -30,19 +39,48 @@ struct EngineConfig {
     // Chooses QP numbers and keys.
     std::uint64_t seed = 0;
 
+    bool has_address_at(std::size_t index) const {
+        return index < addresses.size() && !same(addresses[index].gid, {});
+    }
+
     std::optional<std::uint8_t> index_of(const Gid& address) const {
         const auto found = std::find_if(addresses.begin(), addresses.end(),
                                         [&](const auto& own) { return same(own.gid, address); });
-        if (found == addresses.end()) return std::nullopt;
+        if (found == addresses.end() || same(address, {})) return std::nullopt;
         return static_cast<std::uint8_t>(found - addresses.begin());
     }
 
-    // Our first address that can talk to `peer`, or null.
-    const Gid* address_in_family_of(const Gid& peer) const {
+    // Our address on the subnet of `peer`, or null.
+    const Gid* address_beside(const Gid& peer) const {
         for (const abi::LinkAddress& own : addresses) {
-            if (is_ipv4(own.gid) == is_ipv4(peer)) return &own.gid;
+            if (can_talk(own.gid, peer) && on_subnet(own, peer)) return &own.gid;
         }
         return nullptr;
+    }
+
+    // That, or else our first address that can talk to `peer`, or null.
+    const Gid* address_towards(const Gid& peer) const {
+        if (const Gid* beside = address_beside(peer)) return beside;
+        for (const abi::LinkAddress& own : addresses) {
+            if (can_talk(own.gid, peer)) return &own.gid;
+        }
+        return nullptr;
+    }
+
+    // With no gateway, every destination is tried as a neighbour.
+    const Gid& next_hop(const Gid& destination) const {
+        for (const Gid& gateway : gateways) {
+            if (can_talk(gateway, destination) && !is_link_local(destination) &&
+                address_beside(destination) == nullptr) {
+                return gateway;
+            }
+        }
+        return destination;
+    }
+
+private:
+    static bool can_talk(const Gid& own, const Gid& peer) {
+        return is_ipv4(own) == is_ipv4(peer) && !same(own, {});
     }
 };
 

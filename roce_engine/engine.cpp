@@ -129,6 +129,7 @@ int Engine::attach(QueuePair& qp, const Gid& group) {
     std::vector<QueuePair*>& members = groups[group];
     if (std::find(members.begin(), members.end(), &qp) != members.end()) return 0;
     if (members.size() == abi::max_qps_per_multicast_group) return ENOMEM;
+    if (members.empty()) host_.on_membership(group, true);
     members.push_back(&qp);
     ++qp.multicast_groups;
     return 0;
@@ -139,7 +140,10 @@ int Engine::detach(QueuePair& qp, const Gid& group) {
     if (found == directory_.multicast_groups.end() || std::erase(found->second, &qp) == 0) {
         return EINVAL;
     }
-    if (found->second.empty()) directory_.multicast_groups.erase(found);
+    if (found->second.empty()) {
+        host_.on_membership(group, false);
+        directory_.multicast_groups.erase(found);
+    }
     --qp.multicast_groups;
     return 0;
 }
@@ -163,6 +167,14 @@ Counters Engine::counters_of_all_cores() const {
     Counters total;
     for (const Engine* engine : link_->engines) total += engine->counters();
     return total;
+}
+
+void Engine::reconfigure(const EngineConfig& config) {
+    config_ = config;
+    for (Engine* engine : link_->engines) {
+        engine->core_.neighbours.handle_new_config();
+        engine->finish_call();
+    }
 }
 
 void Engine::finish_call() {

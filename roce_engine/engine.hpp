@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "roce_engine/management.hpp"
+#include "roce_engine/neighbours/echo_responder.hpp"
 #include "roce_engine/transport/qp_states.hpp"
 
 namespace uroce {
@@ -19,6 +20,8 @@ public:
     virtual void on_management(const ManagementDatagram& datagram) = 0;
     // An address that resolve() called pending may have an answer now.
     virtual void on_neighbours_changed() {}
+    // A multicast group has gained its first QP, or lost its last.
+    virtual void on_membership(const Gid& /*group*/, bool /*joined*/) {}
 };
 
 // A frame that reached one core, and is for others.
@@ -81,6 +84,8 @@ public:
     // Dropped, like any datagram, if too many are waiting or the peer is unreachable.
     void send_management(const ManagementDatagram& datagram);
     Reachability resolve(const Gid& address, Time now);
+    // For new addresses, a new MTU, or new answers from the neighbour source.
+    void reconfigure(const EngineConfig& config);
     void handle_port_up() { core_.neighbours.announce(); }
 
     const EngineConfig& config() const { return config_; }
@@ -128,6 +133,7 @@ private:
     EngineHost& host_;
     Directory& directory_;
     Core core_;
+    EchoResponder echoes_{config_};
     FixedQueue<ManagementDatagram> management_;
     bool management_due_ = false;  // false while all of them wait for neighbours
     Psn management_psn_;

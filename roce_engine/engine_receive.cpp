@@ -68,7 +68,7 @@ bool Engine::share(const Frame& frame, CoreSet cores) {
 
 void Engine::handle_frame(const Frame& bytes, bool handed_over) {
     const auto frame = wire::EthernetFrame::parse({bytes.data, bytes.length});
-    if (!frame || !frame->is_for(config_.mac)) return;
+    if (!frame || !frame->is_for(config_.mac) || !frame->is_on(config_.vlan)) return;
 
     Counters& counters = core_.counters;
     wire::Packet packet;
@@ -105,6 +105,8 @@ void Engine::handle_other_frame(const wire::EthernetFrame& frame) {
         count_pauses(core_.counters, frame.payload);
     } else if (const auto message = wire::parse_neighbour_message(frame)) {
         core_.neighbours.handle(*message, core_.now);
+    } else {
+        echoes_.handle(frame);
     }
 }
 

@@ -14,7 +14,7 @@ constexpr std::size_t max_turns = 4 * max_burst_frames;
 
 bool Engine::wants_to_transmit() const {
     return !core_.ready.empty() || !core_.acknowledging.empty() || management_due_ ||
-           core_.neighbours.has_frame();
+           core_.neighbours.has_frame() || echoes_.has_frame();
 }
 
 std::size_t Engine::poll_frames(std::span<Frame> buffers, Time now) {
@@ -25,6 +25,9 @@ std::size_t Engine::poll_frames(std::span<Frame> buffers, Time now) {
 
     while (burst.room() != 0 && core_.neighbours.has_frame()) {
         burst.add_frame([this](std::byte* frame) { return core_.neighbours.poll_frame(frame); });
+    }
+    if (burst.room() != 0 && echoes_.has_frame()) {
+        burst.add_frame([this](std::byte* frame) { return echoes_.poll_frame(frame); });
     }
     if (management_due_) add_management_frames();
     for (std::size_t turns = 0; turns != max_turns && burst.room() != 0; ++turns) {

@@ -20,15 +20,16 @@ NeighbourTable::NeighbourTable(const EngineConfig& config)
       entries_(std::max<std::size_t>(config.max_neighbours, ways)),
       outbox_(outbox_frames) {}
 
-NeighbourTable::Answer NeighbourTable::resolve(const Gid& address, Time now) {
-    if (is_multicast(address)) return {Reachability::resolved, multicast_mac(address)};
-    if (config_.index_of(address)) return {Reachability::resolved, config_.mac};
-    if (config_.loopback || config_.address_in_family_of(address) == nullptr) {
-        return {Reachability::unreachable, {}};
-    }
+NeighbourTable::Answer NeighbourTable::resolve(const Gid& destination, Time now) {
+    if (is_multicast(destination)) return {Reachability::resolved, multicast_mac(destination)};
+    if (config_.index_of(destination)) return {Reachability::resolved, config_.mac};
+    if (config_.loopback) return {Reachability::unreachable, {}};
+    const Gid& address = config_.next_hop(destination);
     Entry* entry = find(address);
     if (entry == nullptr) {
+        if (config_.address_towards(address) == nullptr) return {Reachability::unreachable, {}};
         entry = &claim(address, now);
+        if (take_answer_from_source(*entry)) return entry->answer;
         ask(*entry, now);
         retry_at_ = std::min(retry_at_, now + retry_interval);
     } else if (entry->answer.reachability == Reachability::unreachable) {
@@ -38,14 +39,16 @@ NeighbourTable::Answer NeighbourTable::resolve(const Gid& address, Time now) {
     return entry->answer;
 }
 
-void NeighbourTable::doubt(const Gid& address, Time now) {
-    if (Entry* entry = find(address)) ask_unless_just_asked(*entry, now);
+void NeighbourTable::doubt(const Gid& destination, Time now) {
+    if (Entry* entry = find(config_.next_hop(destination))) ask_unless_just_asked(*entry, now);
 }
 
 void NeighbourTable::announce() {
     if (config_.loopback) return;
-    for (const abi::LinkAddress& own : config_.addresses) {
-        send({true, config_.mac, own.gid, own.gid});
+    if (config_.neighbour_source == nullptr) {
+        for (const abi::LinkAddress& own : config_.addresses) {
+            send({true, config_.mac, own.gid, own.gid});
+        }
     }
     // Silence on a port that was down says nothing about who is there now.
     for (Entry& entry : entries_) {
@@ -53,7 +56,18 @@ void NeighbourTable::announce() {
     }
 }
 
+void NeighbourTable::handle_new_config() {
+    for (Entry& entry : entries_) {
+        if (entry.in_use && !take_answer_from_source(entry) &&
+            entry.answer.reachability == Reachability::resolved) {
+            entry = {};
+        }
+    }
+    ++generation_;
+}
+
 void NeighbourTable::handle(const wire::NeighbourMessage& message, Time now) {
+    if (config_.neighbour_source != nullptr) return;
     if (config_.index_of(message.sender) || (message.sender_mac[0] & 1) != 0) return;
     const bool for_us = config_.index_of(message.target).has_value();
     if (for_us && message.is_request) {
@@ -87,7 +101,9 @@ void NeighbourTable::handle_timeout(Time now) {
 std::uint32_t NeighbourTable::poll_frame(std::byte* frame) {
     const Outgoing outgoing = outbox_.front();
     outbox_.pop_front();
-    return wire::write_neighbour_message(frame, outgoing.message, outgoing.target_mac);
+    const std::uint32_t length =
+        wire::write_neighbour_message(frame, outgoing.message, outgoing.target_mac);
+    return wire::insert_vlan_tag(frame, length, config_.vlan);
 }
 
 std::span<NeighbourTable::Entry> NeighbourTable::set_of(const Gid& address) {
@@ -114,9 +130,18 @@ NeighbourTable::Entry& NeighbourTable::claim(const Gid& address, Time now) {
     return oldest;
 }
 
+bool NeighbourTable::take_answer_from_source(Entry& entry) const {
+    if (config_.neighbour_source == nullptr) return false;
+    const std::optional<MacAddress> mac = config_.neighbour_source->find(entry.address);
+    if (mac) entry.answer = {Reachability::resolved, *mac};
+    return mac.has_value();
+}
+
 void NeighbourTable::ask(Entry& entry, Time now) {
     entry.asked_at = now;
-    if (const Gid* own = config_.address_in_family_of(entry.address)) {
+    if (config_.neighbour_source != nullptr) {
+        config_.neighbour_source->ask(entry.address);
+    } else if (const Gid* own = config_.address_towards(entry.address)) {
         send({true, config_.mac, *own, entry.address});
     }
 }

@@ -1,4 +1,4 @@
-// Finds the Ethernet address for an IP address, and answers for our own.
+// Finds the Ethernet address of the next hop to an IP address, and answers for our own.
 #pragma once
 
 #include <vector>
@@ -21,13 +21,16 @@ public:
     explicit NeighbourTable(const EngineConfig& config);
 
     // Starts asking if need be. An unreachable address is asked for again while it is in use.
-    Answer resolve(const Gid& address, Time now);
+    Answer resolve(const Gid& destination, Time now);
 
     // The peer has gone quiet, so it may have come back with another Ethernet address.
-    void doubt(const Gid& address, Time now);
+    void doubt(const Gid& destination, Time now);
 
     // Tells the network our addresses, as when the port comes up.
     void announce();
+
+    // The addresses have changed, or the neighbour source's answers have.
+    void handle_new_config();
 
     void handle(const wire::NeighbourMessage& message, Time now);
     void handle_timeout(Time now);
@@ -56,6 +59,7 @@ private:
     std::span<Entry> set_of(const Gid& address);
     Entry* find(const Gid& address);
     Entry& claim(const Gid& address, Time now);
+    bool take_answer_from_source(Entry& entry) const;
     void ask(Entry& entry, Time now);
     void ask_unless_just_asked(Entry& entry, Time now);
     void send(const wire::NeighbourMessage& message, const MacAddress& target_mac = {});

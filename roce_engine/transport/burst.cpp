@@ -13,7 +13,8 @@ void Burst::open(const Route& route, const wire::TransportHeaders& headers,
     Frame& frame = frames_[count_];
     const std::uint32_t offset = route.headers.write(frame.data, headers, payload_bytes);
     frame.length = offset + payload_bytes + wire::pad_for(payload_bytes) + wire::icrc_bytes;
-    slots_[count_] = {sender, route.delivery, route.headers.is_ipv6(), false, false};
+    slots_[count_] = {sender, route.delivery, route.headers.ip_offset(), route.headers.is_ipv6(),
+                      false,  false};
     cursor_ = frame.data + offset;
     payload_bytes_ = payload_bytes;
     copy_count_ = closed_copy_count_;
@@ -54,8 +55,7 @@ void Burst::finish() {
 
 std::span<std::byte> Burst::covered_by_icrc(std::size_t index) const {
     const Frame& frame = frames_[index];
-    return {frame.data + wire::HeaderTemplate::ip_offset(),
-            frame.data + frame.length - wire::icrc_bytes};
+    return {frame.data + slots_[index].ip_offset, frame.data + frame.length - wire::icrc_bytes};
 }
 
 bool Burst::append_mapped(const Piece& piece) {

@@ -23,6 +23,7 @@ public:
     struct Slot {
         Sender sender;
         Delivery delivery;
+        std::uint8_t ip_offset;
         bool ipv6;
         bool sealed;
         bool faulted;  // its payload could not be read. Only a sender's first such frame is marked.
@@ -49,7 +50,7 @@ public:
     template <typename Writer>
     void add_frame(Writer&& write) {
         frames_[count_].length = write(frames_[count_].data);
-        slots_[count_++] = {{}, Delivery::port, false, true, false};
+        slots_[count_++] = {{}, Delivery::port, 0, false, true, false};
     }
 
     // Completes the packets. From a faulted one on, its sender's frames have length 0.

@@ -117,7 +117,7 @@ std::optional<Refusal> check_transition(const QueuePair& qp, QpState to, std::ui
 }
 
 std::optional<Refusal> check_path(const EngineConfig& config, const abi::AddressVector& wanted) {
-    if (wanted.source_index >= config.addresses.size()) {
+    if (!config.has_address_at(wanted.source_index)) {
         return invalid(
             "GID index " + std::to_string(wanted.source_index) +
             " is empty on this link; use index 0, or another that `ibv_devinfo -v` lists");

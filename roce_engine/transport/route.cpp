@@ -7,11 +7,11 @@ namespace {
 constexpr std::uint8_t dscp_bits = 0xfc;  // the ECN bits are the NIC's to set
 
 const Gid* source_for(const EngineConfig& config, const abi::AddressVector& path) {
-    if (path.source_index >= config.addresses.size()) return nullptr;
+    if (!config.has_address_at(path.source_index)) return nullptr;
     const Gid& chosen = config.addresses[path.source_index].gid;
     if (is_ipv4(chosen) == is_ipv4(path.destination)) return &chosen;
     // Programs join IPv6 groups whatever their own GID is.
-    return is_multicast(path.destination) ? config.address_in_family_of(path.destination) : nullptr;
+    return is_multicast(path.destination) ? config.address_towards(path.destination) : nullptr;
 }
 
 Delivery delivery_for(const EngineConfig& config, const Gid& destination) {
@@ -32,7 +32,8 @@ bool Core::find_route(Route& route, const abi::AddressVector& path, Qpn source, 
     route.headers = wire::HeaderTemplate(
         {config.mac, answer.mac, own != nullptr ? *own : Gid{}, path.destination, source,
          is_multicast(path.destination) ? Qpn::multicast : destination, path.flow_label,
-         static_cast<std::uint8_t>(path.traffic_class & dscp_bits), path.hop_limit});
+         static_cast<std::uint8_t>(path.traffic_class & dscp_bits), path.hop_limit, config.vlan,
+         path.service_level});
     // Packets for an absent host are made and dropped, so the QP meets an ordinary loss.
     const bool reachable = answer.reachability == Reachability::resolved;
     route.delivery = reachable ? delivery_for(config, path.destination) : Delivery::nowhere;

@@ -12,6 +12,13 @@ constexpr unsigned ipv4_prefix_offset = 96;
 
 }  // namespace
 
+bool on_subnet(const abi::LinkAddress& own, const Gid& peer) {
+    const unsigned whole_bytes = own.prefix_bits / 8;
+    const unsigned more_bits = own.prefix_bits % 8;
+    return std::equal(peer.begin(), peer.begin() + whole_bytes, own.gid.begin()) &&
+           (more_bits == 0 || (peer[whole_bytes] ^ own.gid[whole_bytes]) >> (8 - more_bits) == 0);
+}
+
 MacAddress mac_derived_from(const Gid& address) {
     MacAddress mac{0x02, 0, address[12], address[13], address[14], address[15]};
     for (std::size_t i = 0; i < ipv4_offset_in_gid; ++i) {

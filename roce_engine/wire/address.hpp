@@ -36,6 +36,12 @@ inline bool is_multicast(const Gid& gid) {
     return is_ipv4(gid) ? (gid[ipv4_offset_in_gid] >> 4) == 0xe : gid[0] == 0xff;
 }
 
+inline bool is_link_local(const Gid& gid) {
+    return gid[0] == 0xfe && (gid[1] & 0xc0) == 0x80;
+}
+
+bool on_subnet(const abi::LinkAddress& own, const Gid& peer);
+
 inline MacAddress multicast_mac(const Gid& group) {
     if (!is_ipv4(group)) return {0x33, 0x33, group[12], group[13], group[14], group[15]};
     return {0x01, 0x00, 0x5e, static_cast<std::uint8_t>(group[13] & 0x7f), group[14], group[15]};

@@ -22,6 +22,17 @@ struct EthernetFrame {
                              frame.subspan(header)};
     }
 
+    // 0 for a frame with no tag, or with a tag that holds only a priority.
+    std::uint16_t vlan() const {
+        if (payload.data() == start + ethernet_bytes) return 0;
+        return load_be<std::uint16_t>(start + ethernet_bytes) & vlan_id_bits;
+    }
+
+    // Pause frames are never tagged.
+    bool is_on(std::uint16_t own_vlan) const {
+        return vlan() == own_vlan || type == ether_type_mac_control;
+    }
+
     bool is_for(const MacAddress& mac) const {
         return std::memcmp(start, &mac, sizeof mac) == 0 ||
                (start[0] & std::byte{1}) != std::byte{};
@@ -35,6 +46,28 @@ inline std::byte* write_ethernet(std::byte* frame, const MacAddress& destination
     store(frame + 6, source);
     store_be(frame + 12, type);
     return frame + ethernet_bytes;
+}
+
+// Returns the frame's new length. VLAN 0 is none.
+inline std::uint32_t insert_vlan_tag(std::byte* frame, std::uint32_t length, std::uint16_t vlan,
+                                     std::uint8_t priority = 0) {
+    if (vlan == 0) return length;
+    constexpr std::uint32_t mac_bytes = 2 * sizeof(MacAddress);
+    std::byte* tag = frame + mac_bytes;
+    std::memmove(tag + vlan_bytes, tag, length - mac_bytes);
+    store_be(tag, ether_type_vlan);
+    store_be(tag + 2, static_cast<std::uint16_t>((priority & 7) << 13 | vlan));
+    return length + vlan_bytes;
+}
+
+// It has no options, and is no fragment.
+inline bool is_plain_ipv4(const std::byte* ip) {
+    return load<std::uint8_t>(ip) == 0x45 &&
+           (load_be<std::uint16_t>(ip + 6) & ipv4_fragment_bits) == 0;
+}
+
+inline std::uint32_t ip_packet_bytes(const std::byte* ip, bool ipv6) {
+    return ipv6 ? load_be<std::uint16_t>(ip + 4) + ipv6_bytes : load_be<std::uint16_t>(ip + 2);
 }
 
 }  // namespace uroce::wire

@@ -5,7 +5,6 @@ namespace {
 
 constexpr std::uint32_t flow_label_mask = 0xfffff;
 constexpr std::uint16_t dont_fragment = 0x4000;
-constexpr std::uint8_t default_hop_limit = 64;
 constexpr std::uint32_t solicited_bit = 0x80, migration_bit = 0x40, ack_request_bit = 1U << 31;
 
 void write_operands(std::byte* at, const OpcodeTraits& traits, const TransportHeaders& headers) {
@@ -49,8 +48,11 @@ HeaderTemplate::HeaderTemplate(const Flow& flow)
     const std::uint32_t flow_label = flow.flow_label & flow_label_mask;
     // Many programs leave the hop limit at 0, which the first router would drop.
     const std::uint8_t hop_limit = flow.hop_limit != 0 ? flow.hop_limit : default_hop_limit;
-    std::byte* ip = write_ethernet(bytes_.data(), flow.destination_mac, flow.source_mac,
-                                   ipv6_ ? ether_type_ipv6 : ether_type_ipv4);
+    write_ethernet(bytes_.data(), flow.destination_mac, flow.source_mac,
+                   ipv6_ ? ether_type_ipv6 : ether_type_ipv4);
+    ip_offset_ = static_cast<std::uint8_t>(
+        insert_vlan_tag(bytes_.data(), ethernet_bytes, flow.vlan, flow.priority));
+    std::byte* ip = bytes_.data() + ip_offset_;
     if (ipv6_) {
         store_be(ip, 6U << 28 | std::uint32_t{flow.traffic_class} << 20 | flow_label);
         store(ip + 6, ip_protocol_udp);

@@ -18,6 +18,8 @@ struct Flow {
     std::uint32_t flow_label;
     std::uint8_t traffic_class;
     std::uint8_t hop_limit;
+    std::uint16_t vlan;  // 0 for no tag
+    std::uint8_t priority;
 };
 
 // What differs from packet to packet. The opcode chooses the extension headers.
@@ -44,7 +46,7 @@ public:
     explicit HeaderTemplate(const Flow& flow);
 
     bool is_ipv6() const { return ipv6_; }
-    static constexpr std::uint32_t ip_offset() { return ethernet_bytes; }
+    std::uint8_t ip_offset() const { return ip_offset_; }
 
     // Returns the offset of the payload. `frame` must have room for max_frame_bytes.
     std::uint32_t write(std::byte* frame, const TransportHeaders& headers,
@@ -55,6 +57,7 @@ private:
     std::uint32_t ipv4_sum_ = 0;         // of the header without its length
     Qpn source_qpn_{};
     bool ipv6_ = false;
+    std::uint8_t ip_offset_ = ethernet_bytes;
 };
 
 }  // namespace uroce::wire

@@ -15,7 +15,9 @@ inline constexpr std::uint16_t ether_type_ipv4 = 0x0800, ether_type_arp = 0x0806
                                ether_type_vlan = 0x8100, ether_type_ipv6 = 0x86dd,
                                ether_type_mac_control = 0x8808;
 
-inline constexpr std::uint8_t ip_protocol_udp = 17, ip_protocol_icmpv6 = 58;
+inline constexpr std::uint8_t ip_protocol_icmp = 1, ip_protocol_udp = 17, ip_protocol_icmpv6 = 58;
+inline constexpr std::uint8_t default_hop_limit = 64;
+inline constexpr std::uint16_t ipv4_fragment_bits = 0x3fff, vlan_id_bits = 0x0fff;
 inline constexpr std::uint16_t roce_udp_port = 4791;
 inline constexpr std::uint16_t default_pkey = 0xffff;
 inline constexpr std::uint32_t management_qkey = 0x80010000;

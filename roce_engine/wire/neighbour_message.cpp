@@ -1,5 +1,7 @@
 #include "roce_engine/wire/neighbour_message.hpp"
 
+#include "roce_engine/wire/icmp_checksum.hpp"
+
 namespace uroce::wire {
 namespace {
 
@@ -36,11 +38,6 @@ std::uint32_t write_arp(std::byte* frame, const NeighbourMessage& message,
     store(arp + 18, message.is_request ? MacAddress{} : target_mac);
     std::memcpy(arp + 24, &message.target[ipv4_offset_in_gid], 4);
     return ethernet_bytes + arp_bytes;
-}
-
-std::uint16_t icmpv6_checksum(const std::byte* ip, std::uint32_t length) {
-    return finish_checksum(sum_words(ip + 8, 2 * sizeof(Gid) + length) + swap_bytes(length) +
-                           swap_bytes(std::uint32_t{ip_protocol_icmpv6}));
 }
 
 std::optional<NeighbourMessage> parse_discovery(const EthernetFrame& frame) {

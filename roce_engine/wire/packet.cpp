@@ -12,19 +12,15 @@ ParseResult Packet::parse(const EthernetFrame& frame) {
     }
     ip_ = frame.payload.data();
     const std::byte* udp = ip_ + ip_bytes;
-    const auto version = load<std::uint8_t>(ip_);
     // RoCE allows neither IP options nor fragments.
-    const bool plain_ip = ipv6_
-                              ? version >> 4 == 6
-                              : version == 0x45 && (load_be<std::uint16_t>(ip_ + 6) & 0x3fff) == 0;
+    const bool plain_ip = ipv6_ ? load<std::uint8_t>(ip_) >> 4 == 6 : is_plain_ipv4(ip_);
     if (!plain_ip || load<std::uint8_t>(ip_ + (ipv6_ ? 6 : 9)) != ip_protocol_udp ||
         load_be<std::uint16_t>(udp + 2) != roce_udp_port) {
         return ParseResult::not_roce;
     }
 
     // The IP length finds the ICRC, since a short frame ends in Ethernet padding.
-    const std::uint32_t total =
-        ipv6_ ? load_be<std::uint16_t>(ip_ + 4) + ipv6_bytes : load_be<std::uint16_t>(ip_ + 2);
+    const std::uint32_t total = ip_packet_bytes(ip_, ipv6_);
     const std::uint32_t framing = ip_bytes + udp_bytes + bth_bytes + icrc_bytes;
     if (total < framing || total > frame.payload.size() || total % 4 != 0 ||
         load_be<std::uint16_t>(udp + 4) != total - ip_bytes ||
