@@ -49,7 +49,15 @@ std::vector<std::string> uroced_command(const LinkSettings& settings) {
         if (value) words.insert(words.end(), {flag, *value});
     };
     pass("--cable", settings.cable);
+    pass("--netdev", settings.netdev);
+    pass("--pci", settings.pci);
     pass("--vdev", settings.vdev);
+    pass("--driver", settings.driver);
+    pass("--devargs", settings.devargs);
+    pass("--rx-ring", settings.rx_ring);
+    pass("--tx-ring", settings.tx_ring);
+    pass("--vlan", settings.vlan);
+    for (const std::string& gateway : settings.gateways) pass("--gateway", gateway);
     for (const std::string& address : settings.addresses) pass("--address", address);
     pass("--mtu", settings.mtu);
     pass("--cores", settings.cores);

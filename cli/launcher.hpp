@@ -11,7 +11,15 @@ namespace uroce::cli {
 struct LinkSettings {
     std::string name;
     std::optional<std::string> cable;
+    std::optional<std::string> netdev;
+    std::optional<std::string> pci;
     std::optional<std::string> vdev;
+    std::optional<std::string> driver;
+    std::optional<std::string> devargs;
+    std::optional<std::string> rx_ring;
+    std::optional<std::string> tx_ring;
+    std::optional<std::string> vlan;
+    std::vector<std::string> gateways;
     std::vector<std::string> addresses;
     std::optional<std::string> mtu;
     std::optional<std::string> cores;

@@ -1,3 +1,4 @@
+#include <iostream>
 #include <thread>
 
 #include "cli/commands.hpp"
@@ -24,6 +25,14 @@ void let_cable_come_up(const std::string& path) {
     }
 }
 
+void say_what_was_chosen(const std::string& name) {
+    for (const LinkReport& link : all_reports()) {
+        if (link.name != name) continue;
+        std::cout << name << ": " << link.port << ", driver " << link.driver << ", MTU " << link.mtu
+                  << ", path MTU " << link.path_mtu << '\n';
+    }
+}
+
 }  // namespace
 
 int link_add(LinkSettings settings, bool foreground) {
@@ -36,6 +45,7 @@ int link_add(LinkSettings settings, bool foreground) {
                       "or stop that link with `uroce link del " + settings.name + "`");
     }
     if (settings.cable) let_cable_come_up(*settings.cable);
+    if (settings.netdev || settings.pci) say_what_was_chosen(settings.name);
     return 0;
 }
 

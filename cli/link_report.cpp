@@ -34,6 +34,7 @@ LinkReport parse_report(const std::string& text) {
                       .pid = source.at("pid"),
                       .state = source.at("state"),
                       .port = source.at("port"),
+                      .driver = source.value("driver", ""),
                       .addresses = texts_in(source.at("addresses")),
                       .mtu = source.at("mtu"),
                       .path_mtu = source.at("path_mtu"),

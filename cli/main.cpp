@@ -62,9 +62,26 @@ void define_link_add(CLI::App& parent, Request& request) {
                                      "Port: a cable to the link that "
                                      "names the same PATH");
     cable->type_name("PATH");
+    auto* netdev =
+        command.add_option("--netdev", link.netdev, "Port: an interface, shared with the kernel");
+    netdev->type_name("IFACE")->excludes(cable);
+    auto* pci = command.add_option("--pci", link.pci, "Port: a NIC that DPDK owns");
+    pci->type_name("BDF")->excludes(cable, netdev);
     command.add_option("--vdev", link.vdev, "Port: a DPDK virtual device")
         ->type_name("SPEC")
-        ->excludes(cable);
+        ->excludes(cable, netdev, pci);
+    command.add_option("--driver", link.driver, "For --netdev: auto, af_packet or af_xdp")
+        ->type_name("NAME");
+    command.add_option("--devargs", link.devargs, "For --pci: the DPDK driver's arguments")
+        ->type_name("TEXT");
+    command.add_option("--rx-ring", link.rx_ring, "Frames in the port's receive ring")
+        ->type_name("N");
+    command.add_option("--tx-ring", link.tx_ring, "Frames in the port's transmit ring")
+        ->type_name("N");
+    command.add_option("--gateway", link.gateways, "The router, once for each IP version")
+        ->type_name("ADDRESS")
+        ->allow_extra_args(false);
+    command.add_option("--vlan", link.vlan, "Tag frames with this VLAN")->type_name("ID");
     command.add_option("--address", link.addresses, "An IPv4 or IPv6 address (repeatable)")
         ->type_name("CIDR")
         ->allow_extra_args(false);

@@ -1,4 +1,5 @@
 pkg_check_modules(dpdk REQUIRED IMPORTED_TARGET libdpdk)
+pkg_check_modules(netdev REQUIRED IMPORTED_TARGET libmnl libxdp libbpf)
 find_package(spdlog REQUIRED)
 
 # Ports and what they stand on, for any program that moves frames.
@@ -8,13 +9,14 @@ add_library(dpdk_ports STATIC
   ports/ethdev_port.cpp
   system/eal.cpp
   system/event_loop.cpp
+  system/pci.cpp
   system/shared_memory.cpp)
 uroce_publish_headers(dpdk_ports PUBLIC)
 target_link_libraries(dpdk_ports
-  PUBLIC roce_engine PkgConfig::dpdk spdlog::spdlog
-  PRIVATE rte_bus_vdev rte_net_ring)
+  PUBLIC roce_engine PkgConfig::dpdk spdlog::spdlog)
 
 add_executable(uroced
+  arguments.cpp
   cm/service.cpp
   control/client.cpp
   control/client_memory.cpp
@@ -30,8 +32,18 @@ add_executable(uroced
   dataplane/idle_policy.cpp
   dataplane/relay.cpp
   dataplane/worker.cpp
+  devices/device.cpp
+  devices/dpdk_device.cpp
+  devices/kernel_device.cpp
+  kernel/gid_table.cpp
+  kernel/kernel_neighbours.cpp
+  kernel/netlink.cpp
   link.cpp
+  link_addresses.cpp
   main.cpp
-  options.cpp)
+  options.cpp
+  ports/packet_port.cpp
+  ports/xdp_port.cpp
+  ports/xdp_program.cpp)
 target_compile_definitions(uroced PRIVATE UROCE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(uroced PRIVATE dpdk_ports)
+target_link_libraries(uroced PRIVATE dpdk_ports PkgConfig::netdev rte_bus_vdev rte_net_ring)

@@ -4,31 +4,19 @@
 
 #include <random>
 
-#include "dpdk_app/ports/cable_port.hpp"
-#include "dpdk_app/ports/ethdev_port.hpp"
-#include "dpdk_app/system/clock.hpp"
-
 namespace uroce {
 namespace {
 
-constexpr Time device_poll_interval = std::chrono::milliseconds(200);
-
-std::unique_ptr<Port> make_port(const Options& options) {
-    if (options.port == PortKind::cable) return std::make_unique<CablePort>();
-    if (options.port == PortKind::loopback) return EthdevPort::loopback();
-    return EthdevPort::virtual_device(options.port_argument, options.mtu);
-}
-
-EngineConfig make_config(const Options& options, const Port& port) {
+EngineConfig make_config(const Options& options, Device& device) {
     std::random_device entropy;
-    EngineConfig config{.mac = mac_derived_from(options.addresses.front().gid),
-                        .addresses = options.addresses,
+    EngineConfig config{.addresses = options.addresses,
                         .max_path_mtu = wire::path_mtu_for(options.mtu),
+                        .gateways = options.gateways,
+                        .vlan = options.vlan,
                         .loopback = options.port == PortKind::loopback,
                         .seed = std::uint64_t{entropy()} << 32 | entropy()};
-    if (options.port == PortKind::vdev) {
-        config.mac = static_cast<const EthdevPort&>(port).mac().value_or(config.mac);
-    }
+    if (!options.addresses.empty()) config.mac = mac_derived_from(options.addresses.front().gid);
+    device.configure(config);
     return config;
 }
 
@@ -46,17 +34,18 @@ std::uint64_t make_guid(const MacAddress& mac, const std::string& name) {
 Link::Link(Options options, Eal& eal, EventLoop& loop)
     : options_(std::move(options)),
       eal_(eal),
-      loop_(loop),
-      port_(make_port(options_)),
+      device_(open_device(options_, loop)),
       inbox_(loop),
-      dataplane_(make_config(options_, *port_), *this, {port_.get()},
-                 static_cast<unsigned>(std::max<std::size_t>(options_.cores.size(), 1)),
-                 !options_.cores.empty()),
-      device_poll_(loop, [this] { poll_device_state(); }) {
+      dataplane_(make_config(options_, *device_), *this, device_->queues(), options_.core_count(),
+                 !options_.cores.empty()) {
+    const std::vector<Port*> queues = device_->queues();
+    for (unsigned core = 0; core < queues.size(); ++core) {
+        if (const int fd = queues[core]->wake_descriptor(); fd >= 0) dataplane_.wake_on(fd, core);
+    }
     eal_.launch([this](unsigned core) { dataplane_.run(core); });
     try {
         set_process_count(0);
-        watch_port();
+        device_->start(*this);
     } catch (...) {
         dataplane_.stop();
         eal_.join();
@@ -65,7 +54,7 @@ Link::Link(Options options, Eal& eal, EventLoop& loop)
 }
 
 Link::~Link() {
-    cable_.reset();
+    device_->stop();
     dataplane_.stop();
     eal_.join();
 }
@@ -73,7 +62,7 @@ Link::~Link() {
 abi::LinkInfo Link::describe() {
     const EngineConfig& config = dataplane_.config();
     abi::LinkInfo info{.pid = ::getpid(),
-                       .mtu_bytes = options_.mtu,
+                       .mtu_bytes = device_->mtu(),
                        .max_path_mtu_bytes = config.max_path_mtu,
                        .address_count = static_cast<std::uint32_t>(config.addresses.size()),
                        .guid = make_guid(config.mac, options_.name),
@@ -104,30 +93,30 @@ void Link::on_management(const ManagementDatagram& datagram) {
     inbox_.push(datagram);
 }
 
-void Link::watch_port() {
-    switch (options_.port) {
-        case PortKind::loopback:
-            return set_up(true);
-        case PortKind::vdev:
-            return poll_device_state();
-        case PortKind::cable:
-            cable_.emplace(
-                loop_, options_.port_argument,
-                [this](const cable::Connection* connection) { change_cable(connection); });
-    }
+void Link::on_membership(const Gid& group, bool joined) {
+    device_->set_membership(group, joined);
 }
 
-void Link::change_cable(const cable::Connection* connection) {
-    dataplane_.stop_waking_on(cable_eventfd_);
-    cable_eventfd_ = connection != nullptr ? connection->wake_us.get() : -1;
-    if (connection != nullptr) dataplane_.wake_on(cable_eventfd_);
-    dataplane_.call([&](Engine&) { static_cast<CablePort&>(*port_).plug(connection); });
-    set_up(connection != nullptr);
+void Link::reconfigure() {
+    const EngineConfig before = dataplane_.config();
+    dataplane_.call([&](Engine& engine) {
+        EngineConfig config = before;
+        device_->configure(config);
+        engine.reconfigure(config);
+    });
+    const bool new_gids = !std::ranges::equal(before.addresses, dataplane_.config().addresses, {},
+                                              &abi::LinkAddress::gid, &abi::LinkAddress::gid);
+    const bool new_settings = before.max_path_mtu != dataplane_.config().max_path_mtu;
+    if ((new_gids || new_settings) && on_settings_change) on_settings_change(new_gids);
 }
 
-void Link::poll_device_state() {
-    set_up(static_cast<const EthdevPort&>(*port_).is_up());
-    device_poll_.set(monotonic_now() + device_poll_interval);
+void Link::while_paused(const std::function<void()>& work) {
+    dataplane_.call([&](Engine&) { work(); });
+}
+
+void Link::set_wake_descriptor(int descriptor) {
+    dataplane_.stop_waking_on(std::exchange(wake_descriptor_, descriptor));
+    if (descriptor >= 0) dataplane_.wake_on(descriptor);
 }
 
 void Link::set_up(bool up) {

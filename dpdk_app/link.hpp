@@ -1,23 +1,23 @@
-// One NIC: its port, its dataplane, and what it says about itself.
+// One NIC: its device, its dataplane, and what it says about itself.
 #pragma once
 
 #include <memory>
 
 #include "dpdk_app/cm/inbox.hpp"
 #include "dpdk_app/dataplane/dataplane.hpp"
-#include "dpdk_app/options.hpp"
-#include "dpdk_app/ports/cable_plug.hpp"
+#include "dpdk_app/devices/device.hpp"
 #include "dpdk_app/system/eal.hpp"
 
 namespace uroce {
 
-class Link final : private EngineHost {
+class Link final : private EngineHost, private DeviceHost {
 public:
     // The dataplane runs from here until the link is destroyed.
     Link(Options options, Eal& eal, EventLoop& loop);
     ~Link() override;
 
     const Options& options() const { return options_; }
+    Device& device() { return *device_; }
     Dataplane& dataplane() { return dataplane_; }
     ManagementInbox& management_inbox() { return inbox_; }
     bool is_up() const { return up_; }
@@ -28,25 +28,24 @@ public:
 
     // Called on the control thread.
     std::function<void(bool up)> on_port_change;
+    std::function<void(bool new_gids)> on_settings_change;
 
 private:
     void on_management(const ManagementDatagram& datagram) override;
+    void on_membership(const Gid& group, bool joined) override;
 
-    void watch_port();
-    void change_cable(const cable::Connection* connection);
-    void poll_device_state();
-    void set_up(bool up);
+    void set_up(bool up) override;
+    void reconfigure() override;
+    void while_paused(const std::function<void()>& work) override;
+    void set_wake_descriptor(int descriptor) override;
 
     const Options options_;
     Eal& eal_;
-    EventLoop& loop_;
-    std::unique_ptr<Port> port_;
+    std::unique_ptr<Device> device_;
     ManagementInbox inbox_;
     Dataplane dataplane_;
     bool up_ = false;
-    std::optional<CablePlug> cable_;
-    int cable_eventfd_ = -1;
-    Alarm device_poll_;
+    int wake_descriptor_ = -1;
 };
 
 }  // namespace uroce

@@ -10,6 +10,7 @@
 #include <cstdio>
 
 #include "dpdk_app/control/server.hpp"
+#include "dpdk_app/devices/dpdk_device.hpp"
 #include "host_abi/runtime_dir.hpp"
 
 namespace uroce {
@@ -61,7 +62,7 @@ void run_link(const Options& options, UniqueFd& starter) {
     raise_descriptor_limit();
     EventLoop loop;
     const Watch signals(loop, catch_stop_signals(), [&loop] { loop.stop(); });
-    Eal eal(folder.path(), options.cores);
+    Eal eal(folder.path(), options.cores, DpdkDevice::needs_of_eal(options));
     MappedPages::install_fault_handler();
     Link link(options, eal, loop);
     const Server server(link, loop, folder.socket_path(options.name));

@@ -1,41 +1,22 @@
 #include "dpdk_app/options.hpp"
 
-#include <getopt.h>
-#include <ifaddrs.h>
-#include <net/if.h>
-#include <netinet/in.h>
+#include <bit>
 
-#include <charconv>
-
+#include "dpdk_app/link_addresses.hpp"
 #include "dpdk_app/system/eal.hpp"
-#include "dpdk_app/system/errors.hpp"
+#include "dpdk_app/system/pci.hpp"
 #include "host_abi/runtime_dir.hpp"
-#include "roce_engine/wire/address.hpp"
 #include "roce_engine/wire/layout.hpp"
 
 namespace uroce {
-
-const char* const usage =
-    "uroced is the process behind one uroce link. `uroce link add` starts it.\n\n"
-    "usage: uroced --name NAME [--cable PATH | --vdev SPEC] [--address CIDR]... [--mtu BYTES]\n"
-    "              [--cores LIST] [--lid] [--leave-when-unused] [--ready-fd FD]\n";
 
 namespace {
 
 constexpr std::uint32_t least_mtu = wire::min_path_mtu + wire::max_overhead_bytes, most_mtu = 9000;
 constexpr std::uint32_t ethernet_mtu = 1500, full_path_mtu_ethernet_mtu = 4200;
 static_assert(wire::path_mtu_for(full_path_mtu_ethernet_mtu) == wire::max_path_mtu);
-
-[[noreturn]] void refuse(const std::string& explanation) {
-    throw Error(EINVAL, explanation);
-}
-
-std::optional<unsigned> whole_number(std::string_view text) {
-    unsigned value = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
-    return value;
-}
+constexpr unsigned most_vlan = 4094;
+constexpr unsigned least_ring = 64, most_ring = 32768;
 
 std::uint32_t check_mtu(const std::string& text) {
     const std::optional<unsigned> mtu = whole_number(text);
@@ -79,99 +60,77 @@ std::vector<unsigned> check_cores(const std::string& text) {
     return cores;
 }
 
-void add_unless_present(std::vector<abi::LinkAddress>& addresses, const abi::LinkAddress& address) {
-    const auto is_it = [&](const abi::LinkAddress& other) { return other.gid == address.gid; };
-    if (std::none_of(addresses.begin(), addresses.end(), is_it)) addresses.push_back(address);
+std::uint16_t check_vlan(const std::string& text) {
+    const std::optional<unsigned> id = whole_number(text);
+    if (!id || *id == 0 || *id > most_vlan) {
+        refuse("--vlan " + text + " is not a VLAN ID; give 1 to " + std::to_string(most_vlan));
+    }
+    return static_cast<std::uint16_t>(*id);
 }
 
-abi::LinkAddress check_address(const std::string& text) {
-    const std::optional<abi::LinkAddress> address = parse_link_address(text);
-    if (!address) {
-        refuse("--address " + text +
-               " is not an address; write it like 198.18.0.1/24 or fd00:198:18::1/64");
+std::uint32_t check_ring(const std::string& flag, const std::string& text) {
+    const std::optional<unsigned> frames = whole_number(text);
+    if (!frames || !std::has_single_bit(*frames) || *frames < least_ring || *frames > most_ring) {
+        refuse(flag + " " + text + " is not a ring's size; give a power of two from " +
+               std::to_string(least_ring) + " to " + std::to_string(most_ring));
     }
-    const std::array<std::byte, 4> any{};
-    if (is_multicast(address->gid) || address->gid == Gid{} ||
-        address->gid == ipv4_gid(any.data())) {
-        refuse("--address " + text + " is not one host's address; give a unicast one");
-    }
-    return *address;
+    return *frames;
 }
 
-std::optional<Gid> gid_of(const sockaddr* address) {
-    if (address != nullptr && address->sa_family == AF_INET) {
-        const auto& ipv4 = reinterpret_cast<const sockaddr_in*>(address)->sin_addr;
-        return ipv4_gid(reinterpret_cast<const std::byte*>(&ipv4));
-    }
-    if (address == nullptr || address->sa_family != AF_INET6) return std::nullopt;
-    return std::to_array(reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr.s6_addr);
+NetdevDriver check_driver(const std::string& text) {
+    if (text == "auto") return NetdevDriver::automatic;
+    if (text == "af_packet") return NetdevDriver::af_packet;
+    if (text == "af_xdp") return NetdevDriver::af_xdp;
+    refuse("--driver " + text + " is not a driver; give auto, af_packet or af_xdp");
 }
 
-// Programs name their own machine in many ways, and a loopback link answers to all of them.
-void add_host_addresses(std::vector<abi::LinkAddress>& addresses) {
-    add_unless_present(addresses, check_address("127.0.0.1/8"));
-    add_unless_present(addresses, check_address("::1/128"));
-    add_unless_present(addresses, check_address("127.0.1.1/8"));  // the host's name, on Debian
-    ifaddrs* interfaces = nullptr;
-    if (::getifaddrs(&interfaces) != 0) return;
-    for (const ifaddrs* entry = interfaces; entry != nullptr; entry = entry->ifa_next) {
-        if (const auto gid = gid_of(entry->ifa_addr)) add_unless_present(addresses, {*gid, 128});
-    }
-    ::freeifaddrs(interfaces);
+void choose_port(const Arguments& arguments, Options& options) {
+    const auto consider = [&](PortKind kind, const std::optional<std::string>& argument) {
+        if (!argument) return;
+        const std::string flag = std::string("--") + name_of(kind);
+        if (options.port != PortKind::loopback) {
+            refuse(std::string("a link has one port; give --") + name_of(options.port) + " or " +
+                   flag + ", not both");
+        }
+        if (argument->empty()) refuse(flag + " is empty; give it a value");
+        options.port = kind;
+        options.port_argument = *argument;
+    };
+    consider(PortKind::cable, arguments.cable);
+    consider(PortKind::netdev, arguments.netdev);
+    consider(PortKind::pci, arguments.pci);
+    consider(PortKind::vdev, arguments.vdev);
 }
 
-std::vector<abi::LinkAddress> gid_table(const Arguments& arguments, PortKind port) {
-    if (arguments.addresses.size() > abi::max_addresses) {
-        refuse("a link can have at most " + std::to_string(abi::max_addresses) + " addresses");
+void refuse_flags_of_other_ports(const Arguments& arguments, PortKind port) {
+    using enum PortKind;
+    if (arguments.lid && port != loopback) {
+        refuse(std::string("--lid works only on a loopback link; leave out --") + name_of(port));
     }
-    std::vector<abi::LinkAddress> addresses;
-    for (const std::string& text : arguments.addresses)
-        add_unless_present(addresses, check_address(text));
-    if (port == PortKind::loopback) add_host_addresses(addresses);
-    if (addresses.empty())
-        refuse("a link on a cable or a device needs an address; add --address 198.18.0.1/24");
-    if (addresses.size() > abi::max_addresses) addresses.resize(abi::max_addresses);
-    std::stable_partition(addresses.begin(), addresses.end(),
-                          [](const abi::LinkAddress& address) { return is_ipv4(address.gid); });
-    return addresses;
+    if (arguments.driver && port != netdev) refuse("--driver works only with --netdev");
+    if (arguments.devargs && port != pci) refuse("--devargs works only with --pci");
+    if ((arguments.rx_ring || arguments.tx_ring) && (port == loopback || port == cable)) {
+        refuse("--rx-ring and --tx-ring work only with --netdev, --pci or --vdev");
+    }
+    if ((arguments.vlan || !arguments.gateways.empty()) && port == loopback) {
+        refuse("--vlan and --gateway work only with --cable, --pci or --vdev");
+    }
+    if (port != netdev) return;
+    const auto follows = [](bool given, const std::string& flag, const std::string& remedy) {
+        if (given)
+            refuse("a --netdev link follows its interface; in place of " + flag + ", " + remedy);
+    };
+    follows(!arguments.addresses.empty(), "--address", "use `ip address add`");
+    follows(!arguments.gateways.empty(), "--gateway", "use `ip route add`");
+    follows(arguments.mtu.has_value(), "--mtu", "use `ip link set`");
+    follows(arguments.vlan.has_value(), "--vlan", "give --netdev the VLAN's interface");
 }
 
 }  // namespace
 
-Arguments read_arguments(int argc, char** argv) {
-    constexpr std::array<option, 12> flags{{{"name", required_argument, nullptr, 'n'},
-                                            {"cable", required_argument, nullptr, 'c'},
-                                            {"vdev", required_argument, nullptr, 'd'},
-                                            {"address", required_argument, nullptr, 'a'},
-                                            {"mtu", required_argument, nullptr, 'm'},
-                                            {"cores", required_argument, nullptr, 'C'},
-                                            {"lid", no_argument, nullptr, 'l'},
-                                            {"leave-when-unused", no_argument, nullptr, 'u'},
-                                            {"ready-fd", required_argument, nullptr, 'r'},
-                                            {"help", no_argument, nullptr, 'h'},
-                                            {"version", no_argument, nullptr, 'v'},
-                                            {}}};
-    Arguments arguments;
-    for (int flag = 0; (flag = ::getopt_long(argc, argv, "", flags.data(), nullptr)) != -1;) {
-        switch (flag) {
-            // clang-format off
-            case 'n': arguments.name = optarg; break;
-            case 'c': arguments.cable = optarg; break;
-            case 'd': arguments.vdev = optarg; break;
-            case 'a': arguments.addresses.emplace_back(optarg); break;
-            case 'm': arguments.mtu = optarg; break;
-            case 'C': arguments.cores = optarg; break;
-            case 'l': arguments.lid = true; break;
-            case 'u': arguments.leave_when_unused = true; break;
-            case 'r': arguments.ready_fd = static_cast<int>(whole_number(optarg).value_or(-1)); break;
-            case 'h': arguments.help = true; break;
-            case 'v': arguments.version = true; break;
-            default: refuse("see `uroced --help`");
-                // clang-format on
-        }
-    }
-    if (optind != argc) refuse(std::string("unexpected argument ") + argv[optind]);
-    return arguments;
+const char* name_of(PortKind kind) {
+    constexpr std::array names{"loopback", "cable", "netdev", "pci", "vdev"};
+    return names.at(static_cast<std::size_t>(kind));
 }
 
 Options check_arguments(const Arguments& arguments) {
@@ -180,22 +139,32 @@ Options check_arguments(const Arguments& arguments) {
             "a link's name has 1 to " + std::to_string(abi::max_link_name_length) +
             " letters, digits, dots, dashes or underscores, and begins with a letter or a digit");
     }
-    if (arguments.cable && arguments.vdev)
-        refuse("a link has one port; give --cable or --vdev, not both");
-
     Options options{.name = arguments.name,
+                    .devargs = arguments.devargs.value_or(""),
                     .lid = arguments.lid,
                     .leave_when_unused = arguments.leave_when_unused};
-    if (arguments.cable || arguments.vdev) {
-        options.port = arguments.cable ? PortKind::cable : PortKind::vdev;
-        options.port_argument = arguments.cable ? *arguments.cable : *arguments.vdev;
-        if (options.port_argument.empty()) refuse("--cable needs a path, and --vdev a device");
-        if (options.lid) refuse("--lid works only on a loopback link; leave out --cable or --vdev");
+    choose_port(arguments, options);
+    refuse_flags_of_other_ports(arguments, options.port);
+
+    if (options.port != PortKind::netdev) {
+        options.addresses =
+            check_addresses(arguments.addresses, options.port == PortKind::loopback);
     }
-    options.addresses = gid_table(arguments, options.port);
-    options.mtu = options.port == PortKind::vdev ? ethernet_mtu : full_path_mtu_ethernet_mtu;
+    options.gateways = check_gateways(arguments.gateways, options.addresses);
+    if (arguments.vlan) options.vlan = check_vlan(*arguments.vlan);
+    if (arguments.driver) options.driver = check_driver(*arguments.driver);
+    if (arguments.rx_ring)
+        options.receive_ring_frames = check_ring("--rx-ring", *arguments.rx_ring);
+    if (arguments.tx_ring)
+        options.transmit_ring_frames = check_ring("--tx-ring", *arguments.tx_ring);
+
+    const bool on_this_machine =
+        options.port == PortKind::loopback || options.port == PortKind::cable;
+    options.mtu = on_this_machine ? full_path_mtu_ethernet_mtu : ethernet_mtu;
     if (arguments.mtu) options.mtu = check_mtu(*arguments.mtu);
     if (arguments.cores) options.cores = check_cores(*arguments.cores);
+    if (options.port == PortKind::pci)
+        options.port_argument = check_pci_device(options.port_argument);
     return options;
 }
 

@@ -5,42 +5,37 @@
 #include <string>
 #include <vector>
 
+#include "dpdk_app/arguments.hpp"
 #include "host_abi/control.hpp"
 
 namespace uroce {
 
-enum class PortKind { loopback, cable, vdev };
+enum class PortKind { loopback, cable, netdev, pci, vdev };
+enum class NetdevDriver { automatic, af_packet, af_xdp };
 
 struct Options {
     std::string name;
     PortKind port = PortKind::loopback;
     std::string port_argument;
-    std::vector<abi::LinkAddress> addresses;  // the GID table
+    NetdevDriver driver = NetdevDriver::automatic;
+    std::string devargs;
+    std::uint32_t receive_ring_frames = 2048;
+    std::uint32_t transmit_ring_frames = 1024;
+    std::vector<abi::LinkAddress> addresses;  // the GID table, unless the kernel decides it
+    std::vector<abi::Gid> gateways;
+    std::uint16_t vlan = 0;
     std::uint32_t mtu = 0;
     std::vector<unsigned> cores;  // one for each dataplane thread; none: one that is not pinned
     bool lid = false;
     bool leave_when_unused = false;
+
+    unsigned core_count() const { return cores.empty() ? 1 : static_cast<unsigned>(cores.size()); }
 };
 
-// The command line as typed.
-struct Arguments {
-    std::string name;
-    std::optional<std::string> cable;
-    std::optional<std::string> vdev;
-    std::vector<std::string> addresses;
-    std::optional<std::string> mtu;
-    std::optional<std::string> cores;
-    bool lid = false;
-    bool leave_when_unused = false;
-    int ready_fd = -1;
-    bool help = false;
-    bool version = false;
-};
+// As in its flag.
+const char* name_of(PortKind kind);
 
-extern const char* const usage;
-
-// Both throw an Error that says what is wrong.
-Arguments read_arguments(int argc, char** argv);
+// Throws an Error that says what is wrong.
 Options check_arguments(const Arguments& arguments);
 
 }  // namespace uroce

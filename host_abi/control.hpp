@@ -110,7 +110,11 @@ struct LinkInfo {
     MacAddress mac;
     bool up;
     bool loopback;
-    std::array<LinkAddress, max_addresses> addresses;  // the GID table, IPv4 first
+    std::array<LinkAddress, max_addresses> addresses;  // the GID table; a zero GID is a gap
+
+    bool has_address_at(std::uint32_t index) const {
+        return index < address_count && addresses[index].gid != Gid{};
+    }
 };
 
 struct DescribeLink {

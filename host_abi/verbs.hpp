@@ -82,6 +82,7 @@ enum class AsyncEventType : std::uint32_t {
     port_error = 10,
     srq_limit_reached = 15,
     last_wqe_reached = 16,
+    gid_change = 18,
 };
 
 // Where packets go, and how they are marked on the way.

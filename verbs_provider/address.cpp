@@ -28,17 +28,18 @@ std::optional<iphdr> ipv4_header_in(const ibv_grh& header) {
 }
 
 // A datagram sent to a group is answered from the link's first address of the same family.
-std::uint8_t index_of(const abi::LinkInfo& link, const abi::Gid& local) {
+std::optional<std::uint8_t> index_of(const abi::LinkInfo& link, const abi::Gid& local) {
     for (std::uint8_t index = 0; index < link.address_count; ++index) {
+        if (!link.has_address_at(index)) continue;
         const abi::Gid& gid = link.addresses[index].gid;
         if (gid == local || (is_multicast(local) && is_ipv4(gid) == is_ipv4(local))) return index;
     }
-    fail(ENOENT);
+    return std::nullopt;
 }
 
 }  // namespace
 
-abi::AddressVector address_vector(const Context& context, const ibv_ah_attr& attributes) {
+abi::AddressVector address_vector(Context& context, const ibv_ah_attr& attributes) {
     const abi::LinkInfo& link = context.link;
     const auto name = [&] { return std::string(context.context.device->name); };
     if (attributes.is_global == 0 && link.lid == 0) {
@@ -56,7 +57,8 @@ abi::AddressVector address_vector(const Context& context, const ibv_ah_attr& att
                 .service_level = attributes.sl};
     }
     const ibv_global_route& route = attributes.grh;
-    if (route.sgid_index >= link.address_count) {
+    if (!link.has_address_at(route.sgid_index) &&
+        !context.current_link().has_address_at(route.sgid_index)) {
         fail(EINVAL, name() + " has no GID at index " + std::to_string(route.sgid_index) +
                          ": use index 0, or another that `ibv_devinfo -v` lists");
     }
@@ -98,7 +100,10 @@ void reply_address(ibv_context* context, std::uint8_t port, ibv_wc* completion, 
         route.traffic_class = static_cast<std::uint8_t>(first_word >> 20);
         route.flow_label = first_word & IB_GRH_FLOWLABEL_MASK;
     }
-    route.sgid_index = index_of(ours(context).link, local);
+    std::optional<std::uint8_t> index = index_of(ours(context).link, local);
+    if (!index) index = index_of(ours(context).current_link(), local);
+    if (!index) fail(ENOENT);
+    route.sgid_index = *index;
     route.hop_limit = usual_hop_limit;
     attributes->is_global = 1;
 }

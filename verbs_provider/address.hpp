@@ -17,7 +17,7 @@ inline AddressHandle& ours(ibv_ah* ah) {
     return *static_cast<AddressHandle*>(ah);
 }
 
-abi::AddressVector address_vector(const Context& context, const ibv_ah_attr& attributes);
+abi::AddressVector address_vector(Context& context, const ibv_ah_attr& attributes);
 
 ibv_ah* create_address_handle(ibv_pd* pd, ibv_ah_attr* attributes);
 void destroy_address_handle(ibv_ah* ah);

@@ -38,11 +38,17 @@ struct Context : verbs_context {
     // False in a forked child, whose memory the NIC cannot reach through this context.
     bool opened_here() const { return opener == ::getpid(); }
 
+    // A link on a kernel interface gains and loses addresses. One that has gone keeps its first.
+    abi::LinkInfo current_link() {
+        const auto answer = control.try_call(abi::DescribeLink{});
+        return answer.error == 0 ? answer.reply : link;
+    }
+
     Mapping doorbell_memory;
     std::vector<UniqueFd> wake_ups;  // by core
     const pid_t opener = ::getpid();
     ControlChannel control;
-    abi::LinkInfo link{};  // as it was at opening: the state and the counters go stale
+    abi::LinkInfo link{};  // as it was at opening: the state, addresses and counters go stale
     RingArenas arenas;
 
     UniqueFd async_events;

@@ -79,7 +79,7 @@ std::uint32_t saturated(std::uint64_t count) {
 // Zero for an empty entry.
 ibv_gid_entry gid_entry(const abi::LinkInfo& link, std::uint32_t port, std::uint32_t index) {
     require(port == only_port && index < abi::max_addresses);
-    if (index >= link.address_count) return {};
+    if (!link.has_address_at(index)) return {};
     return {.gid = std::bit_cast<ibv_gid>(link.addresses[index].gid),
             .gid_index = index,
             .port_num = port,
@@ -154,24 +154,27 @@ void query_clock(ibv_context* /*context*/, ibv_values_ex* values) {
 void query_gid_entry(ibv_context* context, std::uint32_t port, std::uint32_t index,
                      ibv_gid_entry* entry, std::uint32_t flags, std::size_t size) {
     require(flags == 0 && size >= sizeof *entry);
-    const ibv_gid_entry found = gid_entry(ours(context).link, port, index);
+    const ibv_gid_entry found = gid_entry(ours(context).current_link(), port, index);
     require(found.port_num != 0, ENODATA);
     hand_over(found, entry, size);
 }
 
 ssize_t query_gid_table(ibv_context* context, ibv_gid_entry* entries, std::size_t room,
                         std::uint32_t flags, std::size_t size) {
-    const abi::LinkInfo& link = ours(context).link;
-    if (flags != 0 || size < sizeof *entries || room < link.address_count) return -EINVAL;
+    if (flags != 0 || size < sizeof *entries) return -EINVAL;
+    const abi::LinkInfo link = ours(context).current_link();
+    std::size_t count = 0;
     for (std::uint32_t index = 0; index < link.address_count; ++index) {
+        if (!link.has_address_at(index)) continue;
+        if (count == room) return -EINVAL;
         hand_over(gid_entry(link, only_port, index),
-                  reinterpret_cast<std::byte*>(entries) + index * size, size);
+                  reinterpret_cast<std::byte*>(entries) + count++ * size, size);
     }
-    return link.address_count;
+    return static_cast<ssize_t>(count);
 }
 
 void query_gid(ibv_context* context, std::uint8_t port, int index, ibv_gid* gid) {
-    *gid = gid_entry(ours(context).link, port, index).gid;
+    *gid = gid_entry(ours(context).current_link(), port, index).gid;
 }
 
 void query_gid_is_roce_v2(ibv_context* context, std::uint8_t port, unsigned index, int* answer) {

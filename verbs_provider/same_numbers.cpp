@@ -92,6 +92,7 @@ static_assert(same<AsyncEventType::communication_established, IBV_EVENT_COMM_EST
 static_assert(same<AsyncEventType::sq_drained, IBV_EVENT_SQ_DRAINED>);
 static_assert(same<AsyncEventType::device_fatal, IBV_EVENT_DEVICE_FATAL>);
 static_assert(same<AsyncEventType::port_active, IBV_EVENT_PORT_ACTIVE>);
+static_assert(same<AsyncEventType::gid_change, IBV_EVENT_GID_CHANGE>);
 static_assert(same<AsyncEventType::port_error, IBV_EVENT_PORT_ERR>);
 static_assert(same<AsyncEventType::srq_limit_reached, IBV_EVENT_SRQ_LIMIT_REACHED>);
 static_assert(same<AsyncEventType::last_wqe_reached, IBV_EVENT_QP_LAST_WQE_REACHED>);

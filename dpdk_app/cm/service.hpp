@@ -38,6 +38,7 @@ public:
     CmService& operator=(const CmService&) = delete;
     ~CmService();
 
+    void handle_link_change() { manager_.set_link(link_.describe()); }
     const cm::Manager& manager() const { return manager_; }
 
 private:

@@ -50,7 +50,7 @@ const char* explain(abi::CopyReason reason) {
 
 std::string describe_port(const Options& options) {
     if (options.port == PortKind::loopback) return "loopback";
-    return (options.port == PortKind::cable ? "cable " : "vdev ") + options.port_argument;
+    return name_of(options.port) + (" " + options.port_argument);
 }
 
 Json describe(const RegionObject& object) {
@@ -93,9 +93,10 @@ std::string report(Link& link, const cm::Manager& cm, const std::vector<Client*>
               {"pid", ::getpid()},
               {"state", link.is_up() ? "up" : "down"},
               {"port", describe_port(options)},
+              {"driver", link.device().driver()},
               {"addresses", Json::array()},
               {"mac", to_string(config.mac)},
-              {"mtu", options.mtu},
+              {"mtu", link.device().mtu()},
               {"path_mtu", config.max_path_mtu},
               {"cores", options.cores},
               {"counters", Json::object()},
@@ -111,10 +112,14 @@ std::string report(Link& link, const cm::Manager& cm, const std::vector<Client*>
                 {"cm_listeners", cm.listener_count()},
                 {"cm_connections", cm.connection_count()}}},
               {"clients", Json::array()}};
-    for (const abi::LinkAddress& address : config.addresses)
-        json["addresses"].push_back(to_string(address));
+    for (const abi::LinkAddress& address : config.addresses) {
+        if (address.gid != Gid{}) json["addresses"].push_back(to_string(address));
+    }
+    for (const Gid& gateway : config.gateways) json["gateways"].push_back(to_string(gateway));
+    if (config.vlan != 0) json["vlan"] = config.vlan;
     for (const auto& [name, value] : counters.named()) json["counters"][name] = value;
     for (const auto& [name, value] : cm.counters().named()) json["counters"][name] = value;
+    for (const auto& [name, value] : link.device().counters()) json["counters"][name] = value;
     json["counters"]["cm_inbox_overflows"] = link.management_inbox().overflows();
     for (const Client* client : clients) json["clients"].push_back(describe(*client));
     // A path need not be UTF-8.

@@ -41,12 +41,19 @@ Server::Server(Link& link, EventLoop& loop, std::string socket_path)
         sysfs_.update(link_.describe());
         for (Client* client : clients()) client->raise_port_event(up ? port_active : port_error);
     };
+    link_.on_settings_change = [this](bool new_gids) {
+        cm_.handle_link_change();
+        sysfs_.update(link_.describe());
+        if (!new_gids) return;
+        for (Client* client : clients()) client->raise_port_event(abi::AsyncEventType::gid_change);
+    };
     handle_users_changed();
 }
 
 Server::~Server() {
     ::unlink(socket_path_.c_str());
     link_.on_port_change = nullptr;
+    link_.on_settings_change = nullptr;
 }
 
 void Server::accept() {

@@ -68,7 +68,7 @@ void write_gids(const fs::path& port, const abi::LinkInfo& link, const std::stri
         const std::string entry = std::to_string(index);
         const fs::path type = port / "gid_attrs/types" / entry;
         const fs::path netdev = port / "gid_attrs/ndevs" / entry;
-        const bool used = index < link.address_count;
+        const bool used = link.has_address_at(index);
         write_line(port / "gids" / entry, in_groups(used ? link.addresses[index].gid : abi::Gid{}));
         if (used) {
             write_line(type, link.lid != 0 ? "IB/RoCE v1" : "RoCE v2");

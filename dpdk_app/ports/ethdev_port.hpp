@@ -1,13 +1,10 @@
-// A DPDK Ethernet device.
+// One pair of queues of a DPDK Ethernet device.
 #pragma once
 
 #include <array>
-#include <memory>
-#include <optional>
-#include <string>
 
 #include "dpdk_app/ports/port.hpp"
-#include "host_abi/verbs.hpp"
+#include "dpdk_app/ports/refusals.hpp"
 
 struct rte_mbuf;
 struct rte_mempool;
@@ -16,32 +13,29 @@ namespace uroce {
 
 class EthdevPort final : public Port {
 public:
-    // A ring device that receives what it sends.
-    static std::unique_ptr<EthdevPort> loopback();
-    // From a --vdev argument, such as "net_af_packet0,iface=veth0".
-    static std::unique_ptr<EthdevPort> virtual_device(const std::string& spec, std::uint32_t mtu);
+    // How a blocked dataplane learns of a frame.
+    enum class Waking { own_frames_only, by_interrupt, by_looking };
 
-    EthdevPort(std::uint16_t id, std::uint32_t mtu, bool loops_back);
-    EthdevPort(const EthdevPort&) = delete;
-    EthdevPort& operator=(const EthdevPort&) = delete;
-    ~EthdevPort() override;
+    EthdevPort(std::uint16_t device, std::uint16_t queue, rte_mempool& pool, Waking waking);
 
-    // These two are the control thread's.
-    std::optional<abi::MacAddress> mac() const;
-    bool is_up() const;
+    std::uint64_t dropped_frames() const { return refusals_.dropped(); }
 
     std::span<const Frame> receive() override;
     void release_received() override;
     std::span<Frame> transmit_buffers() override;
     void transmit(std::size_t count) override;
+    int wake_descriptor() const override { return interrupt_; }
     Time prepare_to_block(bool wants_room, Time idle_for) override;
+    void resume() override;
 
 private:
     void send_waiting();
 
-    std::uint16_t id_;
+    std::uint16_t device_;
+    std::uint16_t queue_;
+    rte_mempool& pool_;
     bool loops_back_;
-    rte_mempool* pool_ = nullptr;
+    int interrupt_ = -1;
 
     std::uint16_t received_count_ = 0;
     std::array<rte_mbuf*, burst_frames> received_{};
@@ -55,6 +49,7 @@ private:
     // Frames that the device has not taken yet.
     std::span<rte_mbuf*> waiting_;
     std::array<rte_mbuf*, burst_frames> outgoing_{};
+    Refusals refusals_;
 };
 
 }  // namespace uroce

@@ -23,6 +23,9 @@ public:
     // Sends the first `count` of them, but for those of length 0.
     virtual void transmit(std::size_t count) = 0;
 
+    // What a blocked dataplane waits on, edge-triggered, or -1. It never changes.
+    virtual int wake_descriptor() const { return -1; }
+
     // Arranges to wake the dataplane for a frame and, if it wants that, for room to transmit.
     // Returns how long it may block, which is 0 if it need not.
     virtual Time prepare_to_block(bool wants_room, Time idle_for) = 0;

@@ -29,7 +29,8 @@ std::vector<unsigned> allowed_cores() {
     return cores;
 }
 
-Eal::Eal(const std::string& runtime_dir, const std::vector<unsigned>& dataplane_cores) {
+Eal::Eal(const std::string& runtime_dir, const std::vector<unsigned>& dataplane_cores,
+         const EalPort& port) {
     ::setenv("RUNTIME_DIRECTORY", runtime_dir.c_str(), 1);
     const std::string anywhere = core_set(allowed_cores());
     std::string lcores =
@@ -37,9 +38,13 @@ Eal::Eal(const std::string& runtime_dir, const std::vector<unsigned>& dataplane_
     for (std::size_t i = 0; i < dataplane_cores.size(); ++i) {
         lcores += "," + std::to_string(i + 1) + "@" + std::to_string(dataplane_cores[i]);
     }
-    std::vector<std::string> arguments{
-        "uroced", lcores,        "--no-pci",       "--no-huge",
-        "-m128",  "--no-shconf", "--no-telemetry", "--log-level=warning"};
+    std::vector<std::string> arguments{"uroced", lcores, "--no-telemetry", "--log-level=warning"};
+    if (port.pci_device.empty()) {
+        const std::string memory = "-m" + std::to_string(64 + port.buffer_mebibytes);
+        arguments.insert(arguments.end(), {"--no-pci", "--no-huge", memory, "--no-shconf"});
+    } else {
+        arguments.insert(arguments.end(), {"--allow=" + port.pci_device, "--in-memory"});
+    }
     std::vector<char*> argv;
     argv.reserve(arguments.size());
     for (std::string& argument : arguments) argv.push_back(argument.data());

@@ -10,11 +10,18 @@ namespace uroce {
 // The cores that the calling thread may run on.
 std::vector<unsigned> allowed_cores();
 
+// What DPDK must be told at its start of the port to come.
+struct EalPort {
+    std::string pci_device;  // with any arguments after a comma. Its buffers take hugepages.
+    std::size_t buffer_mebibytes = 64;  // otherwise they take up to this much ordinary memory
+};
+
 class Eal {
 public:
-    // It probes no device, and keeps its files in `runtime_dir`. With no cores given, there is
-    // one dataplane lcore, which may run anywhere.
-    Eal(const std::string& runtime_dir, const std::vector<unsigned>& dataplane_cores);
+    // It probes no device but the port's, and keeps its files in `runtime_dir`. With no cores
+    // given, there is one dataplane lcore, which may run anywhere.
+    Eal(const std::string& runtime_dir, const std::vector<unsigned>& dataplane_cores,
+        const EalPort& port = {});
     Eal(const Eal&) = delete;
     Eal& operator=(const Eal&) = delete;
     ~Eal();

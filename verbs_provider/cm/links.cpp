@@ -26,6 +26,7 @@ template <typename Predicate>
 std::optional<Way> first_way(const Links& links, const Gid& destination, Predicate suitable) {
     for (const auto& link : links) {
         for (const abi::LinkAddress& own : addresses_of(*link)) {
+            if (own.gid == Gid{}) continue;
             if (is_ipv4(own.gid) == is_ipv4(destination) && suitable(*link, own)) {
                 return Way{link, own.gid, destination};
             }

@@ -74,7 +74,7 @@ void append_links(ifaddrs** end) {
     for (Device* device : running_links()) {
         const abi::LinkInfo link = ControlChannel(*device).call(abi::DescribeLink{}).reply;
         for (const abi::LinkAddress& own : std::span(link.addresses).first(link.address_count)) {
-            if (is_link_local(own.gid)) continue;
+            if (own.gid == abi::Gid{} || is_link_local(own.gid)) continue;
             *end = new Entry(*device, own);
             end = &(*end)->ifa_next;
         }

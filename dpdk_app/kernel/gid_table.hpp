@@ -1,0 +1,26 @@
+// Gives an interface's addresses GID indices that do not move while they come and go.
+#pragma once
+
+#include <vector>
+
+#include "roce_engine/wire/address.hpp"
+
+namespace uroce {
+
+class GidTable {
+public:
+    // Returns the table, whose empty entries have a zero GID. What does not fit is left out.
+    std::vector<abi::LinkAddress> follow(std::vector<abi::LinkAddress> addresses);
+
+private:
+    struct Entry {
+        abi::LinkAddress address;  // kept when it goes, so that it comes back to the same index
+        bool present;
+    };
+
+    Entry* place_for(const Gid& gid);
+
+    std::array<Entry, abi::max_addresses> entries_{};
+};
+
+}  // namespace uroce
