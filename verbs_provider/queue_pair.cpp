@@ -123,7 +123,7 @@ abi::QpState checked_state(const ibv_qp_state& state) {
 }
 
 // Members outside the mask may hold anything, and the NIC ignores them.
-abi::QpAttributes translate(const Context& device, const ibv_qp_attr& given, int mask) {
+abi::QpAttributes translate(Context& device, const ibv_qp_attr& given, int mask) {
     abi::QpAttributes attributes{
         .qkey = given.qkey,
         .receive_psn = given.rq_psn,

@@ -6,6 +6,8 @@
 #include <net/if.h>
 #include <net/if_arp.h>
 
+#include <span>
+
 #include "dpdk_app/system/errors.hpp"
 
 namespace uroce {
