@@ -14,10 +14,10 @@ const char* const usage =
     "usage: uroced --name NAME [--cable PATH | --netdev IFACE | --pci BDF | --vdev SPEC]\n"
     "              [--driver NAME] [--devargs TEXT] [--rx-ring N] [--tx-ring N]\n"
     "              [--address CIDR]... [--gateway ADDRESS]... [--vlan ID] [--mtu BYTES]\n"
-    "              [--cores LIST] [--lid] [--leave-when-unused] [--ready-fd FD]\n";
+    "              [--cores LIST] [--lid] [--leave-when-unused] [--ready-fd FD] [--check]\n";
 
 Arguments read_arguments(int argc, char** argv) {
-    constexpr std::array<option, 20> flags{{{"name", required_argument, nullptr, 'n'},
+    constexpr std::array<option, 21> flags{{{"name", required_argument, nullptr, 'n'},
                                             {"cable", required_argument, nullptr, 'c'},
                                             {"vdev", required_argument, nullptr, 'd'},
                                             {"netdev", required_argument, nullptr, 'N'},
@@ -34,6 +34,7 @@ Arguments read_arguments(int argc, char** argv) {
                                             {"lid", no_argument, nullptr, 'l'},
                                             {"leave-when-unused", no_argument, nullptr, 'u'},
                                             {"ready-fd", required_argument, nullptr, 'r'},
+                                            {"check", no_argument, nullptr, 'k'},
                                             {"help", no_argument, nullptr, 'h'},
                                             {"version", no_argument, nullptr, 'v'},
                                             {}}};
@@ -58,6 +59,7 @@ Arguments read_arguments(int argc, char** argv) {
             case 'l': arguments.lid = true; break;
             case 'u': arguments.leave_when_unused = true; break;
             case 'r': arguments.ready_fd = static_cast<int>(whole_number(optarg).value_or(-1)); break;
+            case 'k': arguments.check = true; break;
             case 'h': arguments.help = true; break;
             case 'v': arguments.version = true; break;
             default: refuse("see `uroced --help`");

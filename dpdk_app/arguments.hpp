@@ -25,6 +25,7 @@ struct Arguments {
     bool lid = false;
     bool leave_when_unused = false;
     int ready_fd = -1;
+    bool check = false;  // the arguments, and start nothing
     bool help = false;
     bool version = false;
 };

@@ -86,6 +86,8 @@ int main(int argc, char** argv) {
         starter.reset(arguments.ready_fd);
         if (arguments.help || arguments.version) {
             std::fputs(arguments.help ? usage : "uroced " UROCE_VERSION "\n", stdout);
+        } else if (arguments.check) {
+            check_arguments(arguments);
         } else {
             run_link(check_arguments(arguments), starter);
         }
