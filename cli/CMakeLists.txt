@@ -1,13 +1,24 @@
 find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
+pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
 
 add_executable(uroce
   main.cpp
   # One file a subcommand
-  env.cpp link_add.cpp link_del.cpp link_show.cpp run.cpp stat.cpp
+  bench.cpp doctor.cpp env.cpp link_add.cpp link_del.cpp link_show.cpp ping.cpp run.cpp stat.cpp
+  # The parts of the larger ones
+  bench/child.cpp bench/host.cpp bench/presentation.cpp bench/remote.cpp bench/results.cpp
+  bench/testbed.cpp bench/tools.cpp
+  doctor/host.cpp doctor/ports.cpp
   # What they share
-  installation.cpp launcher.cpp link.cpp link_report.cpp process.cpp table.cpp view.cpp)
+  configuration.cpp files.cpp installation.cpp launcher.cpp link.cpp link_report.cpp process.cpp
+  table.cpp view.cpp waiting.cpp)
 uroce_publish_headers(uroce PRIVATE)
-target_link_libraries(uroce PRIVATE host_abi CLI11::CLI11 nlohmann_json::nlohmann_json)
-set_source_files_properties(main.cpp PROPERTIES
+target_link_libraries(uroce PRIVATE
+  host_abi report CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::toml)
+set_source_files_properties(main.cpp bench/host.cpp PROPERTIES
   COMPILE_DEFINITIONS UROCE_VERSION="${PROJECT_VERSION}")
+# These only parse, and take half as long to compile this way.
+set_source_files_properties(main.cpp bench/results.cpp configuration.cpp PROPERTIES
+  COMPILE_OPTIONS -O0)

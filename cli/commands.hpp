@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "cli/bench/plan.hpp"
+#include "cli/doctor/checks.hpp"
 #include "cli/launcher.hpp"
 #include "cli/view.hpp"
 
@@ -15,11 +17,27 @@ struct RunOptions {
     std::vector<std::string> command;
 };
 
+struct PingOptions {
+    std::string address;
+    ViewOptions view;
+    unsigned count = 4;  // 0: until interrupted
+    double interval_seconds = 1;
+    double timeout_seconds = 1;
+    bool quiet = false;
+};
+
 int run(const RunOptions& options);
 int env(const ViewOptions& options);
-int link_add(LinkSettings settings, bool foreground);
+int link_add(LinkSettings settings, const std::optional<std::string>& configuration = {});
 int link_show(bool json);
 int link_del(const std::string& name);
 int stat(const std::string& name, bool json);
+int ping(const PingOptions& options);
+int doctor(const DoctorOptions& options);
+
+namespace bench {
+int run(const Options& options);
+int compare(const CompareOptions& options);
+}  // namespace bench
 
 }  // namespace uroce::cli

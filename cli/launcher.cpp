@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "cli/files.hpp"
 #include "cli/installation.hpp"
 #include "cli/link.hpp"
 #include "cli/process.hpp"
@@ -43,24 +44,11 @@ struct Pipe {
 
 std::vector<std::string> uroced_command(const LinkSettings& settings) {
     std::vector<std::string> words{uroced_path(), "--name", settings.name};
-    const auto pass = [&](const char* flag, const std::optional<std::string>& value) {
-        if (value && value->empty())
-            throw Failure(std::string(flag) + " is empty; give it a value");
-        if (value) words.insert(words.end(), {flag, *value});
-    };
-    pass("--cable", settings.cable);
-    pass("--netdev", settings.netdev);
-    pass("--pci", settings.pci);
-    pass("--vdev", settings.vdev);
-    pass("--driver", settings.driver);
-    pass("--devargs", settings.devargs);
-    pass("--rx-ring", settings.rx_ring);
-    pass("--tx-ring", settings.tx_ring);
-    pass("--vlan", settings.vlan);
-    for (const std::string& gateway : settings.gateways) pass("--gateway", gateway);
-    for (const std::string& address : settings.addresses) pass("--address", address);
-    pass("--mtu", settings.mtu);
-    pass("--cores", settings.cores);
+    for (const Setting& setting : settings.values) {
+        const std::string flag = "--" + setting.flag;
+        if (setting.value.empty()) throw Failure(flag + " is empty; give it a value");
+        words.insert(words.end(), {flag, setting.value});
+    }
     if (settings.lid) words.emplace_back("--lid");
     if (settings.leave_when_unused) words.emplace_back("--leave-when-unused");
     return words;
@@ -109,7 +97,8 @@ std::string supervise_start(const LinkSettings& settings) {
     std::vector<std::string> command = uroced_command(settings);
     command.insert(command.end(), {"--ready-fd", std::to_string(ready_fd)});
     // A link should keep no mount busy, but a vdev's arguments may be relative paths.
-    if (!settings.vdev && ::chdir("/") != 0) throw system_failure("cannot enter /");
+    if (settings.find("vdev") == nullptr && ::chdir("/") != 0)
+        throw system_failure("cannot enter /");
 
     Pipe pipe;
     std::signal(SIGCHLD, SIG_DFL);
@@ -152,6 +141,21 @@ bool start_link(const LinkSettings& settings) {
     if (outcome == ready || outcome == name_in_use) return outcome == ready;
     throw Failure(outcome.empty() ? "the start of link " + settings.name + " was cut short"
                                   : outcome);
+}
+
+void check_settings(const LinkSettings& settings) {
+    std::vector<std::string> command = uroced_command(settings);
+    command.insert(command.end(), {"--check", "--ready-fd", std::to_string(ready_fd)});
+    Pipe pipe;
+    const pid_t checker = fork_process();
+    if (checker == 0) {
+        ::dup2(pipe.writer.get(), ready_fd);
+        exit_saying(ready_fd, execute_uroced(command).what());
+    }
+    pipe.writer.reset();
+    const std::string complaint = read_to_end(pipe.reader.get(), start_patience).value_or("");
+    reap(checker);
+    if (!complaint.empty()) throw Failure(trimmed(complaint));
 }
 
 void become_link(const LinkSettings& settings) {

@@ -31,6 +31,7 @@ public:
     static std::vector<Link> all(std::chrono::seconds patience = usual_patience);
 
     const std::string& name() const { return name_; }
+    int socket() const { return socket_.get(); }
     // 0 if the process is outside our PID namespace.
     pid_t pid() const;
 

@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "cli/commands.hpp"
+#include "cli/configuration.hpp"
 #include "cli/link_report.hpp"
 
 namespace uroce::cli {
@@ -35,17 +36,32 @@ void say_what_was_chosen(const std::string& name) {
 
 }  // namespace
 
-int link_add(LinkSettings settings, bool foreground) {
+int link_add(LinkSettings settings, const std::optional<std::string>& configuration) {
     check_link_name(settings.name);
-    if (settings.cable) settings.cable = absolute_path(*settings.cable);
-    if (foreground) become_link(settings);
-    if (!start_link(settings)) {
+    if (configuration) apply_configuration(*configuration, settings);
+    for (Setting& setting : settings.values) {
+        if (setting.flag == "cable") setting.value = absolute_path(setting.value);
+    }
+    bool started = false;
+    try {
+        if (settings.foreground.value_or(false)) {
+            // Once we are uroced, nobody is left to say which line is wrong.
+            if (configuration) check_settings(settings);
+            become_link(settings);
+        }
+        started = start_link(settings);
+    } catch (const Failure& failure) {
+        throw Failure(with_origin(failure.what(), settings));
+    }
+    if (!started) {
         throw Failure("the name " + settings.name +
                       " is in use by a running link; choose another, " +
                       "or stop that link with `uroce link del " + settings.name + "`");
     }
-    if (settings.cable) let_cable_come_up(*settings.cable);
-    if (settings.netdev || settings.pci) say_what_was_chosen(settings.name);
+    if (const Setting* cable = settings.find("cable")) let_cable_come_up(cable->value);
+    if (settings.find("netdev") != nullptr || settings.find("pci") != nullptr) {
+        say_what_was_chosen(settings.name);
+    }
     return 0;
 }
 

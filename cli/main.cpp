@@ -1,4 +1,6 @@
 // The grammar of the command line. Only this file includes CLI11, which is slow to compile.
+#include <fmt/core.h>
+
 #include <CLI/CLI.hpp>
 #include <iostream>
 
@@ -11,20 +13,26 @@ namespace {
 constexpr int failure_status = 1;
 constexpr int usage_status = 2;
 constexpr int run_failure_status = 125;  // as env and timeout, to stand apart from COMMAND's own
+constexpr int ping_failure_status = 2;   // as ping, to stand apart from "no answer"
 
 // What the command line asked for.
 struct Request {
     RunOptions run;
     LinkSettings link;
-    bool foreground = false;
+    std::optional<std::string> configuration;
+    PingOptions ping;
+    DoctorOptions doctor;
+    bench::Options bench;
+    bench::CompareOptions compare;
     bool json = false;
     std::function<int()> action;
+    int status_on_failure = failure_status;
 };
 
 CLI::App& add_command(CLI::App& parent, const char* name, const char* summary, Request& request,
                       const std::function<int()>& action) {
     return *parent.add_subcommand(name, summary)->callback([&request, action] {
-        request.action = action;
+        if (!request.action) request.action = action;  // the innermost command is called first
     });
 }
 
@@ -52,43 +60,38 @@ CLI::App& define_run(CLI::App& app, Request& request) {
     return command;
 }
 
+CLI::Option* add_link_flag(CLI::App& command, const LinkFlag& flag, LinkSettings& link) {
+    const auto store = [&](const CLI::results_t& values) {
+        for (const std::string& value : values) link.values.push_back({flag.name, value});
+        return true;
+    };
+    auto* option = command.add_option(std::string("--") + flag.name, store, flag.help);
+    if (flag.kind == ValueKind::texts) option->take_all();
+    return option->type_name(flag.placeholder);
+}
+
 void define_link_add(CLI::App& parent, Request& request) {
     auto& command =
         add_command(parent, "add", "Start a link, on loopback unless given a port", request,
-                    [&] { return link_add(request.link, request.foreground); });
-    LinkSettings& link = request.link;
+                    [&] { return link_add(request.link, request.configuration); });
     add_link_name(command, request);
-    auto* cable = command.add_option("--cable", link.cable,
-                                     "Port: a cable to the link that "
-                                     "names the same PATH");
-    cable->type_name("PATH");
-    auto* netdev =
-        command.add_option("--netdev", link.netdev, "Port: an interface, shared with the kernel");
-    netdev->type_name("IFACE")->excludes(cable);
-    auto* pci = command.add_option("--pci", link.pci, "Port: a NIC that DPDK owns");
-    pci->type_name("BDF")->excludes(cable, netdev);
-    command.add_option("--vdev", link.vdev, "Port: a DPDK virtual device")
-        ->type_name("SPEC")
-        ->excludes(cable, netdev, pci);
-    command.add_option("--driver", link.driver, "For --netdev: auto, af_packet or af_xdp")
-        ->type_name("NAME");
-    command.add_option("--devargs", link.devargs, "For --pci: the DPDK driver's arguments")
-        ->type_name("TEXT");
-    command.add_option("--rx-ring", link.rx_ring, "Frames in the port's receive ring")
-        ->type_name("N");
-    command.add_option("--tx-ring", link.tx_ring, "Frames in the port's transmit ring")
-        ->type_name("N");
-    command.add_option("--gateway", link.gateways, "The router, once for each IP version")
-        ->type_name("ADDRESS")
-        ->allow_extra_args(false);
-    command.add_option("--vlan", link.vlan, "Tag frames with this VLAN")->type_name("ID");
-    command.add_option("--address", link.addresses, "An IPv4 or IPv6 address (repeatable)")
-        ->type_name("CIDR")
-        ->allow_extra_args(false);
-    command.add_option("--mtu", link.mtu, "The Ethernet MTU")->type_name("BYTES");
-    command.add_option("--cores", link.cores, "Pin the dataplane to this core, and poll")
-        ->type_name("LIST");
-    command.add_flag("--foreground", request.foreground, "Become the link, and log to stderr");
+    std::vector<CLI::Option*> ports;
+    for (const LinkFlag& flag : link_flags) {
+        CLI::Option* option = add_link_flag(command, flag, request.link);
+        if (!flag.chooses_port()) continue;
+        for (CLI::Option* other : ports) option->excludes(other);
+        ports.push_back(option);
+    }
+    auto* foreground = command.add_flag_callback(
+        "--foreground", [&] { request.link.foreground = true; },
+        "Become the link, and log to stderr");
+    command
+        .add_flag_callback(
+            "--background", [&] { request.link.foreground = false; },
+            "Override a file's `foreground = true`")
+        ->excludes(foreground);
+    command.add_option("--config", request.configuration, "TOML keys, which flags override")
+        ->type_name("FILE");
 }
 
 void define_link(CLI::App& app, Request& request) {
@@ -115,6 +118,114 @@ void define_env(CLI::App& app, Request& request) {
                                 request, [&] { return env(request.run.view); });
     add_view_options(command, request.run.view);
     command.footer("Use it as: eval \"$(uroce env)\"");
+}
+
+// CLI::Range would let "nan" through, and print its limits with six decimals.
+CLI::Validator between(double least, double most) {
+    const auto check = [=](const std::string& text) {
+        char* end = nullptr;
+        const double value = std::strtod(text.c_str(), &end);
+        return !text.empty() && *end == '\0' && value >= least && value <= most
+                   ? ""
+                   : fmt::format("{} is not a number from {} to {}", text, least, most);
+    };
+    return {check, ""};
+}
+
+template <typename Number>
+CLI::Option* add_number(CLI::App& command, const std::string& name, Number& number, double least,
+                        double most, const char* help) {
+    auto* option = command.add_option(name, number, help)->check(between(least, most));
+    return option->type_name("N")->capture_default_str();
+}
+
+void define_ping(CLI::App& app, Request& request) {
+    PingOptions& options = request.ping;
+    auto& command = add_command(app, "ping", "Time the answers of a RoCE endpoint", request, [&] {
+        request.status_on_failure = ping_failure_status;
+        return ping(options);
+    });
+    command.add_option("ADDRESS", options.address, "Its IPv4 or IPv6 address")->required();
+    add_number(command, "-c,--count", options.count, 0, 1e9, "Probes; 0 means until Ctrl-C");
+    add_number(command, "-i,--interval", options.interval_seconds, 0.001, 3600,
+               "Seconds from one probe to the next");
+    add_number(command, "-W,--timeout", options.timeout_seconds, 0.001, 3600,
+               "Seconds to wait for each answer");
+    command.add_option("-I,--link", options.view.links, "Send from this link")
+        ->type_name("NAME")
+        ->allow_extra_args(false);
+    command.add_flag("-q,--quiet", options.quiet, "Print only the statistics");
+    command.footer("The status is 0 if any probe was answered, 1 if none was, and 2 on an error.");
+}
+
+void define_doctor(CLI::App& app, Request& request) {
+    DoctorOptions& options = request.doctor;
+    auto& command = add_command(app, "doctor", "Check this machine, and change nothing", request,
+                                [&] { return doctor(options); });
+    command.add_option("--netdev", options.netdev, "Ask whether a link can use this interface")
+        ->type_name("IFACE");
+    command.add_option("--pci", options.pci, "Ask whether a link can use this NIC")
+        ->type_name("BDF");
+    command.add_option("--root", options.root, "Read /proc, /sys and /dev below this folder")
+        ->type_name("DIR");
+}
+
+void add_bench_ends(CLI::App& command, bench::Options& options) {
+    auto* device =
+        command.add_option("--device", options.device, "Any verbs device: a link, an HCA or rxe");
+    auto* server_device = command.add_option("--server-device", options.server_device,
+                                             "The other end, on this machine; by default the same");
+    auto* listen = command.add_option("--listen", options.listen,
+                                      "Be the server of two machines, at this IPv4 address");
+    auto* server = command.add_option("--server", options.server, "Be the client of this machine");
+    device->type_name("NAME");
+    server_device->type_name("NAME")->needs(device)->excludes(listen)->excludes(server);
+    listen->type_name("ADDRESS")->excludes(server);
+    server->type_name("HOST");
+    add_number(command, "--port", options.port, 1, 65535, "The TCP port where the two meet");
+    command.add_option("--gid-index", options.gid_index, "By default, a RoCE v2 GID is found")
+        ->check(between(0, 255))
+        ->type_name("N");
+}
+
+void add_bench_plan(CLI::App& command, bench::Options& options) {
+    std::vector<std::string> names;
+    for (const bench::Test& test : bench::tests) names.emplace_back(test.name);
+    const auto as_list = [](CLI::Option* option) { option->delimiter(',')->type_name("LIST"); };
+    as_list(command.add_option("--tests", options.tests, "By default, all")
+                ->check(CLI::IsMember(names)));
+    as_list(add_number(command, "--sizes", options.sizes, 1, bench::max_message_bytes,
+                       "Bytes in the messages of bandwidth tests"));
+    as_list(add_number(command, "--latency-sizes", options.latency_sizes, 1,
+                       bench::max_message_bytes, "Bytes in the messages of latency tests"));
+    as_list(add_number(command, "--qps", options.qps, 1, bench::max_qps,
+                       "QP counts for bandwidth tests"));
+    add_number(command, "--repeats", options.repeats, 1, 1000, "Samples of each case");
+    for (const bench::Knob& knob : bench::knobs) {
+        unsigned& value = options.settings.*knob.member;
+        auto* option = add_number(command, std::string("--") + knob.name, value, knob.least,
+                                  knob.most, knob.help);
+        if (value < knob.least) option->default_str("");
+    }
+}
+
+void define_bench(CLI::App& app, Request& request) {
+    auto& command = add_command(app, "bench", "Measure verbs devices with perftest, beside TCP",
+                                request, [&] { return bench::run(request.bench); });
+    add_bench_ends(command, request.bench);
+    add_bench_plan(command, request.bench);
+    command.add_option("--label", request.bench.label, "The run's name in reports");
+    command.add_option("--output", request.bench.output, "Write STEM.json and STEM.html")
+        ->type_name("STEM");
+    command.footer("With no device, it measures two links of its own on a cable.");
+
+    auto& compare = add_command(command, "compare", "Lay stored results side by side", request,
+                                [&] { return bench::compare(request.compare); });
+    compare.add_option("FILE", request.compare.files, "Results in JSON; ratios are to the first")
+        ->required()
+        ->expected(1, bench::CompareOptions::max_files);
+    compare.add_option("--html", request.compare.html, "Write a report too")->type_name("FILE");
+    compare.footer("");
 }
 
 // Cuts COMMAND off the words of `uroce run`. CLI11 must not see it, since it rewrites words such
@@ -150,6 +261,9 @@ int dispatch(std::vector<std::string> words) {
     define_link(app, request);
     define_stat(app, request);
     define_env(app, request);
+    define_ping(app, request);
+    define_doctor(app, request);
+    define_bench(app, request);
 
     const bool runs = !words.empty() && words.front() == run_command.get_name();
     if (runs) request.run.command = take_command(words, run_command);
@@ -172,7 +286,7 @@ int dispatch(std::vector<std::string> words) {
         return status;
     } catch (const std::exception& failure) {
         std::cerr << "uroce: " << failure.what() << '\n';
-        return runs ? run_failure_status : failure_status;
+        return runs ? run_failure_status : request.status_on_failure;
     }
 }
 

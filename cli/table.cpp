@@ -6,6 +6,12 @@
 
 namespace uroce::cli {
 
+std::string printable(std::string text) {
+    std::replace_if(
+        text.begin(), text.end(), [](unsigned char c) { return std::iscntrl(c) != 0; }, '?');
+    return text;
+}
+
 void print_table(const std::vector<Row>& rows, const std::string& indent) {
     constexpr std::size_t gap = 2;
     std::vector<std::size_t> widths;
@@ -21,9 +27,7 @@ void print_table(const std::vector<Row>& rows, const std::string& indent) {
             line.append(row[column]).append(widths[column] + gap - row[column].size(), ' ');
         }
         line.erase(line.find_last_not_of(' ') + 1);
-        std::replace_if(
-            line.begin(), line.end(), [](unsigned char c) { return std::iscntrl(c) != 0; }, '?');
-        std::cout << line << '\n';
+        std::cout << printable(line) << '\n';
     }
 }
 

@@ -8,7 +8,10 @@ namespace uroce::cli {
 
 using Row = std::vector<std::string>;
 
-// Prints aligned columns. Control characters in a cell are shown as '?'.
+// With '?' for each control character.
+std::string printable(std::string text);
+
+// Prints aligned columns of printable text.
 void print_table(const std::vector<Row>& rows, const std::string& indent = "");
 
 std::string comma_separated(const std::vector<std::string>& words);

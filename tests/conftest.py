@@ -40,7 +40,7 @@ def shared_links(request):
         yield made, made.add_loopback() if request.param == "loopback" else made.add_cable()
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def install():
     """Gives a function that copies uroce into a folder of a sandbox, which then uses the copy."""
     def copy_into(sandbox, name):

@@ -1,0 +1,213 @@
+#include "cli/bench/host.hpp"
+
+#include <fmt/core.h>
+#include <netinet/in.h>
+#include <sys/utsname.h>
+
+#include <ctime>
+
+#include "cli/files.hpp"
+#include "cli/link_report.hpp"
+#include "cli/table.hpp"
+#include "cli/view.hpp"
+
+namespace uroce::cli::bench {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto patience = 30s;
+
+std::string version_of(const Command& command) {
+    if (!is_installed(command.words.front())) return "";
+    Child child(command, Child::Output::live);
+    // Not finish(), since perftest exits with a failure after printing its version.
+    for (const auto deadline = Clock::now() + patience; child.read_more(deadline);) continue;
+    const std::vector<std::string> lines = split(child.output(), "\r\n");
+    if (lines.empty()) return "";
+    return lines[0].substr(std::min(lines[0].find_first_of("0123456789"), lines[0].size()));
+}
+
+Facts machine_facts() {
+    utsname system{};
+    ::uname(&system);
+    const std::string memory = system_file("/proc/meminfo");
+    const std::vector<std::string> release =
+        split(field(system_file("/etc/os-release"), "PRETTY_NAME", '='), "\"");
+    return {
+        {"host", system.nodename},
+        {"kernel", system.release},
+        {"system", release.empty() ? "" : release.front()},
+        {"cpu", field(system_file("/proc/cpuinfo"), "model name")},
+        {"cores", std::to_string(::sysconf(_SC_NPROCESSORS_ONLN))},
+        {"allowed cores", field(system_file("/proc/self/status"), "Cpus_allowed_list")},
+        {"governor", system_file("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor")},
+        {"load at start", split(system_file("/proc/loadavg") + " -").front()},
+        {"memory", field(memory, "MemTotal")},
+        {"hugepages", field(memory, "HugePages_Total")},
+        {"uroce", UROCE_VERSION},
+        {"perftest", version_of({{"ib_write_bw", "--version"}})},
+        {"qperf", version_of({{"qperf", "--version"}})},
+        {"ucx", version_of({{"ucx_info", "-v"}})},
+    };
+}
+
+// Of the ports that `ibv_devinfo -v` lists, the text of the first that is active.
+std::string active_port(const std::string& listing) {
+    constexpr std::string_view heading = "\tport:";
+    for (std::size_t at = listing.find(heading); at != std::string::npos;) {
+        const std::size_t next = listing.find(heading, at + 1);
+        std::string port = listing.substr(at, next - at);
+        if (field(port, "state").starts_with("PORT_ACTIVE")) return port;
+        at = next;
+    }
+    return {};
+}
+
+struct GidEntry {
+    std::string index;
+    std::string address;
+};
+
+// From lines like "GID[  3]:  ::ffff:198.18.0.1, RoCE v2". IPv4 is best, and link-local worst.
+std::optional<GidEntry> choose_gid(const std::string& port, std::optional<unsigned> wanted) {
+    const auto rank = [](const GidEntry& gid) {
+        return gid.address.starts_with("::ffff:") ? 2 : gid.address.starts_with("fe80:") ? 0 : 1;
+    };
+    std::optional<GidEntry> best;
+    for (const std::string& line : split(port, "\n")) {
+        const std::vector<std::string> words = split(line, " \t\r[],");
+        if (words.size() < 4 || words[0] != "GID") continue;
+        const GidEntry gid{words[1], words[3]};
+        if (wanted ? whole_number(gid.index) != *wanted : words.back() != "v2") continue;
+        if (!best || rank(gid) > rank(*best)) best = gid;
+    }
+    return best;
+}
+
+unsigned free_tcp_port() {
+    const UniqueFd probe(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    sockaddr_in address{.sin_family = AF_INET};
+    socklen_t size = sizeof address;
+    if (::bind(probe.get(), reinterpret_cast<sockaddr*>(&address), size) != 0 ||
+        ::getsockname(probe.get(), reinterpret_cast<sockaddr*>(&address), &size) != 0) {
+        throw system_failure("cannot find a free TCP port");
+    }
+    return ntohs(address.sin_port);
+}
+
+// By the kernel's tables, since a connection would use up the server's one accept.
+bool is_listening(unsigned port) {
+    const std::string suffix = fmt::format(":{:04X}", port);
+    const std::string tables = system_file("/proc/net/tcp") + '\n' + system_file("/proc/net/tcp6");
+    return std::ranges::any_of(split(tables, "\n"), [&](const std::string& line) {
+        const std::vector<std::string> cells = split(line);
+        return cells.size() > 3 && cells[1].ends_with(suffix) && cells[3] == "0A";
+    });
+}
+
+}  // namespace
+
+LocalHost::LocalHost(const std::string& device, std::optional<unsigned> gid_index)
+    : info_{machine_facts(), system_file("/proc/sys/kernel/random/boot_id")},
+      attachment_{.device = device} {
+    use_interface("lo");
+    if (device.empty()) return;
+    if (is_automatic_link(device) || (abi::is_link_name(device) && Link::find(device))) {
+        attach_link();
+    }
+    examine_device(gid_index);
+}
+
+void LocalHost::use_interface(const std::string& name) {
+    info_.facts["tcp interface"] = attachment_.interface = name;
+}
+
+void LocalHost::attach_link() {
+    attachment_.variables = open_view({{attachment_.device}}, Hold::while_we_live).variables;
+    const Link link = Link::open(attachment_.device);
+    const std::optional<LinkReport> report = report_of(link);
+    if (!report) throw unknown_link(link.name());
+    uroced_ = link.pid();
+    info_.link_id = std::to_string(uroced_);
+    const char* memory = std::getenv("UROCE_MEMORY");
+    info_.facts["link port"] = split(report->port + " -").front();
+    info_.facts["link driver"] = report->driver;
+    info_.facts["link cores"] = report->cores.empty() ? "shared" : comma_separated(report->cores);
+    info_.facts["link memory"] = memory != nullptr ? memory : "map";
+}
+
+void LocalHost::examine_device(std::optional<unsigned> gid_index) {
+    const std::string& device = attachment_.device;
+    require_program("ibv_devinfo", "ibverbs-utils");
+    Child child({{"ibv_devinfo", "-v", "-d", device}, attachment_.variables}, Child::Output::live);
+    try {
+        child.finish(Clock::now() + patience);
+    } catch (const Failure& failure) {
+        throw Failure("cannot open device " + device + " (" + failure.what() +
+                      "); `uroce link show` and `ibv_devices` list the devices");
+    }
+    const std::string port = active_port(child.output());
+    if (port.empty()) throw Failure("device " + device + " has no active port; check its cable");
+    attachment_.device_port = field(port, "port");
+
+    Facts& facts = info_.facts;
+    facts["device"] = device;
+    facts["device vendor"] = field(child.output(), "vendor_id");
+    facts["device part"] = field(child.output(), "vendor_part_id");
+    facts["device firmware"] = field(child.output(), "fw_ver");
+    facts["link layer"] = field(port, "link_layer");
+    facts["active mtu"] = split(field(port, "active_mtu") + " -").front();
+    if (facts["link layer"] != "Ethernet" && !gid_index) return;
+
+    const std::optional<GidEntry> gid = choose_gid(port, gid_index);
+    if (!gid) {
+        throw Failure("device " + device +
+                      (gid_index ? " has no GID at that index; `ibv_devinfo -v` lists them"
+                                 : " has no RoCE v2 GID; give its interface an IP address"));
+    }
+    facts["gid"] = gid->address;
+    facts["gid index"] = attachment_.gid_index = gid->index;
+}
+
+unsigned LocalHost::start_server(const Job& job) {
+    require_program(*job.test);
+    if (job.test->tool == Tool::perftest && attachment_.device.empty()) {
+        throw Failure("there is no verbs device to measure; name one with --device");
+    }
+    const unsigned port = free_tcp_port();
+    server_ = std::make_unique<Child>(command_for(job, attachment_, port), Child::Output::stored);
+    for (const auto deadline = Clock::now() + patience; !is_listening(port);) {
+        if (!server_->running() || Clock::now() > deadline) {
+            throw Failure(program_of(*job.test) + " did not start as a server: " + stop_server());
+        }
+        sleep_until(Clock::now() + 5ms);
+    }
+    return port;
+}
+
+std::string LocalHost::stop_server() {
+    const std::unique_ptr<Child> server = std::move(server_);
+    return last_words(server ? server->output() : "");
+}
+
+// The whole machine's time, since rxe and TCP do much of their work in no process of ours.
+CpuTime LocalHost::cpu_time() {
+    CpuTime time;
+    const std::string table = system_file("/proc/stat");
+    const std::vector<std::string> ticks = split(table.substr(0, table.find('\n')));
+    for (const std::size_t column : {1, 2, 3, 6, 7}) {  // user, nice, system, irq, softirq
+        if (column < ticks.size()) time.machine += std::atof(ticks[column].c_str());
+    }
+    time.machine /= static_cast<double>(::sysconf(_SC_CLK_TCK));
+
+    clockid_t clock{};
+    timespec used{};
+    if (uroced_ != 0 && ::clock_getcpuclockid(uroced_, &clock) == 0 &&
+        ::clock_gettime(clock, &used) == 0) {
+        time.uroced = static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
+    }
+    return time;
+}
+
+}  // namespace uroce::cli::bench

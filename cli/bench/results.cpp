@@ -1,0 +1,135 @@
+#include "cli/bench/results.hpp"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "cli/failure.hpp"
+#include "cli/files.hpp"
+#include "cli/table.hpp"
+
+namespace uroce::cli::bench {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr const char* format_name = "uroce-bench";
+// Readers skip keys that they do not know, so only a change of meaning needs a new version. Every
+// earlier version must stay readable.
+constexpr int format_version = 1;
+constexpr std::size_t max_file_bytes = 64 << 20;
+constexpr int max_depth = 32;
+
+// Labels and programs' output need not be UTF-8.
+std::string dump(const Json& json, int indent) {
+    return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+Json parse(const std::string& text) {
+    return Json::parse(text, [](int depth, Json::parse_event_t, Json&) {
+        if (depth > max_depth) throw Failure("it is nested too deeply");
+        return true;
+    });
+}
+
+Json describe(const Result& result) {
+    Json json{{"test", result.measured.test},
+              {"bytes", result.measured.bytes},
+              {"qps", result.measured.qps},
+              {"metrics", Json::object()}};
+    if (!result.error.empty()) json["error"] = result.error;
+    for (const auto& [name, samples] : result.samples) {
+        if (const std::optional<Summary> summary = result.summary(name)) {
+            json["metrics"][name] = {{"median", summary->median},
+                                     {"min", summary->min},
+                                     {"max", summary->max},
+                                     {"samples", samples}};
+        }
+    }
+    return json;
+}
+
+Facts facts_in(const Json& object) {
+    Facts facts;
+    for (const auto& [name, value] : object.get_ref<const Json::object_t&>()) {
+        facts[name] = value.is_string() ? value.get<std::string>() : value.dump();
+    }
+    return facts;
+}
+
+unsigned count_in(const Json& result, const char* key) {
+    const Json& value = result.at(key);
+    if (!value.is_number_unsigned() || value.get<std::uint64_t>() > UINT32_MAX) {
+        throw Failure(std::string(key) + " is not a count");
+    }
+    return value;
+}
+
+Run run_in(const Json& json) {
+    if (!json.is_object() || json.value("format", "") != format_name) {
+        throw Failure("it is not a result of `uroce bench`");
+    }
+    if (const unsigned version = count_in(json, "format_version"); version > format_version) {
+        throw Failure("it has format version " + std::to_string(version) +
+                      ", which needs a later uroce");
+    }
+    Run run{json.at("label"),
+            json.at("started"),
+            json.at("complete"),
+            facts_in(json.at("settings")),
+            facts_in(json.at("client")),
+            facts_in(json.at("server"))};
+    for (const Json& entry : json.at("results").get_ref<const Json::array_t&>()) {
+        Result& result = run.results.emplace_back(
+            Result{{entry.at("test"), count_in(entry, "bytes"), count_in(entry, "qps")},
+                   {},
+                   entry.value("error", "")});
+        for (const auto& [name, figures] : entry.at("metrics").get_ref<const Json::object_t&>()) {
+            figures.at("samples").get_to(result.samples[name]);
+        }
+    }
+    return run;
+}
+
+}  // namespace
+
+std::optional<Summary> Result::summary(const std::string& name) const {
+    const auto found = samples.find(name);
+    if (found == samples.end() || found->second.empty()) return std::nullopt;
+    std::vector<double> values = found->second;
+    std::sort(values.begin(), values.end());
+    const double median = (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+    return Summary{median, values.front(), values.back()};
+}
+
+std::string to_json(const Run& run) {
+    Json json{{"format", format_name},    {"format_version", format_version},
+              {"label", run.label},       {"started", run.started},
+              {"complete", run.complete}, {"settings", run.settings},
+              {"client", run.client},     {"server", run.server},
+              {"results", Json::array()}};
+    for (const Result& result : run.results) json["results"].push_back(describe(result));
+    return dump(json, 2) + '\n';
+}
+
+Run load_run(const std::string& path) {
+    const std::string text = read_file(path, max_file_bytes);
+    try {
+        return run_in(parse(text));
+    } catch (const std::exception& error) {
+        throw Failure("cannot use " + path + ": " + printable(error.what()));
+    }
+}
+
+std::string to_line(const Facts& facts) {
+    return dump(facts, -1);
+}
+
+std::optional<Facts> from_line(const std::string& line) {
+    try {
+        return facts_in(parse(line));
+    } catch (const std::exception&) {
+        return std::nullopt;
+    }
+}
+
+}  // namespace uroce::cli::bench

@@ -1,0 +1,55 @@
+// What a run measured, and its JSON. Of the bench's files, only results.cpp includes the JSON
+// library, which is slow to compile.
+#pragma once
+
+#include "cli/bench/plan.hpp"
+
+namespace uroce::cli::bench {
+
+// The names of metrics, in stored results too.
+namespace metric {
+inline constexpr const char* gbps = "gbps";
+inline constexpr const char* rate = "million_messages_per_second";
+inline constexpr const char* cpu_cores = "cpu_cores";
+inline constexpr const char* uroced_cores = "uroced_cores";
+inline constexpr const char* cpu_per_gigabit = "cpu_ms_per_gigabit";
+inline constexpr const char* mean = "mean_us";
+inline constexpr const char* p50 = "p50_us";
+inline constexpr const char* p99 = "p99_us";
+inline constexpr const char* p999 = "p99.9_us";
+}  // namespace metric
+
+using Sample = std::map<std::string, double>;
+
+struct Summary {
+    double median;
+    double min;
+    double max;
+};
+
+struct Result {
+    Case measured;
+    std::map<std::string, std::vector<double>> samples;  // by metric
+    std::string error;
+
+    std::optional<Summary> summary(const std::string& name) const;
+};
+
+struct Run {
+    std::string label;
+    std::string started;
+    bool complete = false;
+    Facts settings;
+    Facts client;
+    Facts server;
+    std::vector<Result> results;
+};
+
+std::string to_json(const Run& run);
+Run load_run(const std::string& path);
+
+// One line of JSON, without its newline.
+std::string to_line(const Facts& facts);
+std::optional<Facts> from_line(const std::string& line);
+
+}  // namespace uroce::cli::bench

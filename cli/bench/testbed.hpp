@@ -1,0 +1,51 @@
+// The two ends of a benchmark, and single samples between them.
+#pragma once
+
+#include "cli/bench/host.hpp"
+
+namespace uroce::cli::bench {
+
+// Two links on a cable, in a runtime folder of their own.
+class OwnCable {
+public:
+    static constexpr const char* client_link = "bench-client";
+    static constexpr const char* server_link = "bench-server";
+
+    OwnCable();
+    OwnCable(const OwnCable&) = delete;
+    OwnCable& operator=(const OwnCable&) = delete;
+    ~OwnCable();
+
+    void plug_in() const;
+
+private:
+    std::string folder_;
+};
+
+class Testbed {
+public:
+    Testbed(const Options& options, bool needs_devices);
+
+    const Facts& client_facts() const { return client_->info().facts; }
+    const Facts& server_facts() const { return server_->info().facts; }
+    bool one_machine() const { return client_->info().boot_id == server_->info().boot_id; }
+    // The largest that both ends take.
+    unsigned path_mtu() const;
+
+    Sample take(Job job);
+
+private:
+    void check_gids() const;
+    Sample run(const Job& job);
+    Sample run_client(const Job& job, unsigned port);
+    std::optional<CpuTime> cores_in_use(const Job& job, Child& client, Clock::time_point deadline);
+    CpuTime cpu_time();
+
+    std::unique_ptr<OwnCable> cable_;
+    std::unique_ptr<LocalHost> client_;
+    std::unique_ptr<Host> server_;
+    std::string server_address_ = "127.0.0.1";
+    std::map<unsigned, double> ucx_rates_;  // messages a second, by size
+};
+
+}  // namespace uroce::cli::bench

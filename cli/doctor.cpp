@@ -1,0 +1,42 @@
+#include <iostream>
+
+#include "cli/commands.hpp"
+#include "cli/failure.hpp"
+#include "cli/table.hpp"
+
+namespace uroce::cli {
+
+int doctor(const DoctorOptions& options) {
+    Examination exam{options};
+    if (exam.read("/proc/self/status").empty()) {
+        throw Failure("cannot read " + options.root + "/proc/self/status; is /proc mounted there?");
+    }
+    check_runtime_folder(exam);
+    check_cores(exam);
+    check_memory_paths(exam);
+    check_hugepages(exam);
+    const bool all_ports = options.netdev.empty() && options.pci.empty();
+    if (all_ports || !options.netdev.empty()) check_interfaces(exam);
+    if (all_ports || !options.pci.empty()) check_pci(exam);
+
+    std::vector<Row> rows;
+    int problems = 0;
+    for (const Finding& finding : exam.findings) {
+        const bool problem = finding.verdict == Verdict::problem;
+        const char* otherwise = finding.verdict == Verdict::ok ? "ok" : "advice";
+        rows.push_back({problem ? "PROBLEM" : otherwise, finding.topic, finding.fact});
+        if (!finding.remedy.empty()) rows.push_back({"", "", "remedy: " + finding.remedy});
+        problems += problem ? 1 : 0;
+    }
+    print_table(rows);
+    if (problems != 0) {
+        std::cout << "\nProblems that will stop a link: " << problems << '\n';
+        return 1;
+    }
+    std::cout << (all_ports ? "\nNothing stops a link on loopback or a cable. To ask about a port, "
+                              "add --netdev IFACE or --pci BDF.\n"
+                            : "\nFound nothing that stops a link on that port.\n");
+    return 0;
+}
+
+}  // namespace uroce::cli

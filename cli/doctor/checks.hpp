@@ -1,0 +1,66 @@
+// The doctor's checks. They read /proc and /sys and ask who may use a file. None opens a device.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/files.hpp"
+
+namespace uroce::cli {
+
+struct DoctorOptions {
+    std::string netdev;
+    std::string pci;
+    std::string root;  // what stands before /proc, /sys and /dev
+};
+
+enum class Verdict {
+    ok,
+    advice,   // it costs speed, or rules out a kind of port that was not asked about
+    problem,  // a link will not work
+};
+
+struct Finding {
+    Verdict verdict;
+    std::string topic;
+    std::string fact;
+    std::string remedy;
+};
+
+struct Examination {
+    DoctorOptions options;
+    std::vector<Finding> findings;
+
+    std::string read(const std::string& path) const { return system_file(options.root + path); }
+    std::vector<std::string> list(const std::string& path) const {
+        return names_in(options.root + path);
+    }
+    std::uint64_t number(const std::string& path) const {
+        return whole_number(read(path)).value_or(0);
+    }
+
+    void ok(const std::string& topic, const std::string& fact) {
+        findings.push_back({Verdict::ok, topic, fact});
+    }
+    void advise(const std::string& topic, const std::string& fact, const std::string& remedy) {
+        fault(false, topic, fact, remedy);
+    }
+    void fault(bool fatal, const std::string& topic, const std::string& fact,
+               const std::string& remedy) {
+        findings.push_back({fatal ? Verdict::problem : Verdict::advice, topic, fact, remedy});
+    }
+
+    bool has_capability(unsigned capability) const {
+        const std::string mask = field(read("/proc/self/status"), "CapEff");
+        return (whole_number(mask, 16).value_or(0) >> capability & 1) != 0;
+    }
+};
+
+void check_runtime_folder(Examination& exam);
+void check_cores(Examination& exam);
+void check_memory_paths(Examination& exam);
+void check_hugepages(Examination& exam);
+void check_interfaces(Examination& exam);
+void check_pci(Examination& exam);
+
+}  // namespace uroce::cli
