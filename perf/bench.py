@@ -1,102 +1,78 @@
-"""Measures stock perftest across a cable against kernel TCP on loopback, in one run."""
+"""Measures uroce against its bars in one run: across a cable, unless a row says otherwise."""
 
 import argparse
+import signal
 import statistics
 import subprocess
 import sys
-from dataclasses import dataclass
-from typing import Callable
+from dataclasses import dataclass, field
 
-from testbed import BenchError, Testbed, open_testbed
+from rows import ROWS, Measure, Row
+from testbed import BenchError, Testbed, Unavailable, open_testbed
 
-BULK_BYTES = 65536
-SMALL_BYTES = 64
-LATENCY_BYTES = 2
+HOLDS, MISSED, SKIPPED, FAILED = "holds", "MISSED", "skipped", "FAILED"
 
 
-@dataclass(frozen=True)
-class Measure:
-    name: str
-    unit: str
-    take: Callable[[Testbed], float]
+@dataclass
+class Samples:
+    values: list[float] = field(default_factory=list)
+    verdict: str = ""  # SKIPPED or FAILED, if the measure could not be taken
+    reason: str = ""
+
+    def take(self, measure: Measure, bed: Testbed) -> str:
+        try:
+            self.values.append(measure.take(bed))
+            return f"{self.values[-1]:.2f} {measure.unit}"
+        except Unavailable as reason:
+            self.verdict, self.reason = SKIPPED, str(reason)
+            return f"skipped, since {reason}"
+        except (BenchError, subprocess.TimeoutExpired) as error:
+            self.verdict, self.reason = FAILED, "see above"
+            return str(error)
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """A measure, as a multiple of its baseline if it has one, and the bar for that figure."""
-    measure: Measure
-    baseline: Measure | None = None
-    at_least: float | None = None
-    at_most: float | None = None
-
-
-def bandwidth(name: str, program: str) -> Measure:
-    return Measure(f"{name}, 64 KiB", "Gb/s", lambda bed: bed.gigabits(program, BULK_BYTES))
-
-
-def latency(program: str) -> Measure:
-    return Measure(f"{program}, mean", "us", lambda bed: bed.microseconds(program, LATENCY_BYTES))
-
-
-TCP_BANDWIDTH = Measure("TCP, 64 KiB", "Gb/s",
-                        lambda bed: bed.qperf("tcp_bw", BULK_BYTES, "bw") * 8 / 1e9)
-TCP_LATENCY = Measure("tcp_lat, mean", "us",
-                      lambda bed: bed.qperf("tcp_lat", LATENCY_BYTES, "latency") / 1e3)
-TCP_RATE = Measure("TCP, 64 B", "M/s",
-                   lambda bed: bed.qperf("tcp_bw", SMALL_BYTES, "msg_rate") / 1e6)
-
-COMPARISONS = [
-    Comparison(bandwidth("WRITE", "ib_write_bw"), TCP_BANDWIDTH, at_least=1),
-    Comparison(bandwidth("READ", "ib_read_bw"), TCP_BANDWIDTH),
-    Comparison(bandwidth("SEND", "ib_send_bw"), TCP_BANDWIDTH),
-    Comparison(Measure("WRITE, 64 B", "M/s",
-                       lambda bed: bed.million_messages("ib_write_bw", SMALL_BYTES)), TCP_RATE),
-    Comparison(latency("ib_send_lat"), TCP_LATENCY, at_most=1),
-    Comparison(latency("ib_write_lat"), at_most=100),
-    Comparison(Measure("Idle link", "% of a core", Testbed.idle_percent), at_most=2),
-]
-
-Samples = dict[Measure, list[float]]
-
-
-def collect(bed: Testbed, comparisons: list[Comparison], repeats: int) -> Samples:
+def collect(bed: Testbed, rows: list[Row], repeats: int) -> dict[Measure, Samples]:
     """Interleaves the repeats, so that a slow spell of the machine falls on every measure."""
-    samples: Samples = {measure: [] for comparison in comparisons
-                        for measure in (comparison.baseline, comparison.measure) if measure}
+    samples = {measure: Samples() for row in rows
+               for measure in (row.baseline, row.measure) if measure}
     for repeat in range(1, repeats + 1):
-        for measure, values in samples.items():
-            values.append(measure.take(bed))
-            print(f"[{repeat}/{repeats}] {measure.name}: {values[-1]:.2f} {measure.unit}",
-                  file=sys.stderr)
+        for measure, taken in samples.items():
+            if not taken.verdict:
+                print(f"[{repeat}/{repeats}] {measure.name}: {taken.take(measure, bed)}",
+                      file=sys.stderr)
     return samples
 
 
-def judge(comparison: Comparison, samples: Samples) -> tuple[str, bool]:
-    """Returns a line of the report, and whether the bar, if there is one, holds."""
-    figure = statistics.median(samples[comparison.measure])
-    unit = comparison.measure.unit
-    if comparison.baseline:
-        figure /= statistics.median(samples[comparison.baseline])
-        unit = f"x {comparison.baseline.name}"
-    line = f"{comparison.measure.name:<20}{figure:8.2f} {unit:<18}"
-    if comparison.at_least is not None:
-        bar, holds = f"at least {comparison.at_least:g}", figure >= comparison.at_least
-    elif comparison.at_most is not None:
-        bar, holds = f"at most {comparison.at_most:g}", figure <= comparison.at_most
-    else:
-        return line.rstrip(), True
-    return f"{line}{bar:<14}{'holds' if holds else 'MISSED'}", holds
+def judge(row: Row, samples: dict[Measure, Samples]) -> list[str]:
+    """Returns a line of the report, which ends in its verdict."""
+    unit = f"x {row.baseline.name}" if row.baseline else row.measure.unit
+    bar = (f"at least {row.at_least:g}" if row.at_least is not None else
+           f"at most {row.at_most:g}" if row.at_most is not None else "")
+    parts = [samples[measure] for measure in (row.measure, row.baseline) if measure]
+    if lacking := [part.verdict for part in parts if part.verdict]:
+        return [row.measure.name, "-", unit, bar, FAILED if FAILED in lacking else SKIPPED]
+    figure = statistics.median(parts[0].values)
+    if row.baseline:
+        figure /= statistics.median(parts[1].values)
+    missed = (row.at_least is not None and figure < row.at_least
+              or row.at_most is not None and figure > row.at_most)
+    return [row.measure.name, f"{figure:.3f}", unit, bar, bar and (MISSED if missed else HOLDS)]
 
 
-def report(comparisons: list[Comparison], samples: Samples) -> bool:
-    print(f"\n{'Measure':<20}{'Median':>8} {'':<18}Range")
-    for measure, values in samples.items():
-        print(f"{measure.name:<20}{statistics.median(values):8.2f} {measure.unit:<18}"
-              f"{min(values):.2f} to {max(values):.2f}")
-    print(f"\n{'Comparison':<47}Bar")
-    lines, verdicts = zip(*(judge(comparison, samples) for comparison in comparisons))
-    print(*lines, sep="\n")
-    return all(verdicts)
+def summarise(measure: Measure, taken: Samples) -> list[str]:
+    if taken.verdict:
+        return [measure.name, "-", measure.unit, f"{taken.verdict}: {taken.reason}"]
+    return [measure.name, f"{statistics.median(taken.values):.2f}", measure.unit,
+            f"{min(taken.values):.2f} to {max(taken.values):.2f}"]
+
+
+def print_table(lines: list[list[str]]) -> None:
+    """The second column holds the numbers."""
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    print()
+    for line in lines:
+        print("  ".join((str.rjust if index == 1 else str.ljust)(cell, widths[index])
+                        for index, cell in enumerate(line)).rstrip())
 
 
 def positive(text: str) -> int:
@@ -106,26 +82,38 @@ def positive(text: str) -> int:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    names = "; ".join(dict.fromkeys(row.measure.name for row in ROWS))
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__,
+                                     epilog=f"The rows: {names}.")
     parser.add_argument("--repeats", type=positive, default=5, help="of each measure (default: 5)")
-    parser.add_argument("--seconds", type=positive, default=2,
-                        help="that each sample lasts (default: 2)")
-    parser.add_argument("--only", default="", metavar="TEXT",
-                        help="take only the measures whose names hold TEXT, and their baselines")
+    parser.add_argument("--seconds", type=positive, default=1,
+                        help="that a timed sample lasts (default: 1)")
+    parser.add_argument("--only", action="append", metavar="TEXT",
+                        help="take only the rows whose names hold TEXT (repeatable)")
+    parser.add_argument("--skip", action="append", default=[], metavar="TEXT",
+                        help="leave out the rows whose names hold TEXT (repeatable)")
     options = parser.parse_args()
-    comparisons = [each for each in COMPARISONS
-                   if options.only.lower() in each.measure.name.lower()]
-    if not comparisons:
-        parser.error("--only matches none of: "
-                     + "; ".join(each.measure.name for each in COMPARISONS))
-    try:
-        with open_testbed(options.seconds) as bed:
-            samples = collect(bed, comparisons, options.repeats)
-    except (BenchError, subprocess.TimeoutExpired) as error:
-        print(f"bench: {error}", file=sys.stderr)
-        return 2
-    return 0 if report(comparisons, samples) else 1
+
+    def matches(row: Row, texts: list[str]) -> bool:
+        return any(text.lower() in row.measure.name.lower() for text in texts)
+
+    rows = [row for row in ROWS
+            if matches(row, options.only or [""]) and not matches(row, options.skip)]
+    if not rows:
+        parser.error(f"no row is chosen; the rows are: {names}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the links are deleted
+    with open_testbed(options.seconds) as bed:
+        samples = collect(bed, rows, options.repeats)
+
+    print_table([["Measure", "Median", "", "Range"], *map(summarise, samples, samples.values())])
+    lines = [judge(row, samples) for row in rows]
+    print_table([["Row", "Figure", "", "Bar", ""], *lines])
+    verdicts = {line[-1] for line in lines}
+    return 2 if FAILED in verdicts else 1 if MISSED in verdicts else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit("bench: interrupted")

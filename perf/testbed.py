@@ -1,58 +1,37 @@
-"""Two links on a cable, and single samples from perftest and qperf."""
+"""The links that ./dev bench measures, and single samples from them."""
 
 import json
 import os
-import re
-import socket
 import subprocess
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Sequence
 
 BUILD_DIR = Path(os.environ.get("UROCE_BUILD_DIR", Path(__file__).parents[1] / "build"))
 UROCE = str(BUILD_DIR / "bin/uroce")
-LINKS = {"server": "198.18.0.1/24", "client": "198.18.0.2/24"}
-PATIENCE_SECONDS = 60
-MARGIN_SECONDS = 1  # that perftest leaves unmeasured at each end of a run
-POST_LIST = 32
+ADDRESSES = ("198.18.0.1/24", "198.18.0.2/24")
+PATIENCE_SECONDS = 300
+
+Pair = tuple[str, str]  # the names of the server's link and the client's
 
 
 class BenchError(Exception):
     pass
 
 
-def output_of(command: list[str], seconds: int = 0) -> str:
-    result = subprocess.run(command, capture_output=True, text=True,
-                            timeout=seconds + PATIENCE_SECONDS)
+class Unavailable(Exception):
+    """This machine or build cannot take the measure, for the reason given."""
+
+
+def output_of(*command: str, env: dict[str, str] | None = None) -> str:
+    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS,
+                            env={**os.environ, **(env or {})})
     if result.returncode != 0:
         raise BenchError(f"{' '.join(command)} failed:\n{result.stdout}{result.stderr}")
     return result.stdout
-
-
-def free_port() -> int:
-    with socket.create_server(("", 0)) as probe:
-        return int(probe.getsockname()[1])
-
-
-@contextmanager
-def serving(command: list[str], port: int) -> Iterator["subprocess.Popen[bytes]"]:
-    """Keeps a server running, from when it listens on its TCP port."""
-    listener = re.compile(f":{port:04X} [0:]+ 0A ")
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as server:
-        try:
-            while not any(listener.search(table.read_text())
-                          for table in Path("/proc/net").glob("tcp*")):
-                if server.poll() is not None or time.monotonic() > deadline:
-                    server.kill()
-                    complaint = server.communicate()[1].decode(errors="replace")
-                    raise BenchError(f"{' '.join(command)} did not listen:\n{complaint}")
-                time.sleep(0.01)
-            yield server
-        finally:
-            server.kill()
 
 
 def cpu_nanoseconds(pid: int) -> int:
@@ -60,54 +39,88 @@ def cpu_nanoseconds(pid: int) -> int:
                for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
 
 
+@contextmanager
+def link(name: str, *options: str, prefix: Sequence[str] = ()) -> Iterator[str]:
+    output_of(*prefix, UROCE, "link", "add", name, *options)
+    try:
+        yield name
+    finally:
+        subprocess.call([UROCE, "link", "del", name])
+
+
+@contextmanager
+def network_namespace() -> Iterator[int]:
+    """Gives the process that holds it, which ends when our end of its input closes."""
+    with subprocess.Popen(["unshare", "--net", "sh", "-c", "echo; exec cat"],
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          stderr=subprocess.DEVNULL) as holder:
+        if not (holder.stdout and holder.stdout.readline()):
+            raise Unavailable("making a network namespace needs root")
+        yield holder.pid
+
+
 class Testbed:
-    def __init__(self, seconds: int) -> None:
+    """Links start when they are first used."""
+
+    def __init__(self, folder: str, cleanup: ExitStack, seconds: int) -> None:
+        self.folder = folder
+        self.cleanup = cleanup
         self.seconds = seconds
 
-    def perftest(self, program: str, size: int, *options: str) -> list[float]:
-        """Returns the client's row of results."""
-        port = free_port()
-        duration = self.seconds + 2 * MARGIN_SECONDS
-        # perftest counts TSC cycles, and calibrates them against the wall clock. Without -F it
-        # gives up when /proc/cpuinfo names another frequency.
-        command = [program, "-F", "-p", str(port), "-s", str(size), "-D", str(duration),
-                   "-f", str(MARGIN_SECONDS), *options]
-        with serving([UROCE, "run", "--link", "server", "--", *command], port) as server:
-            output = output_of([UROCE, "run", "--link", "client", "--", *command, "127.0.0.1"],
-                               duration)
-            server.wait(PATIENCE_SECONDS)
-        row = re.search(rf"^ *{size}\s[\d.\s]+$", output, re.MULTILINE)
-        if not row or float(row[0].split()[1]) == 0:
-            raise BenchError(f"{program} gave no result:\n{output}")
-        return [float(cell) for cell in row[0].split()]
+    @cached_property
+    def cable(self) -> Pair:
+        server, client = (
+            self.cleanup.enter_context(
+                link(name, "--cable", f"{self.folder}/cable", "--address", address))
+            for name, address in zip(("server", "client"), ADDRESSES))
+        return server, client
 
-    def gigabits(self, program: str, size: int) -> float:
-        _size, _iterations, _peak, average, _rate = self.perftest(program, size, "--report_gbits")
-        return average
+    @cached_property
+    def veth(self) -> Pair:
+        """Two --netdev links, each in a network namespace of its own."""
+        names = ("veth-server", "veth-client")
+        pids = [str(self.cleanup.enter_context(network_namespace())) for _ in names]
+        inside = [("nsenter", "--net", "--target", pid) for pid in pids]
+        output_of(*inside[0], "ip", "link", "add", "wire", "type", "veth",
+                  "peer", "name", "wire", "netns", pids[1])
+        for prefix, address in zip(inside, ADDRESSES):
+            output_of(*prefix, "ip", "address", "add", address, "dev", "wire")
+            output_of(*prefix, "ip", "link", "set", "wire", "mtu", "4200", "up")
+        for prefix, name in zip(inside, names):
+            self.cleanup.enter_context(link(name, "--netdev", "wire", prefix=prefix))
+        return names
 
-    def million_messages(self, program: str, size: int) -> float:
-        *_, rate = self.perftest(program, size, "-l", str(POST_LIST), "-Q", str(POST_LIST))
-        return rate
+    def bench(self, test: str, size: int, metric: str, *options: str, links: Pair | None = None,
+              prefix: Sequence[str] = (), env: dict[str, str] | None = None) -> float:
+        """One sample from `uroce bench`. The baselines need no links."""
+        devices = ("--server-device", links[0], "--device", links[1]) if links else ()
+        stem = f"{self.folder}/sample"
+        output_of(*prefix, UROCE, "bench", *devices, "--tests", test, "--sizes", str(size),
+                  "--latency-sizes", str(size), "--qps", "1", "--repeats", "1",
+                  "--seconds", str(self.seconds), "--output", stem, *options, env=env)
+        [result] = json.loads(Path(f"{stem}.json").read_text())["results"]
+        return float(result["metrics"][metric]["median"])
 
-    def microseconds(self, program: str, size: int) -> float:
-        """One way, as qperf's latency is."""
-        _size, _iterations, mean, *_ = self.perftest(program, size)
-        return mean
+    def pinned_latency(self, test: str, size: int) -> float:
+        """On a loopback link that has one core, with the programs on another."""
+        cores = sorted(os.sched_getaffinity(0))
+        if len(cores) < 2:
+            raise Unavailable("it needs two cores")
+        # Only for this sample, since a pinned link never stops polling.
+        with link("pinned", "--cores", str(cores[-1])) as name:
+            return self.bench(test, size, "mean_us", links=(name, name),
+                              prefix=("taskset", "--cpu-list", str(cores[0])))
 
-    def qperf(self, test: str, size: int, figure: str) -> float:
-        """In bytes, nanoseconds and messages, and per second."""
-        port = free_port()
-        with serving(["qperf", "-lp", str(port)], port):
-            output = output_of(["qperf", "127.0.0.1", "-lp", str(port), "-t", str(self.seconds),
-                                "-m", str(size), "-uu", "-v", "-e", "6", test], self.seconds)
-        found = re.search(rf"^\s*{figure}\s*=\s*([\d.]+)", output, re.MULTILINE)
-        if not found:
-            raise BenchError(f"qperf {test} gave no {figure}:\n{output}")
-        return float(found[1])
+    def program(self, name: str, *arguments: str) -> float:
+        """Runs a program of build/bin whose output is one number."""
+        path = BUILD_DIR / "bin" / name
+        if not path.exists():
+            raise Unavailable(f"{name} is not built")
+        return float(output_of(str(path), *arguments))
 
     def idle_percent(self) -> float:
-        """Of the busier link."""
-        pids = [link["pid"] for link in json.loads(output_of([UROCE, "link", "show", "--json"]))]
+        """Of the busier link on the cable."""
+        pids = [json.loads(output_of(UROCE, "stat", name, "--json"))["pid"] for name in self.cable]
         start = time.monotonic_ns()
         before = {pid: cpu_nanoseconds(pid) for pid in pids}
         time.sleep(self.seconds)
@@ -120,8 +133,4 @@ def open_testbed(seconds: int) -> Iterator[Testbed]:
     with ExitStack() as cleanup:
         folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="uroce-bench-"))
         os.environ["UROCE_RUNTIME_DIR"] = folder
-        for name, address in LINKS.items():
-            output_of([UROCE, "link", "add", name, "--cable", f"{folder}/cable",
-                       "--address", address])
-            cleanup.callback(subprocess.call, [UROCE, "link", "del", name])
-        yield Testbed(seconds)
+        yield Testbed(folder, cleanup, seconds)

@@ -1,0 +1,79 @@
+"""What ./dev bench measures, and the bars. To add a row, define a Measure and list it in ROWS."""
+
+from dataclasses import dataclass
+from typing import Callable
+
+from testbed import Testbed
+
+BULK_BYTES = 65536
+SMALL_BYTES = 64
+LATENCY_BYTES = 2
+RATE = "million_messages_per_second"
+POST_LISTS = ("--post-list", "32", "--cq-moderation", "32")
+
+
+@dataclass(frozen=True)
+class Measure:
+    """Rows that share a measure share its samples. `take` may raise Unavailable."""
+    name: str
+    unit: str
+    take: Callable[[Testbed], float]
+
+
+@dataclass(frozen=True)
+class Row:
+    """A measure, as a multiple of its baseline if it has one, and the bar for that figure."""
+    measure: Measure
+    baseline: Measure | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+
+
+def bandwidth(name: str, test: str, env: dict[str, str] | None = None) -> Measure:
+    return Measure(name, "Gb/s",
+                   lambda bed: bed.bench(test, BULK_BYTES, "gbps", links=bed.cable, env=env))
+
+
+def latency(test: str) -> Measure:
+    return Measure(f"ib_{test}", "us",
+                   lambda bed: bed.bench(test, LATENCY_BYTES, "mean_us", links=bed.cable))
+
+
+TCP = Measure("TCP 64 KiB", "Gb/s", lambda bed: bed.bench("tcp_bw", BULK_BYTES, "gbps"))
+TCP_RATE = Measure("TCP 64 B", "M/s", lambda bed: bed.bench("tcp_bw", SMALL_BYTES, RATE))
+TCP_LATENCY = Measure("tcp_lat", "us", lambda bed: bed.bench("tcp_lat", LATENCY_BYTES, "mean_us"))
+TCP_ROUND_TRIP = Measure("TCP round trip", "us", lambda bed: 2 * TCP_LATENCY.take(bed))
+CEILING = Measure("ceiling", "Gb/s", lambda bed: bed.program("uroce-ceiling"))
+
+WRITE = bandwidth("WRITE 64 KiB", "write_bw")
+READ = bandwidth("READ 64 KiB", "read_bw")
+SEND = bandwidth("SEND 64 KiB", "send_bw")
+COPIED_WRITE = bandwidth("copied WRITE 64 KiB", "write_bw", {"UROCE_MEMORY": "copy"})
+WRITE_RATE = Measure(
+    "WRITE 64 B", "M/s",
+    lambda bed: bed.bench("write_bw", SMALL_BYTES, RATE, *POST_LISTS, links=bed.cable))
+SEND_LATENCY = latency("send_lat")
+PINNED_READ_LATENCY = Measure("ib_read_lat, pinned", "us",
+                              lambda bed: bed.pinned_latency("read_lat", LATENCY_BYTES))
+VETH_WRITE = Measure("veth WRITE 64 KiB", "Gb/s",
+                     lambda bed: bed.bench("write_bw", BULK_BYTES, "gbps", links=bed.veth))
+VETH_LATENCY = Measure("veth ib_send_lat", "us",
+                       lambda bed: bed.bench("send_lat", LATENCY_BYTES, "mean_us", links=bed.veth))
+
+ROWS = [
+    # The least that is acceptable
+    Row(WRITE, TCP, at_least=1),
+    Row(SEND_LATENCY, TCP_LATENCY, at_most=1),
+    Row(latency("write_lat"), at_most=100),
+    Row(Measure("idle link", "% of a core", Testbed.idle_percent), at_most=2),
+    # The aims
+    *(Row(measure, TCP, at_least=1.5) for measure in (WRITE, READ, SEND)),
+    *(Row(measure, CEILING, at_least=0.85) for measure in (WRITE, READ, SEND)),
+    Row(COPIED_WRITE, TCP, at_least=1),
+    Row(WRITE_RATE, TCP_RATE, at_least=10),
+    Row(SEND_LATENCY, TCP_LATENCY, at_most=0.75),
+    Row(PINNED_READ_LATENCY, TCP_ROUND_TRIP, at_most=0.1),
+    # For the record
+    Row(VETH_WRITE, TCP),
+    Row(VETH_LATENCY, TCP_LATENCY),
+]
