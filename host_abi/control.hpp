@@ -140,9 +140,9 @@ struct StopLink {
 };
 
 // Makes this connection an open device, which every later request needs. All its objects go when
-// the socket closes or the process ends. Carries the caller's pidfd and its /proc/self/mem. The
-// reply carries the pipe of asynchronous events, a memfd with a DoorbellPage for each dataplane
-// core, and each core's wake-up eventfd.
+// the socket closes, or the process ends or executes another program. Carries the caller's pidfd,
+// its /proc/self/mem, and a pipe whose other end it alone holds, to be closed on exec. The reply
+// carries the DoorbellPage's memfd, the wake-up eventfd and the pipe of asynchronous events.
 struct OpenDevice {
     static constexpr Operation operation = Operation::open_device;
     using Reply = LinkInfo;

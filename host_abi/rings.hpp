@@ -82,8 +82,6 @@ struct alignas(cache_line_bytes) CompletionEntry {
     Completion completion;
     // The entry's index plus one, stored last: polling touches no line but the entry's own.
     std::atomic<std::uint32_t> sequence;
-    // The NIC clears it. The provider sets it on entries of a QP that was reset or destroyed.
-    bool discarded;
 };
 static_assert(sizeof(CompletionEntry) == cache_line_bytes);
 

@@ -37,7 +37,9 @@ add_library(verbs_provider SHARED
   events.cpp
   exports.cpp
   exports_recent.cpp
+  fork_handlers.cpp
   imports.cpp
+  lifeline.cpp
   polling.cpp
   posting.cpp
   queries.cpp

@@ -33,11 +33,18 @@ void CompletionQueue::mark_announced() {
     while (written(announced) != nullptr) ++announced;
 }
 
+// Written entries are ours until the consumer index passes them. Those that stay close up towards
+// the newest, which frees the oldest places.
 void CompletionQueue::discard(std::uint32_t qpn) {
     const std::lock_guard lock(poll_lock);
-    for (std::uint32_t index = consumer; abi::CompletionEntry* entry = written(index); ++index) {
-        if (entry->completion.qpn == qpn) entry->discarded = true;
+    std::uint32_t index = consumer;
+    while (written(index) != nullptr) ++index;
+    std::uint32_t oldest_kept = index;
+    while (index != consumer) {
+        const abi::Completion completion = abi::completion_at(ring, --index).completion;
+        if (completion.qpn != qpn) abi::completion_at(ring, --oldest_kept).completion = completion;
     }
+    consume_up_to(oldest_kept);
 }
 
 ibv_cq* create_cq(ibv_context* context, int entries, void* cq_context, ibv_comp_channel* channel,

@@ -24,7 +24,14 @@ struct CompletionQueue : ibv_cq_ex {
     // The program is getting an event, which stands for all the entries that are there now.
     void mark_announced();
 
-    // Hides the unpolled completions of a QP that was reset or destroyed.
+    // Gives the entries before `index` back to the NIC.
+    void consume_up_to(std::uint32_t index) {
+        if (index == consumer) return;
+        consumer = index;
+        ring.header().consumer.store(index, std::memory_order_release);
+    }
+
+    // Removes the unpolled completions of a QP that was reset or destroyed.
     void discard(std::uint32_t qpn);
 
     QueueLock poll_lock;

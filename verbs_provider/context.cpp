@@ -63,7 +63,9 @@ Context::Context(Device& device) : verbs_context{}, control(device) {
     const UniqueFd process = needed(open_pidfd(opener), "a pidfd (Linux 5.3 or later has them)");
     const UniqueFd memory =
         needed(UniqueFd(::open("/proc/self/mem", O_RDWR | O_CLOEXEC)), "/proc/self/mem");
-    auto opened = control.call(abi::OpenDevice{}, std::array{process.get(), memory.get()});
+    const UniqueFd image = lifeline.take_nics_end();
+    auto opened =
+        control.call(abi::OpenDevice{}, std::array{process.get(), memory.get(), image.get()});
     require(opened.fds.size() >= 3, EPROTO);
     link = opened.reply;
     async_events = std::move(opened.fds[0]);

@@ -13,6 +13,7 @@
 #include "verbs_provider/control_channel.hpp"
 #include "verbs_provider/device.hpp"
 #include "verbs_provider/events.hpp"
+#include "verbs_provider/lifeline.hpp"
 #include "verbs_provider/ring_arenas.hpp"
 
 namespace uroce::provider {
@@ -48,6 +49,7 @@ struct Context : verbs_context {
     std::vector<UniqueFd> wake_ups;  // by core
     const pid_t opener = ::getpid();
     ControlChannel control;
+    Lifeline lifeline;
     abi::LinkInfo link{};  // as it was at opening: the state, addresses and counters go stale
     RingArenas arenas;
 

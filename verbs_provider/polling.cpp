@@ -35,14 +35,9 @@ int take(CompletionQueue& queue, int room, Deliver&& deliver) {
     for (; taken < room; ++index) {
         const abi::CompletionEntry* entry = queue.written(index);
         if (entry == nullptr) break;
-        if (!entry->discarded) [[likely]] {
-            deliver(entry->completion, taken++);
-        }
+        deliver(entry->completion, taken++);
     }
-    if (index != queue.consumer) {
-        queue.consumer = index;
-        queue.ring.header().consumer.store(index, std::memory_order_release);
-    }
+    queue.consume_up_to(index);
     return taken;
 }
 

@@ -166,6 +166,7 @@ abi::LinkInfo Server::Connection::answer(const abi::OpenDevice& /*request*/, Exc
         throw_errno("identify a client");
     }
     process.emplace(server.nic_.loop, exchange.take_fd(0), [this] { server.close(*this); });
+    lifeline.emplace(server.nic_.loop, exchange.take_fd(2), [this] { server.close(*this); });
     client = std::make_unique<Client>(server.nic_, peer, exchange);
     spdlog::debug("process {} opened the device", peer.pid);
     server.handle_users_changed();

@@ -33,6 +33,7 @@ private:
         std::optional<Watch> socket;
         // A forked child keeps the socket open, so the process is watched as well.
         std::optional<Watch> process;
+        std::optional<Watch> lifeline;  // ends when the process executes another program
         std::unique_ptr<Client> client;
         std::optional<CmService::Session> cm;
     };

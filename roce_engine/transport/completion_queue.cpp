@@ -30,7 +30,6 @@ void CompletionQueue::move_to(abi::CompletionRing ring) {
         abi::CompletionEntry& entry = abi::completion_at(ring, index);
         if (index - consumer < producer_ - consumer) {
             entry.completion = abi::completion_at(ring_, index).completion;
-            entry.discarded = abi::completion_at(ring_, index).discarded;
             entry.sequence = index + 1;
         } else if (index + 1 == 0) {
             entry.sequence = index;  // as the indices wrap, a zeroed entry would look filled

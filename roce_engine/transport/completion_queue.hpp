@@ -22,7 +22,6 @@ public:
         if (producer_ - known_consumer_ >= ring_.capacity() && !find_room()) return false;
         abi::CompletionEntry& entry = abi::completion_at(ring_, producer_);
         entry.completion = completion;
-        entry.discarded = false;
         entry.sequence.store(++producer_, std::memory_order_release);
         solicited_ |= solicited || completion.status != abi::CompletionStatus::success;
         return true;

@@ -1,4 +1,5 @@
 // Each advertised limit can be reached, and one more is refused.
+#include <cstdlib>
 #include <cstring>
 
 #include "tests/verbs_provider/support/endpoint.hpp"
@@ -168,6 +169,10 @@ TEST_F(Counts, DomainsAndQueues) {
 }
 
 TEST_F(Counts, Keys) {
+    const char* slow_tests = std::getenv("UROCE_SLOW_TESTS");
+    if (slow_tests == nullptr || std::string_view(slow_tests) != "1") {
+        GTEST_SKIP() << "a million registrations are slow: set UROCE_SLOW_TESTS=1";
+    }
     static std::uint64_t word = 0;
     EXPECT_EQ(how_many([&] { return ibv_reg_mr(pd, &word, sizeof word, 0); }), device.max_mr);
     EXPECT_EQ(refusal(ibv_alloc_mw(pd, IBV_MW_TYPE_2)), ENOMEM);

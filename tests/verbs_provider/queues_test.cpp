@@ -114,6 +114,25 @@ TEST_F(Queues, ResetAndDestroyHideOnlyThatQpsCompletions) {
     EXPECT_TRUE(is_empty(server.cq.get()));
 }
 
+// A program that waits for events polls nothing between a reset and its next completion.
+TEST_F(Queues, AResetGivesBackTheRoomOfItsCompletions) {
+    const auto cq = own(ibv_create_cq(server.context.get(), 4, nullptr, nullptr, 0));
+    const auto bystander = server.create_qp({.recv_cq = cq.get(), .qp_type = IBV_QPT_RC});
+    const auto qp = server.create_qp({.recv_cq = cq.get(), .qp_type = IBV_QPT_RC});
+    const auto flush = [&](ibv_qp* flushed, std::uint64_t id) {
+        must(set_state(flushed, IBV_QPS_RESET));
+        bring_up(flushed, {}, 0, IBV_QPS_INIT);
+        must(post_receive(flushed, server.sge(0, 8), id));
+        must(set_state(flushed, IBV_QPS_ERR));
+    };
+    flush(bystander.get(), 77);
+    for (std::uint64_t id = 1; id <= 10; ++id) flush(qp.get(), id);
+    ASSERT_FALSE(is_readable(server.context->async_fd)) << "the CQ overran";
+    EXPECT_EQ(next_completion(cq.get()).wr_id, 77U);
+    EXPECT_EQ(next_completion(cq.get()).wr_id, 10U);
+    EXPECT_TRUE(is_empty(cq.get()));
+}
+
 TEST_F(Queues, ASharedQueueKeepsItsReceivesWhenResized) {
     const auto srq = server.create_srq(4);
     replace_server_qp({.srq = srq.get()});

@@ -137,6 +137,24 @@ TEST(Children, MustOpenTheDeviceAgainToRegister) {
     pair.expect_reachable(pair.server.bytes(0, page), remote(*pair.server.mr));
 }
 
+// Or else peers could go on writing to the same addresses, in the new program.
+TEST(Children, DoNotKeepADeviceOpenOnceItsOpenerHasExecuted) {
+    const Link link("executed");
+    const Pages shared(page, MAP_SHARED | MAP_ANONYMOUS);
+    const std::atomic_ref<std::uint8_t> forked(shared[0]);
+    const pid_t opener = start_child([&] {
+        const Endpoint endpoint(IBV_QPT_RC, link);
+        start_child([] { ::pause(); });
+        forked = 1;
+        ::execlp("sleep", "sleep", "100", nullptr);
+    });
+    EXPECT_TRUE(eventually([&] { return forked == 1 && link.clients() == 0; }));
+    int status = 0;
+    ::kill(opener, SIGKILL);
+    ::waitpid(opener, &status, 0);
+    EXPECT_TRUE(WIFSIGNALED(status)) << "it had ended by itself";
+}
+
 std::size_t shared_mappings_of(pid_t process) {
     std::ifstream maps("/proc/" + std::to_string(process) + "/maps");
     std::size_t count = 0;

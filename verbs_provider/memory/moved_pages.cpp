@@ -2,12 +2,15 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <csignal>
 #include <set>
+
+#include "verbs_provider/boundary.hpp"
 
 namespace uroce::provider {
 namespace {
@@ -85,6 +88,32 @@ bool remap_private(AddressRange pages, int protection, int fd, std::uint64_t off
     return true;
 }
 
+struct Snapshot {
+    AddressRange range;
+    int protection;
+    int fd;
+    std::uint64_t file_offset;
+    void* copy;  // null if there was no memory for it
+};
+
+// In a mapping of their own: the heap may be among the moved pages, which a new child still shares
+// with a parent that has gone on.
+std::span<Snapshot> snapshots;
+
+void* map_private(std::size_t size) {
+    void* pages = ::mmap(nullptr, size, read_write, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return pages != MAP_FAILED ? pages : nullptr;
+}
+
+void forget_snapshots() {
+    if (!snapshots.empty()) ::munmap(snapshots.data(), snapshots.size_bytes());
+    snapshots = {};
+}
+
+UniqueFd any_descriptor() {
+    return UniqueFd(::eventfd(0, EFD_CLOEXEC));
+}
+
 }  // namespace
 
 bool holds_thread_state(AddressRange range) {
@@ -122,6 +151,7 @@ const MovedPages::File* MovedPages::move_in(AddressRange pages) {
         ::fstat(shared->get(), &status) != 0) {
         return nullptr;
     }
+    if (!spare_descriptor_) spare_descriptor_ = any_descriptor();
     const int fd = shared->get();
     const auto entry = files_.emplace(FileIdentity{status.st_dev, status.st_ino}, File{shared});
 
@@ -164,46 +194,55 @@ void MovedPages::forget_unmapped() {
         if (area.shared) mapped.insert(area.file);
     }
     std::erase_if(files_, [&](const auto& entry) { return !mapped.contains(entry.first); });
+    if (files_.empty()) spare_descriptor_.reset();
+}
+
+void MovedPages::list_snapshots() {
+    spare_descriptor_.reset();
+    std::vector<MappedArea> areas = mappings_in(all_addresses);
+    spare_descriptor_ = any_descriptor();
+    std::erase_if(areas, [&](const MappedArea& area) { return file_of(area) == nullptr; });
+    if (areas.empty()) return;
+    void* list = map_private(areas.size() * sizeof(Snapshot));
+    require(list != nullptr, ENOMEM);
+    snapshots = {static_cast<Snapshot*>(list), areas.size()};
+    std::ranges::transform(areas, snapshots.begin(), [&](const MappedArea& area) {
+        return Snapshot{area.range, area.protection, file_of(area)->fd->get(), area.file_offset,
+                        map_private(area.range.size())};
+    });
 }
 
 void MovedPages::take_snapshots() {
     if (files_.empty()) return;
-    for (MappedArea& area : mappings_in(all_addresses)) {
-        if (file_of(area) != nullptr) snapshots_.push_back({std::move(area), nullptr});
-    }
+    list_snapshots();
     // Only now is the heap, which may be among the pages, as the child will need it.
-    for (Snapshot& snapshot : snapshots_) {
-        const std::size_t size = snapshot.area.range.size();
-        void* copy = ::mmap(nullptr, size, read_write, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        snapshot.copy = copy != MAP_FAILED ? copy : nullptr;
-    }
-    for (const auto& [area, copy] : snapshots_) {
-        if (copy == nullptr) continue;
-        read_fully(file_of(area)->fd->get(), copy, area.range.size(), area.file_offset);
+    for (const Snapshot& snapshot : snapshots) {
+        if (snapshot.copy == nullptr) continue;
+        read_fully(snapshot.fd, snapshot.copy, snapshot.range.size(), snapshot.file_offset);
     }
 }
 
 void MovedPages::drop_snapshots() {
-    for (const auto& [area, copy] : snapshots_) {
-        if (copy != nullptr) ::munmap(copy, area.range.size());
+    for (const Snapshot& snapshot : snapshots) {
+        if (snapshot.copy != nullptr) ::munmap(snapshot.copy, snapshot.range.size());
     }
-    snapshots_.clear();
+    forget_snapshots();
 }
 
 void MovedPages::become_snapshots() {
-    for (const auto& [area, copy] : snapshots_) {
-        const std::size_t size = area.range.size();
-        if (copy != nullptr && ::mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
-                                        area.range.pointer()) != MAP_FAILED) {
-            ::mprotect(area.range.pointer(), size, area.protection);
+    for (const auto& [range, protection, fd, file_offset, copy] : snapshots) {
+        if (copy != nullptr &&
+            ::mremap(copy, range.size(), range.size(), MREMAP_MAYMOVE | MREMAP_FIXED,
+                     range.pointer()) != MAP_FAILED) {
+            ::mprotect(range.pointer(), range.size(), protection);
         } else {
             // Without a snapshot, at least the child's writes stay its own.
-            map_over(area.range, area.protection, MAP_PRIVATE, file_of(area)->fd->get(),
-                     area.file_offset);
+            map_over(range, protection, MAP_PRIVATE, fd, file_offset);
         }
     }
-    snapshots_.clear();
+    forget_snapshots();
     files_.clear();
+    spare_descriptor_.reset();
 }
 
 }  // namespace uroce::provider

@@ -42,17 +42,15 @@ public:
 
     // Around fork(). The snapshot is taken before it, since the parent writes on right after.
     void take_snapshots();
-    void drop_snapshots();
+    static void drop_snapshots();
     void become_snapshots();
 
 private:
-    struct Snapshot {
-        MappedArea area;
-        void* copy;  // null if there was no memory for it
-    };
+    void list_snapshots();
 
     std::map<FileIdentity, File> files_;
-    std::vector<Snapshot> snapshots_;
+    // Held while there are files, so that a fork can always open /proc/self/maps in its place.
+    UniqueFd spare_descriptor_;
 };
 
 }  // namespace uroce::provider

@@ -1,6 +1,5 @@
 #include "verbs_provider/memory/placement.hpp"
 
-#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -57,32 +56,9 @@ struct Ledger {
     bool real_device_open = false;
 };
 
-Ledger& ledger();
-
-void before_fork() {
-    ledger().mutex.lock();
-    attempt([] { ledger().moved.take_snapshots(); });
-}
-
-void after_fork_in_parent() {
-    ledger().moved.drop_snapshots();
-    ledger().mutex.unlock();
-}
-
-void after_fork_in_child() {
-    ledger().moved.become_snapshots();
-    ledger().held = {};
-    ledger().churn = {};
-    ledger().mutex.unlock();
-}
-
 Ledger& ledger() {
     // Never destroyed: programs deregister in their exit handlers.
-    static Ledger& instance = *[] {
-        auto* created = new Ledger;
-        ::pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
-        return created;
-    }();
+    static Ledger& instance = *new Ledger;
     return instance;
 }
 
@@ -264,6 +240,27 @@ Placement::~Placement() {
         ledger().held.remove(held_);
         move_back(ledger(), held_);
     });
+}
+
+ForkHandlers fork_handlers_for_pages() {
+    ledger();
+    return {.prepare =
+                [] {
+                    ledger().mutex.lock();
+                    attempt([] { ledger().moved.take_snapshots(); });
+                },
+            .in_parent =
+                [] {
+                    MovedPages::drop_snapshots();
+                    ledger().mutex.unlock();
+                },
+            .in_child =
+                [] {
+                    ledger().moved.become_snapshots();
+                    ledger().held = {};
+                    ledger().churn = {};
+                    ledger().mutex.unlock();
+                }};
 }
 
 void stop_moving_pages() {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "host_abi/control.hpp"
+#include "verbs_provider/fork_handlers.hpp"
 #include "verbs_provider/memory/address_space.hpp"
 #include "verbs_provider/memory/shared_files.hpp"
 
@@ -56,6 +57,9 @@ private:
     AddressRange held_;
     pid_t holder_ = 0;  // a forked child inherits the object, but not the hold
 };
+
+// These give a child its own copy of the moved pages.
+ForkHandlers fork_handlers_for_pages();
 
 // For good: a real device pins pages, and would keep using those that a move has replaced.
 void stop_moving_pages();

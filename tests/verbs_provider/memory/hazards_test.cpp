@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <fstream>
 #include <thread>
 
 #include "tests/verbs_provider/support/endpoint.hpp"
@@ -177,6 +178,54 @@ TEST_F(Hazard, ParentAndChildWriteAfterFork) {
             EXPECT_TRUE(holds(pages, 99));
         }
         pair.expect_reachable(pages, remote(*region));
+    });
+}
+
+TEST_F(Hazard, TheProgramsOwnForkHandlersWrite) {
+    EXPECT_TRUE(succeeds(start_child([&] {
+        static const Pages pages(2 * page);
+        ::pthread_atfork([] { pages[0] = 1; }, nullptr, [] { pages[1] = 1; });
+        const Endpoint endpoint;
+        const auto region = register_moved(endpoint.pd.get(), pages);
+        EXPECT_TRUE(succeeds(start_child([] { EXPECT_EQ(pages[0] + pages[1], 2); })));
+        EXPECT_EQ(pages[1], 0);
+    })));
+}
+
+TEST_F(Hazard, ForkFindsNoDescriptorFree) {
+    isolated([&](const Connection&, ibv_pd* pd) {
+        const Pages pages(2 * page);
+        const auto region = register_moved(pd, pages);
+        const rlimit few{100, 100};
+        ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &few), 0);
+        fill(pages, 1);
+        for (int round = 0; round != 2; ++round) {
+            while (::dup(STDERR_FILENO) >= 0) {
+            }
+            EXPECT_TRUE(succeeds(start_child([&] { fill(pages, 2); })));
+            EXPECT_TRUE(holds(pages, 1));
+        }
+    });
+}
+
+Bytes whole_heap() {
+    std::ifstream maps("/proc/self/maps");
+    std::string line;
+    while (std::getline(maps, line) && !line.ends_with("[heap]")) {
+    }
+    return {reinterpret_cast<std::uint8_t*>(std::stoull(line, nullptr, 16)),
+            static_cast<std::uint8_t*>(::sbrk(0))};
+}
+
+TEST_F(Hazard, TheRegionHoldsTheHeapThatForkingUses) {
+    isolated([&](const Connection&, ibv_pd* pd) {
+        std::vector<std::uint8_t> block(page);
+        const auto region = register_moved(pd, whole_heap());
+        fill(block, 1);
+        for (int round = 0; round != 10; ++round) {
+            ASSERT_TRUE(succeeds(start_child([&] { fill(block, 2); })));
+            ASSERT_TRUE(holds(block, 1));
+        }
     });
 }
 
