@@ -7,6 +7,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support.network import Network  # noqa: E402
 from support.sandbox import BUILD_DIR, Sandbox  # noqa: E402
 
 NOBODY = 65534
@@ -70,16 +71,12 @@ def unprivileged(install):
 
 
 @pytest.fixture
-def isolated():
+def network():
+    with Network() as made:
+        yield made
+
+
+@pytest.fixture
+def isolated(network):
     """A sandbox whose commands run in a network namespace of its own, with only `lo`."""
-    with Sandbox() as outer:
-        if os.geteuid() != 0:
-            pytest.skip("making a network namespace needs root")
-        attempt = outer.call("unshare", "--net", "true", status=None)
-        if attempt.returncode != 0:
-            pytest.skip(f"cannot make a network namespace: {attempt.stderr.strip()}")
-        holder = outer.spawn("unshare", "--net", "sh", "-c", "echo made; exec sleep 900")
-        holder.wait_until(lambda: "made" in holder.output, "the namespace exists")
-        with Sandbox(prefix=["nsenter", f"--net=/proc/{holder.pid}/ns/net"]) as made:
-            made.call("ip", "link", "set", "lo", "up")
-            yield made
+    return network.host()

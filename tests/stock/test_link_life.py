@@ -9,6 +9,7 @@ import pytest
 from support.system import is_alive, threads_of, wait_until
 
 ENDLESS_WRITES = ["ib_write_bw", "-F", "-D", "120"]
+RESTARTS = int(os.environ.get("UROCE_TEST_RESTARTS", "2"))
 
 
 def holdings(sandbox, link):
@@ -60,7 +61,7 @@ def test_killed_clients_are_cleaned_up_while_others_are_served(sandbox, ends):
 def test_a_cables_end_may_be_killed_and_restarted(sandbox, cable, doomed):
     victim, survivor = cable[doomed], cable[1 - doomed]
     survivor_pid = sandbox.stat(survivor.link)["pid"]
-    for _ in range(2):
+    for _ in range(RESTARTS):
         server, client = sandbox.start_pair((victim, survivor), *ENDLESS_WRITES)
         wait_for_traffic(sandbox, victim.link, client)
         sandbox.kill_process(sandbox.stat(victim.link)["pid"])

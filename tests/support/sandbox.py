@@ -10,7 +10,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from support.system import PATIENCE_SECONDS, free_tcp_port, is_alive, is_listening, wait_until
+from support.system import (
+    PATIENCE_SECONDS, free_tcp_port, is_alive, is_listening, status_of, wait_until)
 
 BUILD_DIR = Path(os.environ.get("UROCE_BUILD_DIR", Path(__file__).parents[2] / "build")).resolve()
 
@@ -95,7 +96,8 @@ class Sandbox:
             program.kill()
             print(f"--- {program.process.args}\n{program.output[-3000:]}")
         for link in self.links():
-            if link["pid"] > 0:
+            # A link in another PID namespace has a number that means something else here.
+            if status_of(link["pid"]).get("Name") == "uroced":
                 self.kill_process(link["pid"])
         for log in self.runtime_dir.glob("*.log"):
             print(f"--- {log.name}\n{log.read_text(errors='replace')[-3000:]}")
