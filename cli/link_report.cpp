@@ -62,7 +62,10 @@ std::optional<LinkReport> report_of(const Link& link) {
     const std::optional<std::string> text = link.report();
     if (!text) return std::nullopt;
     try {
-        return parse_report(*text);
+        // The link knows only its number in its own PID namespace.
+        Json source = Json::parse(*text);
+        source["pid"] = link.pid();
+        return parse_report(source.dump());
     } catch (const Json::exception& error) {
         throw Failure("cannot read the report of link " + link.name() + " (" + error.what() +
                       "); restart it with this version of uroce");

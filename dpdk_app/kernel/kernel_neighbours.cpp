@@ -68,7 +68,12 @@ void KernelNeighbours::handle(const Netlink::News& news) {
 // Returns whether the answer has changed.
 bool KernelNeighbours::look_up(const Gid& destination, bool provoking) {
     const std::optional<Gid> hop = next_hops_[destination] = netlink_.next_hop(destination);
-    const KernelNeighbour neighbour = hop ? netlink_.neighbour(*hop) : KernelNeighbour{};
+    KernelNeighbour neighbour = hop ? netlink_.neighbour(*hop) : KernelNeighbour{};
+    // Two of this machine's ports may be wired together, but the kernel ignores its own ARP.
+    if (!neighbour.mac) {
+        neighbour.mac = netlink_.local_mac(destination);
+        neighbour.is_fresh = neighbour.mac.has_value();
+    }
     if (hop && provoking && !neighbour.is_fresh) provoke(*hop);
     if (!neighbour.mac) return answers_.erase(destination) != 0;
     const auto [answer, is_new] = answers_.try_emplace(destination);

@@ -123,9 +123,9 @@ bool Netlink::ask(nlmsghdr* request, Reader read) {
     return result == MNL_CB_STOP;
 }
 
-std::optional<InterfaceState> Netlink::state() {
+std::optional<InterfaceState> Netlink::state_of(unsigned interface) {
     std::optional<InterfaceState> state;
-    const ifinfomsg which{.ifi_index = static_cast<int>(interface_)};
+    const ifinfomsg which{.ifi_index = static_cast<int>(interface)};
     ask(begin_request(RTM_GETLINK, which), [&](const nlmsghdr& answer) {
         const Message<ifinfomsg> link(answer);
         state = {.is_ethernet = link.header.ifi_type == ARPHRD_ETHER,
@@ -156,10 +156,27 @@ std::vector<abi::LinkAddress> Netlink::addresses() {
     return found;
 }
 
-std::optional<Gid> Netlink::next_hop(const Gid& destination) {
+nlmsghdr* Netlink::begin_route_request(const Gid& destination, unsigned flags) {
     const std::uint8_t bits = is_ipv4(destination) ? 32 : 128;
-    nlmsghdr* request = begin_request(RTM_GETROUTE, rtmsg{family_of(destination), bits});
+    nlmsghdr* request = begin_request(
+        RTM_GETROUTE,
+        rtmsg{.rtm_family = family_of(destination), .rtm_dst_len = bits, .rtm_flags = flags});
     put_address(request, RTA_DST, destination);
+    return request;
+}
+
+std::optional<MacAddress> Netlink::local_mac(const Gid& address) {
+    std::optional<unsigned> owner;
+    ask(begin_route_request(address, RTM_F_FIB_MATCH), [&](const nlmsghdr& answer) {
+        const Message<rtmsg> route(answer);
+        if (route.header.rtm_type == RTN_LOCAL) owner = as<unsigned>(route[RTA_OIF]);
+    });
+    const std::optional<InterfaceState> found = owner ? state_of(*owner) : std::nullopt;
+    return found && found->is_ethernet ? std::optional(found->mac) : std::nullopt;
+}
+
+std::optional<Gid> Netlink::next_hop(const Gid& destination) {
+    nlmsghdr* request = begin_route_request(destination, 0);
     mnl_attr_put_u32(request, RTA_OIF, interface_);
     std::optional<Gid> hop;
     ask(request, [&](const nlmsghdr& answer) {

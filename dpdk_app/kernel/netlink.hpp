@@ -39,11 +39,13 @@ public:
     Netlink(EventLoop& loop, unsigned interface, std::function<void(const News&)> on_news);
 
     // Nothing once the interface is gone.
-    std::optional<InterfaceState> state();
+    std::optional<InterfaceState> state() { return state_of(interface_); }
     std::vector<abi::LinkAddress> addresses();
     // Nothing if no route leads there through the interface.
     std::optional<Gid> next_hop(const Gid& destination);
     KernelNeighbour neighbour(const Gid& address);
+    // That of the interface, if one on this machine has the address.
+    std::optional<MacAddress> local_mac(const Gid& address);
 
 private:
     struct Closer {
@@ -56,6 +58,8 @@ private:
     template <typename Header>
     nlmsghdr* begin_request(std::uint16_t type, const Header& header);
     bool ask(nlmsghdr* request, Reader read);
+    nlmsghdr* begin_route_request(const Gid& destination, unsigned flags);
+    std::optional<InterfaceState> state_of(unsigned interface);
     void read_news();
     void note(const nlmsghdr& message, News& news) const;
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.network import converse, rping
-from support.system import status_of, wait_until
+from support.system import status_of
 
 USER = 54321  # in no password file
 CAP_NET_RAW = 13
@@ -36,7 +36,8 @@ def serve(host, *options):
     """Makes the link the first process of a container, and returns that process's status."""
     container = host.spawn(host.executable, "link", "add", "roce", "--foreground", *options)
     container.wait_until(lambda: "is ready" in container.output, "the link is ready")
-    wait_until(lambda: host.stat("roce")["state"] == "up", "the link is up")
+    host.wait_for_state("roce", "up")
+    assert host.stat("roce")["pid"] == 0, "another container's process has no number here"
     pid, = Path(f"/proc/{container.pid}/task/{container.pid}/children").read_text().split()
     status = status_of(pid)
     assert status["Uid"].split() == [str(USER)] * 4 and status["NSpid"].split()[-1] == "1"

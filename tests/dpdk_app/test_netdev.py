@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from support.network import converse, rping
+from support.sandbox import LEFT, RIGHT
 from support.system import is_listening, wait_until
 
 # Each prints a dot for every block that has crossed intact.
@@ -130,6 +131,17 @@ def test_routes_and_neighbours_are_the_kernels(network):
     client.ip("neighbour replace 198.18.1.254 lladdr 02:00:00:00:00:01 dev eth0")
     client.ip("route add 198.18.0.0/24 via 198.18.1.253")
     rping(server, client, server.ipv4)
+
+
+def test_two_ports_of_one_machine_may_be_wired_together(network):
+    host = network.host()
+    network.join(host, host, "eth1")
+    for number, end in enumerate((LEFT, RIGHT)):
+        host.take_addresses(0, number + 1, f"eth{number}")
+        host.uroce("link", "add", end.link, "--netdev", f"eth{number}")
+    for gid_index in (0, 1):
+        host.run_pair((LEFT, RIGHT), "ibv_rc_pingpong", "-g", gid_index, "-n", "5", "-c")
+    assert host.counter(LEFT.link, "port_rcv_packets") > 0
 
 
 def test_multicast_groups_are_joined_on_the_interface(network, driver):
