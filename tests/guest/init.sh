@@ -20,6 +20,14 @@ while read -r tag options folder; do
 done </boot/shares
 ip link set lo up
 
+# DPDK loads every driver in its folder, which takes long through a share. It sees only these.
+drivers=$(echo /usr/lib/x86_64-linux-gnu/dpdk/pmds-*)
+mkdir /boot/drivers
+for driver in bus_pci bus_vdev mempool_ring net_e1000 net_ring net_virtio; do
+    cp -a "$drivers/librte_$driver".so.* /boot/drivers
+done
+mount -o bind /boot/drivers "$drivers"
+
 export PATH=/usr/sbin:/usr/bin:/boot/bin UROCE_RUNTIME_DIR=/tmp/uroce
 set +e
 : >/jobs/ready

@@ -14,8 +14,12 @@ from typing import Callable, Iterator, Sequence
 BUILD_DIR = Path(os.environ.get("UROCE_BUILD_DIR", Path(__file__).parents[2] / "build")).resolve()
 UNPACKED = BUILD_DIR / "guest-packages"
 QEMU = "qemu-system-x86_64"
-PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 180
 KVM_PATIENCE_SECONDS = 4  # for the kernel's first words: nested KVM may start, and then hang
+# On a busy host an emulated timer fails the kernel's check, and self-tests are slow.
+TOLERANT_KERNEL = "no_timer_check cryptomgr.notests"
+# Emulated string instructions go byte by byte, so nothing must take them for fast.
+CPUS = {"kvm": "host", "tcg": "max,-erms,-fsrm"}
 BASE_MODULES = ["virtio_pci", "9pnet_virtio", "9p"]
 RXE_MODULES = ["crc32_generic", "rdma_rxe", "rdma_ucm"]
 
@@ -153,6 +157,8 @@ class Guest:
 
 def accelerators() -> list[str]:
     if chosen := os.environ.get("UROCE_GUEST_ACCEL"):
+        if chosen not in CPUS:
+            raise GuestError(f"UROCE_GUEST_ACCEL is {chosen}, and must be kvm or tcg")
         return [chosen]
     return ["kvm", "tcg"] if os.access("/dev/kvm", os.R_OK | os.W_OK) else ["tcg"]
 
@@ -181,9 +187,10 @@ def boot(modules: Sequence[str], devices: Sequence[str] = (), kernel_options: st
         files = prepare(folder, modules)
         for accelerator in accelerators():
             command = [*prefix, QEMU, "-nodefaults", "-no-reboot", "-display", "none",
-                       "-machine", "q35", "-accel", accelerator, "-cpu", "max", "-m", "1536",
-                       "-smp", str(cpus), "-serial", "stdio", *devices, *files, "-append",
-                       f"console=ttyS0 loglevel=6 panic=-1 cryptomgr.notests {kernel_options}"]
+                       "-machine", "q35", "-accel", accelerator, "-cpu", CPUS[accelerator],
+                       "-m", "1536", "-smp", str(cpus), "-serial", "stdio", *devices, *files,
+                       "-append",
+                       f"console=ttyS0 loglevel=6 panic=-1 {TOLERANT_KERNEL} {kernel_options}"]
             with open(folder / "console", "wb") as console:
                 qemu = cleanup.enter_context(subprocess.Popen(
                     command, bufsize=0, stdin=subprocess.PIPE, stdout=console, stderr=console))

@@ -29,7 +29,7 @@ class Network:
         if path := os.environ.get("UROCE_INTEROP_CAPTURE"):
             capture = sandbox.spawn("dumpcap", "-q", "-i", "port0", "-w", os.path.abspath(path))
             capture.wait_until(lambda: "File:" in capture.output, "dumpcap captures")
-        sandbox.add_end(OUTSIDE, "--vdev", f"net_af_packet0,iface={INTERFACE}")
+        sandbox.uroce("link", "add", OUTSIDE.link, "--netdev", INTERFACE)
         sandbox.wait_for_state(OUTSIDE.link, "up")
 
     def ip(self, *lines):
