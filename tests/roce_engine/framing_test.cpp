@@ -108,9 +108,15 @@ TEST_F(Framing, IdDfPortMigReqAndReservedBitsAreFreeButCovered) {
     EXPECT_EQ(counters().rx_icrc_encapsulated, fields.size());
 }
 
-TEST_F(Framing, EthernetPaddingAndAVlanTagAreSteppedOver) {
+TEST_F(Framing, EthernetPaddingAndAPriorityTagAreSteppedOver) {
     EXPECT_TRUE(accepted([](Bytes& frame) { frame.resize(frame.size() + 7, std::byte{0x55}); }));
     EXPECT_TRUE(accepted([](Bytes& frame) {
+        frame.insert(frame.begin() + 12, {std::byte{0x81}, {}, std::byte{0x60}, std::byte{0}});
+    }));
+}
+
+TEST_F(Framing, FramesOfAnotherVlanAreDropped) {
+    EXPECT_FALSE(accepted([](Bytes& frame) {
         frame.insert(frame.begin() + 12, {std::byte{0x81}, {}, std::byte{0x60}, std::byte{5}});
     }));
 }
