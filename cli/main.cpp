@@ -190,6 +190,7 @@ void add_bench_ends(CLI::App& command, bench::Options& options) {
 
 void add_bench_plan(CLI::App& command, bench::Options& options) {
     std::vector<std::string> names;
+    names.reserve(bench::tests.size());
     for (const bench::Test& test : bench::tests) names.emplace_back(test.name);
     const auto as_list = [](CLI::Option* option) { option->delimiter(',')->type_name("LIST"); };
     as_list(command.add_option("--tests", options.tests, "By default, all")
