@@ -8,7 +8,8 @@ std::vector<abi::LinkAddress> GidTable::follow(std::vector<abi::LinkAddress> add
         entry.present = found != addresses.end();
         if (entry.present) entry.address = *found;
     }
-    std::ranges::stable_partition(addresses, is_ipv4, &abi::LinkAddress::gid);
+    std::stable_partition(addresses.begin(), addresses.end(),
+                          [](const abi::LinkAddress& address) { return is_ipv4(address.gid); });
     for (const abi::LinkAddress& address : addresses) {
         if (Entry* entry = place_for(address.gid)) *entry = {address, true};
     }

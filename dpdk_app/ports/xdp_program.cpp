@@ -16,6 +16,7 @@ enum Register : std::uint8_t { result, first, second, third, context = 6, frame,
 enum class Label { ipv6, is_it_ours, take, pass };
 
 // The program is short enough to write out, which spares the build a compiler for BPF.
+// NOLINTBEGIN(misc-redundant-expression): several parts of opcodes are 0.
 class Assembler {
 public:
     void set(Register to, std::int32_t value) {
@@ -72,6 +73,7 @@ private:
     std::map<std::size_t, Label> jumps_;
     std::map<Label, std::size_t> places_;
 };
+// NOLINTEND(misc-redundant-expression)
 
 std::vector<bpf_insn> assemble(const UniqueFd& sockets, const UniqueFd& addresses) {
     using namespace wire;
