@@ -14,9 +14,11 @@ bool CompletionQueue::take_arming() {
     std::atomic_thread_fence(std::memory_order_seq_cst);
     const abi::Arm needed = std::exchange(solicited_, false) ? abi::Arm::solicited : abi::Arm::any;
     std::atomic<abi::Arm>& arm = ring_.header().arm;
-    if (arm.load() < needed || unpolled() == 0) return false;
-    arm.store(abi::Arm::none);
-    return true;
+    // Programs count events, so one that was asked for in time is sent even if the entry has been
+    // polled meanwhile. A request that came after the polling waits for the next entry.
+    const bool asked_in_time = std::exchange(armed_before_entry_, false);
+    return arm.load() >= needed && (asked_in_time || unpolled() != 0) &&
+           arm.exchange(abi::Arm::none) != abi::Arm::none;
 }
 
 std::uint32_t CompletionQueue::unpolled() const {

@@ -20,6 +20,8 @@ public:
     bool push(const abi::Completion& completion, bool solicited) {
         const CoreGuard guard(lock_);
         if (producer_ - known_consumer_ >= ring_.capacity() && !find_room()) return false;
+        armed_before_entry_ |=
+            has_channel_ && ring_.header().arm.load(std::memory_order_relaxed) != abi::Arm::none;
         abi::CompletionEntry& entry = abi::completion_at(ring_, producer_);
         entry.completion = completion;
         entry.sequence.store(++producer_, std::memory_order_release);
@@ -46,6 +48,7 @@ private:
     std::uint32_t known_consumer_ = 0;
     bool has_channel_;
     bool solicited_ = false;
+    bool armed_before_entry_ = false;
     bool overrun_ = false;
 };
 

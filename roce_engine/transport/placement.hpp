@@ -47,9 +47,10 @@ public:
     // A QP that met a fault or overran its CQ, or null. The caller stops it and clears its faults.
     QueuePair* pop_troubled() { return troubled_.empty() ? nullptr : &troubled_.pop_front().qp; }
 
-    // Sends the completion events that are due.
+    // Sends the completion events that are due, in the order of their completions.
     void notify() {
-        for (; notify_count_ != 0; --notify_count_) to_notify_[notify_count_ - 1]->notify();
+        for (std::size_t i = 0; i != notify_count_; ++i) to_notify_[i]->notify();
+        notify_count_ = 0;
     }
 
 private:
