@@ -8,6 +8,7 @@
 #include "cli/doctor/checks.hpp"
 #include "cli/launcher.hpp"
 #include "cli/view.hpp"
+#include "host_abi/control.hpp"
 
 namespace uroce::cli {
 
@@ -39,5 +40,6 @@ namespace bench {
 int run(const Options& options);
 int compare(const CompareOptions& options);
 }  // namespace bench
+int fault(const std::string& name, const abi::SetFaults& rates);
 
 }  // namespace uroce::cli

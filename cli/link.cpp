@@ -69,8 +69,9 @@ pid_t Link::pid() const {
 }
 
 template <typename Request>
-std::optional<std::vector<UniqueFd>> Link::ask(std::span<const int> fds) const {
-    auto answer = abi::call(socket_.get(), Request{}, fds);
+std::optional<std::vector<UniqueFd>> Link::ask(std::span<const int> fds,
+                                               const Request& request) const {
+    auto answer = abi::call(socket_.get(), request, fds);
     if (answer.error == 0) return std::move(answer.fds);
     if (answer.error == ECONNRESET || answer.error == EPIPE) return std::nullopt;
     if (!answer.explanation.empty()) throw Failure("link " + name_ + ": " + answer.explanation);
@@ -94,6 +95,10 @@ bool Link::hold_while_alive(pid_t holder) const {
     if (!process && errno == ESRCH) return false;
     if (!process) throw system_failure("pidfd_open, which needs Linux 5.3 or later, failed");
     return ask<abi::HoldLink>(std::array{process.get()}).has_value();
+}
+
+bool Link::set_faults(const abi::SetFaults& rates) const {
+    return ask({}, rates).has_value();
 }
 
 void Link::ask_to_stop() const {

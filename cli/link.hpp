@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cli/failure.hpp"
+#include "host_abi/control.hpp"
 #include "host_abi/runtime_dir.hpp"
 #include "host_abi/unique_fd.hpp"
 
@@ -35,9 +36,10 @@ public:
     // 0 if the process is outside our PID namespace.
     pid_t pid() const;
 
-    // These three fail if the link refuses or stays silent. If it has gone, they return nothing.
+    // These four fail if the link refuses or stays silent. If it has gone, they return nothing.
     std::optional<std::string> report() const;
     bool hold_while_alive(pid_t holder) const;
+    bool set_faults(const abi::SetFaults& rates) const;
     void ask_to_stop() const;
 
     bool hangs_up_within(std::chrono::seconds patience) const;
@@ -46,7 +48,8 @@ private:
     Link(std::string name, UniqueFd socket) : name_(std::move(name)), socket_(std::move(socket)) {}
 
     template <typename Request>
-    std::optional<std::vector<UniqueFd>> ask(std::span<const int> fds = {}) const;
+    std::optional<std::vector<UniqueFd>> ask(std::span<const int> fds = {},
+                                             const Request& request = {}) const;
 
     std::string name_;
     UniqueFd socket_;

@@ -24,6 +24,7 @@ struct Request {
     DoctorOptions doctor;
     bench::Options bench;
     bench::CompareOptions compare;
+    abi::SetFaults faults{};
     bool json = false;
     std::function<int()> action;
     int status_on_failure = failure_status;
@@ -111,6 +112,24 @@ void define_stat(CLI::App& app, Request& request) {
                                 request, [&] { return stat(request.link.name, request.json); });
     add_link_name(command, request);
     command.add_flag("--json", request.json, "Print a JSON object");
+}
+
+void define_fault(CLI::App& app, Request& request) {
+    auto& command =
+        add_command(app, "fault", "Damage a fraction of the frames that a link receives", request,
+                    [&] { return fault(request.link.name, request.faults); });
+    add_link_name(command, request);
+    auto& choices = *command.add_option_group("Faults")->require_option(1, 0);
+    auto* clear = choices.add_flag("--clear")->description("Stop damaging frames");
+    const auto add_rate = [&](const char* flag, double& rate, const char* summary) {
+        choices.add_option(flag, rate, summary)->type_name("FRACTION")->excludes(clear);
+    };
+    add_rate("--drop", request.faults.drop, "Lose it");
+    add_rate("--duplicate", request.faults.duplicate, "Receive it twice");
+    add_rate("--reorder", request.faults.reorder, "Receive it after the next");
+    add_rate("--corrupt", request.faults.corrupt, "Flip one of its bits");
+    command.add_option("--seed", request.faults.seed, "Seeds the choice of frames")->type_name("N");
+    command.footer("Each use replaces the one before.");
 }
 
 void define_env(CLI::App& app, Request& request) {
@@ -261,6 +280,7 @@ int dispatch(std::vector<std::string> words) {
     const CLI::App& run_command = define_run(app, request);
     define_link(app, request);
     define_stat(app, request);
+    define_fault(app, request);
     define_env(app, request);
     define_ping(app, request);
     define_doctor(app, request);

@@ -29,6 +29,7 @@ add_executable(uroced
   control/server.cpp
   control/sysfs_tree.cpp
   dataplane/dataplane.cpp
+  dataplane/fault_injector.cpp
   dataplane/idle_policy.cpp
   dataplane/relay.cpp
   dataplane/worker.cpp

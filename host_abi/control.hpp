@@ -22,6 +22,7 @@ enum class Operation : std::uint32_t {
     report_link,
     hold_link,
     stop_link,
+    set_faults,
     open_device,
     allocate_pd,
     open_xrc_domain,
@@ -137,6 +138,17 @@ struct HoldLink {
 struct StopLink {
     static constexpr Operation operation = Operation::stop_link;
     using Reply = Nothing;
+};
+
+// The fractions of received frames to damage. All 0 turns it off.
+struct SetFaults {
+    static constexpr Operation operation = Operation::set_faults;
+    using Reply = Nothing;
+    double drop;
+    double duplicate;
+    double reorder;
+    double corrupt;
+    std::uint64_t seed;
 };
 
 // Makes this connection an open device, which every later request needs. All its objects go when

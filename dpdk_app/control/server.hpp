@@ -26,6 +26,7 @@ private:
         abi::Nothing answer(const abi::ReportLink& request, Exchange& exchange);
         abi::Nothing answer(const abi::HoldLink& request, Exchange& exchange);
         abi::Nothing answer(const abi::StopLink& request, Exchange& exchange);
+        abi::Nothing answer(const abi::SetFaults& request, Exchange& exchange);
         abi::LinkInfo answer(const abi::OpenDevice& request, Exchange& exchange);
         abi::Nothing answer(const abi::OpenCm& request, Exchange& exchange);
 

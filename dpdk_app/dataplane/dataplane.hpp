@@ -43,6 +43,9 @@ public:
     Time now() const { return now_; }
     void add(Doorbells& doorbells) { clients_.push_back(&doorbells); }
     void remove(Doorbells& doorbells) { std::erase(clients_, &doorbells); }
+    void set_faults(const abi::SetFaults& rates) {
+        for (Worker& worker : workers_) worker.set_faults(rates);
+    }
     // Tells the clients and the workers which cores the dataplane has to itself: all, or none.
     void set_dedicated_cores(const std::vector<unsigned>& cores);
 

@@ -51,7 +51,7 @@ bool Worker::receive() {
     const auto frames = siblings_have_room() ? port_->receive() : std::span<const Frame>{};
     full_bursts_ = frames.size() == burst_frames ? full_bursts_ + 1 : 0;
     if (frames.empty()) return false;
-    engine_.handle_frames(frames, now_);
+    engine_.handle_frames(faults_ ? faults_->apply(frames) : frames, now_);
     hand_over();
     port_->release_received();
     return true;
@@ -124,8 +124,10 @@ void Worker::hand_over() {
         const std::span<Frame> buffers = sibling.relay->transmit_buffers();
         std::size_t count = 0;
         for (const Handover& handover : engine_.handovers()) {
-            if ((handover.cores & only_core(sibling.core)) != 0)
-                copy_frame(handover.frame, buffers[count++]);
+            // Only injected duplicates can make a burst outgrow the room.
+            if ((handover.cores & only_core(sibling.core)) == 0 || count == buffers.size())
+                continue;
+            copy_frame(handover.frame, buffers[count++]);
         }
         sibling.relay->transmit(count);
     }
@@ -184,6 +186,11 @@ void Worker::block() {
     for (const Tenant& tenant : tenants_) tenant.relay->resume();
     for (const Doorbells* client : clients_)
         page_of(*client).asleep.store(0, std::memory_order_relaxed);
+}
+
+void Worker::set_faults(const abi::SetFaults& rates) {
+    const bool any = rates.drop + rates.duplicate + rates.reorder + rates.corrupt > 0;
+    faults_ = any ? std::make_unique<FaultInjector>(rates, engine_.core()) : nullptr;
 }
 
 void Worker::wake_on(int fd) {

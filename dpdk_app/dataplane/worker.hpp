@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "dpdk_app/dataplane/fault_injector.hpp"
 #include "dpdk_app/dataplane/idle_policy.hpp"
 #include "dpdk_app/ports/port.hpp"
 #include "host_abi/doorbell.hpp"
@@ -36,6 +37,8 @@ public:
     bool turn();
     void rest();
     void set_has_own_core(bool has_own_core) { idle_.set_has_own_core(has_own_core); }
+
+    void set_faults(const abi::SetFaults& rates);
 
     // ---- From any thread
 
@@ -75,6 +78,7 @@ private:
     std::vector<Sibling> siblings_;
     std::vector<Tenant> tenants_;
     IdlePolicy idle_;
+    std::unique_ptr<FaultInjector> faults_;
     Time now_{};
     unsigned full_bursts_ = 0;
     bool tenants_first_ = false;

@@ -1,0 +1,12 @@
+find_package(benchmark REQUIRED)
+pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
+pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
+
+add_executable(uroce-ceiling ceiling.cpp)
+target_link_libraries(uroce-ceiling PRIVATE dpdk_ports Threads::Threads)
+
+add_executable(uroce-microbenchmarks microbenchmarks.cpp)
+target_link_libraries(uroce-microbenchmarks PRIVATE roce_engine PkgConfig::isal benchmark::benchmark)
+
+add_executable(uroce-writer writer.cpp)
+target_link_libraries(uroce-writer PRIVATE PkgConfig::IBVERBS Threads::Threads)

@@ -1,0 +1,99 @@
+// The most that a cable can carry on this machine, in Gb/s: a sender and a receiver with no
+// protocol, which only copy and checksum 64 KiB messages in 4 KiB frames, each on its own core.
+#include <sched.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <thread>
+
+#include "dpdk_app/ports/cable_port.hpp"
+#include "dpdk_app/system/clock.hpp"
+#include "dpdk_app/system/eal.hpp"
+#include "dpdk_app/system/shared_memory.hpp"
+#include "roce_engine/wire/bytes.hpp"
+#include "roce_engine/wire/icrc.hpp"
+
+namespace uroce {
+namespace {
+
+using namespace wire;
+
+constexpr std::size_t message_bytes = 65536, payload_bytes = max_path_mtu;
+constexpr std::uint32_t covered_bytes = ipv4_bytes + udp_bytes + bth_bytes + payload_bytes;
+
+struct End {
+    End(const SharedMemory& cable, unsigned side)
+        : connection{Mapping::shared(cable.fd.get(), cable.mapping.size()), side, {}, {}} {
+        port.plug(&connection);
+    }
+
+    std::byte* next_payload() { return &message[frames++ * payload_bytes % message_bytes]; }
+
+    cable::Connection connection;
+    CablePort port;
+    std::uint64_t frames = 0;
+    alignas(4096) std::array<std::byte, message_bytes> message{};
+};
+
+void pin_to(unsigned core) {
+    cpu_set_t set;
+    CPU_ZERO(&set);
+    CPU_SET(core, &set);
+    ::sched_setaffinity(0, sizeof set, &set);
+}
+
+void send_burst(End& end) {
+    const std::span<Frame> buffers = end.port.transmit_buffers();
+    for (Frame& frame : buffers) {
+        std::byte* ip = frame.data + ethernet_bytes;
+        store(ip + covered_bytes,
+              icrc_kernel().copy_and_compute({ip, covered_bytes}, false,
+                                             {end.next_payload(), payload_bytes}));
+        frame.length = ethernet_bytes + covered_bytes + icrc_bytes;
+    }
+    end.port.transmit(buffers.size());
+}
+
+void receive_burst(End& end) {
+    const std::span<const Frame> frames = end.port.receive();
+    for (const Frame& frame : frames) {
+        const std::byte* ip = frame.data + ethernet_bytes;
+        if (icrc_kernel().compute({ip, covered_bytes}, false) !=
+            load<std::uint32_t>(ip + covered_bytes)) {
+            std::abort();
+        }
+        std::memcpy(end.next_payload(), ip + covered_bytes - payload_bytes, payload_bytes);
+    }
+    if (!frames.empty()) end.port.release_received();
+}
+
+double measure(Time duration) {
+    const std::vector<unsigned> cores = allowed_cores();
+    const SharedMemory cable = SharedMemory::create("uroce-cable", sizeof(cable::Layout), true);
+    const auto sender = std::make_unique<End>(cable, 0);
+    const auto receiver = std::make_unique<End>(cable, 1);
+    const std::jthread sending([&](const std::stop_token& stop) {
+        pin_to(cores.back());
+        while (!stop.stop_requested()) send_burst(*sender);
+    });
+    pin_to(cores.front());
+    const Time start = monotonic_now();
+    Time elapsed{};
+    for (; elapsed < duration; elapsed = monotonic_now() - start) receive_burst(*receiver);
+    return static_cast<double>(8 * payload_bytes * receiver->frames) /
+           static_cast<double>(elapsed.count());
+}
+
+}  // namespace
+}  // namespace uroce
+
+int main() {
+    try {
+        std::printf("%.2f\n", uroce::measure(std::chrono::seconds(1)));
+        return EXIT_SUCCESS;
+    } catch (const std::exception& failure) {
+        std::fprintf(stderr, "uroce-ceiling: %s\n", failure.what());
+        return EXIT_FAILURE;
+    }
+}

@@ -1,0 +1,224 @@
+// The parts of the packet path, each alone on one core.
+#include <benchmark/benchmark.h>
+#include <isa-l/crc.h>
+
+#include <chrono>
+
+#include "host_abi/doorbell.hpp"
+#include "roce_engine/engine.hpp"
+
+namespace uroce {
+namespace {
+
+constexpr std::uint32_t message_bytes = 65536, burst = 32, ring_entries = 128;
+
+struct alignas(4096) Memory {
+    std::array<std::byte, message_bytes> bytes{};
+};
+
+// Frames lie as they do on a cable: the payload of most begins a cache line.
+struct Wire {
+    struct alignas(abi::cache_line_bytes) Slot {
+        std::array<std::byte, 10 + wire::max_frame_bytes> bytes;
+    };
+
+    Wire() {
+        for (std::uint32_t i = 0; i < burst; ++i) frames[i].data = &slots[i].bytes[10];
+    }
+
+    std::vector<Slot> slots{burst};
+    std::array<Frame, burst> frames{};
+};
+
+// An engine with one RC QP and one mapped region, and the program's side of its rings.
+struct Nic : EngineHost, Observer {
+    static Gid address_of(std::uint8_t host) {
+        return {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 198, 18, 0, host};
+    }
+
+    explicit Nic(std::uint8_t host)
+        : engine(
+              {.mac = mac_derived_from(address_of(host)), .addresses = {{address_of(host), 120}}},
+              *this) {
+        region.grant = {.pd = Domain{1},
+                        .access = abi::access::local_write | abi::access::remote_write,
+                        .length = message_bytes,
+                        .region = &region};
+        region.spans = {{0, message_bytes, memory->bytes.data(), &lost}};
+        engine.keys().add(region.grant);
+        engine.add(qp);
+    }
+
+    void connect_to(const Nic& peer) {
+        using namespace abi::qp_mask;
+        abi::QpAttributes wanted{.path = {peer.engine.config().addresses[0].gid},
+                                 .destination_qpn = static_cast<std::uint32_t>(peer.qp.number),
+                                 .access = abi::access::remote_write,
+                                 .path_mtu_bytes = wire::max_path_mtu,
+                                 .port = 1,
+                                 .timeout = 14};
+        const auto move_to = [&](abi::QpState next, std::uint32_t mask) {
+            wanted.state = next;
+            if (engine.modify(qp, wanted, state | mask, {})) std::abort();
+        };
+        move_to(abi::QpState::init, pkey_index | port | abi::qp_mask::access);
+        move_to(abi::QpState::rtr, path | path_mtu | destination_qpn | receive_psn |
+                                       responder_resources | min_rnr_timer);
+        move_to(abi::QpState::rts, send_psn | timeout | retry_count | rnr_retry | initiator_depth);
+    }
+
+    void post_write(const Nic& peer, std::uint32_t length) {
+        const abi::SendEntry entry{
+            .opcode = abi::WorkOpcode::write,
+            .flags = abi::send_flag::signalled,
+            .count = 1,
+            .remote = {0, static_cast<std::uint32_t>(peer.region.grant.key)}};
+        std::byte* slot = sends.entry(posted++);
+        wire::store(slot, entry);
+        wire::store(slot + sizeof entry,
+                    abi::Sge{0, length, static_cast<std::uint32_t>(region.grant.key)});
+        sends.header().producer.store(posted, std::memory_order_release);
+    }
+
+    std::span<const Frame> transmit() {
+        return std::span(out.frames).first(engine.poll_frames(out.frames, {}));
+    }
+
+    void on_management(const ManagementDatagram& /*datagram*/) override {}
+    void on_event(abi::AsyncEventType /*type*/) override { std::abort(); }
+
+    std::unique_ptr<Memory> memory = std::make_unique<Memory>();
+    std::unique_ptr<Memory> send_ring = std::make_unique<Memory>();
+    std::unique_ptr<Memory> completion_ring = std::make_unique<Memory>();
+    abi::WorkRing sends{send_ring->bytes.data(), abi::send_ring_shape(ring_entries, 1, 0)};
+    abi::CompletionRing completions{completion_ring->bytes.data(),
+                                    abi::completion_ring_shape(ring_entries)};
+    std::uint32_t posted = 0;
+    std::atomic<bool> lost = false;
+    Region region;
+    Engine engine;
+    CompletionQueue cq{completions, *this, false};
+    QueuePair qp{{abi::QpType::rc, Domain{1}, this, sends, {}, &cq, &cq}};
+    Wire out;
+};
+
+struct Pair {
+    Pair() {
+        sender.connect_to(receiver);
+        receiver.connect_to(sender);
+        while (sender.engine.wants_to_transmit() || receiver.engine.wants_to_transmit()) {
+            receiver.engine.handle_frames(sender.transmit(), {});
+            sender.engine.handle_frames(receiver.transmit(), {});
+        }
+    }
+
+    void post_burst(std::uint32_t length) {
+        sender.completions.header().consumer = sender.posted;
+        for (std::uint32_t i = 0; i < burst; i += sender.qp.packets_for(length)) {
+            sender.post_write(receiver, length);
+        }
+        sender.engine.handle_doorbell(sender.qp, {});
+    }
+
+    Nic sender{1};
+    Nic receiver{2};
+};
+
+// Both engines run, and only one side's share of each round trip, ACKs included, is timed.
+void engine(benchmark::State& state, Side timed) {
+    using Clock = std::chrono::steady_clock;
+    const auto length = static_cast<std::uint32_t>(state.range(0));
+    const auto pair = std::make_unique<Pair>();
+    auto& [sender, receiver] = *pair;
+    for ([[maybe_unused]] const auto iteration : state) {
+        pair->post_burst(length);
+        const auto start = Clock::now();
+        const std::span<const Frame> requests = sender.transmit();
+        const auto sent = Clock::now();
+        receiver.engine.handle_frames(requests, {});
+        const std::span<const Frame> acks = receiver.transmit();
+        const auto answered = Clock::now();
+        sender.engine.handle_frames(acks, {});
+        const auto receiving = answered - sent;
+        const auto spent = timed == Side::responder ? receiving : Clock::now() - start - receiving;
+        state.SetIterationTime(std::chrono::duration<double>(spent).count());
+    }
+    if (sender.qp.sends.head() != sender.posted) state.SkipWithError("WRITEs did not complete");
+    state.SetItemsProcessed(state.iterations() * burst);
+    state.SetBytesProcessed(static_cast<std::int64_t>(receiver.engine.counters().bytes_mapped));
+}
+BENCHMARK_CAPTURE(engine, send, Side::requester)->Arg(64)->Arg(message_bytes)->UseManualTime();
+BENCHMARK_CAPTURE(engine, receive, Side::responder)->Arg(64)->Arg(message_bytes)->UseManualTime();
+
+template <typename Work>
+void measure_bytes(benchmark::State& state, Work&& work) {
+    const auto memory = std::make_unique<Memory>();
+    const std::span<std::byte> all(memory->bytes);
+    for ([[maybe_unused]] const auto iteration : state) {
+        benchmark::DoNotOptimize(work(all.first(state.range(0)), all.subspan(all.size() / 4)));
+    }
+    state.SetBytesProcessed(state.iterations() * state.range(0));
+}
+
+void isal_bare_crc(benchmark::State& state) {
+    measure_bytes(state, [](std::span<std::byte> payload, std::span<std::byte> /*spare*/) {
+        return crc32_gzip_refl(0, reinterpret_cast<const unsigned char*>(payload.data()),
+                               payload.size());
+    });
+}
+BENCHMARK(isal_bare_crc)->Arg(4096);
+
+constexpr std::size_t header_bytes = wire::ipv4_bytes + wire::udp_bytes + wire::bth_bytes;
+
+void icrc(benchmark::State& state, const wire::IcrcKernel& kernel) {
+    measure_bytes(state, [&](std::span<std::byte> payload, std::span<std::byte> spare) {
+        return kernel.compute(spare.subspan(64 - header_bytes, header_bytes + payload.size()),
+                              false);
+    });
+}
+BENCHMARK_CAPTURE(icrc, isal, wire::isal_icrc_kernel)->Arg(64)->Arg(4096);
+BENCHMARK_CAPTURE(icrc, fastest, wire::icrc_kernel())->Arg(64)->Arg(4096);
+
+void copy_and_icrc(benchmark::State& state, const wire::IcrcKernel& kernel) {
+    measure_bytes(state, [&](std::span<std::byte> payload, std::span<std::byte> spare) {
+        return kernel.copy_and_compute(
+            spare.subspan(64 - header_bytes, header_bytes + payload.size()), false, payload);
+    });
+}
+BENCHMARK_CAPTURE(copy_and_icrc, isal, wire::isal_icrc_kernel)->Arg(4096);
+BENCHMARK_CAPTURE(copy_and_icrc, fastest, wire::icrc_kernel())->Arg(4096);
+
+void parse(benchmark::State& state) {
+    const auto pair = std::make_unique<Pair>();
+    pair->post_burst(64);
+    const Frame frame = pair->sender.transmit().front();
+    for ([[maybe_unused]] const auto iteration : state) {
+        wire::Packet packet;
+        benchmark::DoNotOptimize(
+            packet.parse(*wire::EthernetFrame::parse({frame.data, frame.length})));
+    }
+}
+BENCHMARK(parse);
+
+// One request's way through a send ring, a doorbell and a completion ring.
+void rings(benchmark::State& state) {
+    const auto nic = std::make_unique<Nic>(1);
+    const auto page = std::make_unique<abi::DoorbellPage>();
+    WorkQueue& queue = nic->qp.sends;
+    SendWork work;
+    for ([[maybe_unused]] const auto iteration : state) {
+        nic->post_write(*nic, 64);
+        benchmark::DoNotOptimize(page->ring(0));
+        page->doorbells.drain([&](std::uint32_t /*slot*/) {
+            for (; !queue.empty(); queue.pop()) queue.read(queue.head(), work);
+        });
+        nic->cq.push({.id = work.entry.id}, false);
+        nic->completions.header().consumer.store(nic->posted, std::memory_order_release);
+    }
+}
+BENCHMARK(rings);
+
+}  // namespace
+}  // namespace uroce
+
+BENCHMARK_MAIN();
