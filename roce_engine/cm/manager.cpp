@@ -213,6 +213,12 @@ Manager::Done Manager::run(Id& id, const abi::CmConnect& request) {
         own.private_bytes > own.private_data.size() - IpHeader::bytes) {
         return EINVAL;
     }
+    // The link's addresses and MTU may have changed since the route was resolved.
+    const auto source_index = index_of(id.route.source.ip);
+    if (!source_index) return EADDRNOTAVAIL;
+    id.route.path.source_index = *source_index;
+    id.route.path_mtu_bytes =
+        std::min<std::uint32_t>(id.route.path_mtu_bytes, link_.max_path_mtu_bytes);
     Connections::Proposal proposal{
         .owner = id.handle,
         .type = id.type,
