@@ -56,7 +56,7 @@ std::optional<abi::QpType> passive_type(const Req& req) {
 
 void Connections::handle(const ManagementDatagram& datagram, Time now) {
     const std::optional<Envelope> envelope = parse(datagram.mad);
-    if (!envelope || datagram.path.source_index >= link_.address_count) {
+    if (!envelope || !link_.has_address_at(datagram.path.source_index)) {
         ++counters_.malformed;
         return;
     }
