@@ -8,6 +8,7 @@ from testbed import Testbed
 BULK_BYTES = 65536
 SMALL_BYTES = 64
 LATENCY_BYTES = 2
+GIBIBYTE = str(1 << 30)
 RATE = "million_messages_per_second"
 POST_LISTS = ("--post-list", "32", "--cq-moderation", "32")
 
@@ -39,11 +40,25 @@ def latency(test: str) -> Measure:
                    lambda bed: bed.bench(test, LATENCY_BYTES, "mean_us", links=bed.cable))
 
 
+def writer(name: str, *arguments: str) -> Measure:
+    return Measure(name, "Gb/s", lambda bed: bed.writer(*arguments))
+
+
+def part(name: str, microbenchmark: str) -> Measure:
+    return Measure(name, "Gb/s", lambda bed: bed.microbenchmark(microbenchmark))
+
+
+def write_with_loss(bed: Testbed) -> float:
+    with bed.losing(0.001):
+        return WRITE.take(bed)
+
+
 TCP = Measure("TCP 64 KiB", "Gb/s", lambda bed: bed.bench("tcp_bw", BULK_BYTES, "gbps"))
 TCP_RATE = Measure("TCP 64 B", "M/s", lambda bed: bed.bench("tcp_bw", SMALL_BYTES, RATE))
 TCP_LATENCY = Measure("tcp_lat", "us", lambda bed: bed.bench("tcp_lat", LATENCY_BYTES, "mean_us"))
 TCP_ROUND_TRIP = Measure("TCP round trip", "us", lambda bed: 2 * TCP_LATENCY.take(bed))
 CEILING = Measure("ceiling", "Gb/s", lambda bed: bed.program("uroce-ceiling"))
+BARE_CRC = part("ISA-L's CRC", "isal_bare_crc/4096")
 
 WRITE = bandwidth("WRITE 64 KiB", "write_bw")
 READ = bandwidth("READ 64 KiB", "read_bw")
@@ -73,6 +88,15 @@ ROWS = [
     Row(WRITE_RATE, TCP_RATE, at_least=10),
     Row(SEND_LATENCY, TCP_LATENCY, at_most=0.75),
     Row(PINNED_READ_LATENCY, TCP_ROUND_TRIP, at_most=0.1),
+    Row(writer("shared pool", "--pool", GIBIBYTE, "--shared"),
+        writer("moved pages", "--pool", GIBIBYTE), at_least=0.9),
+    Row(part("engine sending", "engine/send/65536"), BARE_CRC, at_least=1),
+    Row(part("engine receiving", "engine/receive/65536"), BARE_CRC, at_least=0.7),
+    Row(writer("10,000 active QPs", "--size", "4096", "--qps", "10000"),
+        writer("16 active QPs", "--size", "4096", "--qps", "16"), at_least=0.7),
+    Row(writer("beside 10,000 idle QPs", "--size", "4096", "--idle-qps", "10000"),
+        writer("one QP alone", "--size", "4096"), at_least=0.95),
+    Row(Measure("WRITE, 0.1% loss", "Gb/s", write_with_loss), WRITE, at_least=0.7),
     # For the record
     Row(VETH_WRITE, TCP),
     Row(VETH_LATENCY, TCP_LATENCY),

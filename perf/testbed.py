@@ -118,6 +118,30 @@ class Testbed:
             raise Unavailable(f"{name} is not built")
         return float(output_of(str(path), *arguments))
 
+    def writer(self, *arguments: str) -> float:
+        """One sample from uroce-writer, which has both ends of the cable."""
+        server, client = self.cable
+        return float(output_of(UROCE, "run", "--link", client, "--link", server, "--",
+                               str(BUILD_DIR / "bin/uroce-writer"), *arguments))
+
+    def microbenchmark(self, name: str) -> float:
+        """In Gb/s."""
+        report = output_of(str(BUILD_DIR / "bin/uroce-microbenchmarks"), "--benchmark_format=json",
+                           f"--benchmark_filter=^{name}", "--benchmark_min_time=0.1")
+        [result] = json.loads(report)["benchmarks"]
+        return float(result["bytes_per_second"]) * 8 / 1e9
+
+    @contextmanager
+    def losing(self, fraction: float) -> Iterator[None]:
+        """In both directions of the cable."""
+        for name in self.cable:
+            output_of(UROCE, "fault", name, "--drop", str(fraction))
+        try:
+            yield
+        finally:
+            for name in self.cable:
+                output_of(UROCE, "fault", name, "--clear")
+
     def idle_percent(self) -> float:
         """Of the busier link on the cable."""
         pids = [json.loads(output_of(UROCE, "stat", name, "--json"))["pid"] for name in self.cable]
