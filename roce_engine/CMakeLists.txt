@@ -40,3 +40,9 @@ add_library(roce_engine STATIC
   wire/packet.cpp)
 uroce_publish_headers(roce_engine PUBLIC)
 target_link_libraries(roce_engine PUBLIC host_abi PRIVATE PkgConfig::isal)
+
+# A packet passes through a dozen files, and inlining across them matters most to small ones.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  target_compile_options(roce_engine PRIVATE -O3 -flto=auto)
+  target_link_options(roce_engine INTERFACE -flto=auto)
+endif()

@@ -9,6 +9,19 @@ namespace uroce {
 using cable::Sleep;
 using cable::slot_count;
 
+namespace {
+
+// All of a small frame, which the other end's core touched last.
+template <bool writing>
+void prefetch_start(const cable::Slot& slot) {
+    for (std::size_t line = 0; line < 3; ++line) {
+        __builtin_prefetch(reinterpret_cast<const std::byte*>(&slot) + line * abi::cache_line_bytes,
+                           writing ? 1 : 0);
+    }
+}
+
+}  // namespace
+
 void CablePort::plug(const cable::Connection* connection) {
     own_ = peer_ = nullptr;
     sent_ = received_ = known_peer_received_ = 0;
@@ -22,10 +35,11 @@ void CablePort::plug(const cable::Connection* connection) {
 std::span<const Frame> CablePort::receive() {
     if (peer_ == nullptr) return {};
     unreleased_ = std::min(peer_->sent.load(std::memory_order_acquire) - received_, burst_frames);
+    for (std::uint32_t i = 0; i < unreleased_; ++i)
+        prefetch_start<false>(peer_->slots[(received_ + i) % slot_count]);
     std::size_t count = 0;
     for (std::uint32_t i = 0; i < unreleased_; ++i) {
         cable::Slot& slot = peer_->slots[(received_ + i) % slot_count];
-        __builtin_prefetch(&slot.frame[abi::cache_line_bytes]);
         const std::uint32_t length = std::min(slot.length, wire::max_frame_bytes);
         if (length != 0) incoming_[count++] = {slot.frame.data(), length};
     }
@@ -55,6 +69,12 @@ void CablePort::transmit(std::size_t count) {
         own_->slots[sent_++ % slot_count].length = outgoing_[i].length;
     own_->sent.store(sent_);
     wake_peer_if(Sleep::until_frames);
+
+    // The next burst is likely to be as long as this one.
+    const std::size_t known_room = slot_count - std::min(sent_ - known_peer_received_, slot_count);
+    for (std::uint32_t i = 0; i < std::min(count, known_room); ++i) {
+        prefetch_start<true>(own_->slots[(sent_ + i) % slot_count]);
+    }
 }
 
 Time CablePort::prepare_to_block(bool wants_room, Time /*idle_for*/) {
