@@ -51,6 +51,19 @@ inline constexpr auto link_flags = std::to_array<LinkFlag>({
      "pci"},
     {"rx-ring", ValueKind::number, "COUNT", "4096", "Frames in the port's receive ring"},
     {"tx-ring", ValueKind::number, "COUNT", "1024", "Frames in the port's transmit ring"},
+    {"pfc", ValueKind::numbers, "LIST", "[3, 4]",
+     "The lossless priorities; or global, for 802.3x pause"},
+    {"trust", ValueKind::text, "FIELD", R"("dscp")",
+     "What decides a packet's priority: dscp or pcp"},
+    {"dscp-priority", ValueKind::texts, "DSCP=PRIORITY", R"(["26=3"])",
+     "Give a DSCP another priority than DSCP / 8 (repeatable)"},
+    {"tos", ValueKind::number, "BYTE", "104", "The traffic class of QPs that ask for none"},
+    {"dcqcn", ValueKind::text, "PROFILE", R"("connectx")",
+     "Congestion control: connectx, paper or off"},
+    {"dcqcn-set", ValueKind::texts, "NAME=VALUE", R"(["rpg_ai_rate=5"])",
+     "Change a parameter of the profile (repeatable)"},
+    {"cnp-dscp", ValueKind::number, "DSCP", "48", "The DSCP of congestion notifications"},
+    {"speed", ValueKind::number, "MBPS", "25000", "The link's rate, for pause times and DCQCN"},
 });
 
 struct Setting {

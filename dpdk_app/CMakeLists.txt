@@ -18,6 +18,7 @@ target_link_libraries(dpdk_ports
 add_executable(uroced
   arguments.cpp
   cm/service.cpp
+  congestion_options.cpp
   control/client.cpp
   control/client_memory.cpp
   control/client_qps.cpp
@@ -35,6 +36,7 @@ add_executable(uroced
   dataplane/worker.cpp
   devices/device.cpp
   devices/dpdk_device.cpp
+  devices/flow_control.cpp
   devices/kernel_device.cpp
   kernel/gid_table.cpp
   kernel/kernel_neighbours.cpp

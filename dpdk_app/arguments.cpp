@@ -4,67 +4,90 @@
 
 #include <array>
 #include <charconv>
+#include <variant>
 
 #include "dpdk_app/system/errors.hpp"
 
 namespace uroce {
 
+namespace {
+
+using Field =
+    std::variant<std::string Arguments::*, std::optional<std::string> Arguments::*,
+                 std::vector<std::string> Arguments::*, int Arguments::*, bool Arguments::*>;
+
+struct Flag {
+    const char* name;
+    Field field;
+};
+
+constexpr auto flags = std::to_array<Flag>({
+    {"name", &Arguments::name},
+    {"cable", &Arguments::cable},
+    {"vdev", &Arguments::vdev},
+    {"netdev", &Arguments::netdev},
+    {"pci", &Arguments::pci},
+    {"driver", &Arguments::driver},
+    {"devargs", &Arguments::devargs},
+    {"rx-ring", &Arguments::rx_ring},
+    {"tx-ring", &Arguments::tx_ring},
+    {"vlan", &Arguments::vlan},
+    {"gateway", &Arguments::gateways},
+    {"address", &Arguments::addresses},
+    {"mtu", &Arguments::mtu},
+    {"cores", &Arguments::cores},
+    {"speed", &Arguments::speed},
+    {"pfc", &Arguments::pfc},
+    {"trust", &Arguments::trust},
+    {"dscp-priority", &Arguments::dscp_priorities},
+    {"tos", &Arguments::tos},
+    {"dcqcn", &Arguments::dcqcn},
+    {"dcqcn-set", &Arguments::dcqcn_parameters},
+    {"cnp-dscp", &Arguments::cnp_dscp},
+    {"lid", &Arguments::lid},
+    {"leave-when-unused", &Arguments::leave_when_unused},
+    {"ready-fd", &Arguments::ready_fd},
+    {"check", &Arguments::check},
+    {"help", &Arguments::help},
+    {"version", &Arguments::version},
+});
+
+void store(std::string& field, const char* text) {
+    field = text;
+}
+void store(std::optional<std::string>& field, const char* text) {
+    field = text;
+}
+void store(std::vector<std::string>& field, const char* text) {
+    field.emplace_back(text);
+}
+void store(int& field, const char* text) {
+    field = static_cast<int>(whole_number(text).value_or(-1));
+}
+void store(bool& field, const char* /*text*/) {
+    field = true;
+}
+
+}  // namespace
+
 const char* const usage =
     "uroced is the process behind one uroce link. `uroce link add` starts it.\n\n"
-    "usage: uroced --name NAME [--cable PATH | --netdev IFACE | --pci BDF | --vdev SPEC]\n"
-    "              [--driver NAME] [--devargs TEXT] [--rx-ring N] [--tx-ring N]\n"
-    "              [--address CIDR]... [--gateway ADDRESS]... [--vlan ID] [--mtu BYTES]\n"
-    "              [--cores LIST] [--lid] [--leave-when-unused] [--ready-fd FD] [--check]\n";
+    "usage: uroced --name NAME [--leave-when-unused] [--ready-fd FD] [--check] [FLAG]...\n\n"
+    "The other flags are those of `uroce link add`, apart from --config and --foreground.\n";
 
 Arguments read_arguments(int argc, char** argv) {
-    constexpr std::array<option, 21> flags{{{"name", required_argument, nullptr, 'n'},
-                                            {"cable", required_argument, nullptr, 'c'},
-                                            {"vdev", required_argument, nullptr, 'd'},
-                                            {"netdev", required_argument, nullptr, 'N'},
-                                            {"pci", required_argument, nullptr, 'p'},
-                                            {"driver", required_argument, nullptr, 'D'},
-                                            {"devargs", required_argument, nullptr, 'A'},
-                                            {"rx-ring", required_argument, nullptr, 'R'},
-                                            {"tx-ring", required_argument, nullptr, 'T'},
-                                            {"vlan", required_argument, nullptr, 'V'},
-                                            {"gateway", required_argument, nullptr, 'g'},
-                                            {"address", required_argument, nullptr, 'a'},
-                                            {"mtu", required_argument, nullptr, 'm'},
-                                            {"cores", required_argument, nullptr, 'C'},
-                                            {"lid", no_argument, nullptr, 'l'},
-                                            {"leave-when-unused", no_argument, nullptr, 'u'},
-                                            {"ready-fd", required_argument, nullptr, 'r'},
-                                            {"check", no_argument, nullptr, 'k'},
-                                            {"help", no_argument, nullptr, 'h'},
-                                            {"version", no_argument, nullptr, 'v'},
-                                            {}}};
+    std::vector<option> options;
+    for (const Flag& flag : flags) {
+        const bool is_switch = std::holds_alternative<bool Arguments::*>(flag.field);
+        options.push_back({flag.name, is_switch ? no_argument : required_argument, nullptr, 0});
+    }
+    options.emplace_back();
+
     Arguments arguments;
-    for (int flag = 0; (flag = ::getopt_long(argc, argv, "", flags.data(), nullptr)) != -1;) {
-        switch (flag) {
-            // clang-format off
-            case 'n': arguments.name = optarg; break;
-            case 'c': arguments.cable = optarg; break;
-            case 'd': arguments.vdev = optarg; break;
-            case 'N': arguments.netdev = optarg; break;
-            case 'p': arguments.pci = optarg; break;
-            case 'D': arguments.driver = optarg; break;
-            case 'A': arguments.devargs = optarg; break;
-            case 'R': arguments.rx_ring = optarg; break;
-            case 'T': arguments.tx_ring = optarg; break;
-            case 'V': arguments.vlan = optarg; break;
-            case 'g': arguments.gateways.emplace_back(optarg); break;
-            case 'a': arguments.addresses.emplace_back(optarg); break;
-            case 'm': arguments.mtu = optarg; break;
-            case 'C': arguments.cores = optarg; break;
-            case 'l': arguments.lid = true; break;
-            case 'u': arguments.leave_when_unused = true; break;
-            case 'r': arguments.ready_fd = static_cast<int>(whole_number(optarg).value_or(-1)); break;
-            case 'k': arguments.check = true; break;
-            case 'h': arguments.help = true; break;
-            case 'v': arguments.version = true; break;
-            default: refuse("see `uroced --help`");
-                // clang-format on
-        }
+    for (int index = 0, result = 0;
+         (result = ::getopt_long(argc, argv, "", options.data(), &index)) != -1;) {
+        if (result != 0) refuse("see `uroced --help`");
+        std::visit([&](auto field) { store(arguments.*field, optarg); }, flags[index].field);
     }
     if (optind != argc) refuse(std::string("unexpected argument ") + argv[optind]);
     return arguments;

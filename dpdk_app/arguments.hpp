@@ -22,6 +22,14 @@ struct Arguments {
     std::optional<std::string> vlan;
     std::optional<std::string> mtu;
     std::optional<std::string> cores;
+    std::optional<std::string> speed;
+    std::optional<std::string> pfc;
+    std::optional<std::string> trust;
+    std::vector<std::string> dscp_priorities;
+    std::optional<std::string> tos;
+    std::optional<std::string> dcqcn;
+    std::vector<std::string> dcqcn_parameters;
+    std::optional<std::string> cnp_dscp;
     bool lid = false;
     bool leave_when_unused = false;
     int ready_fd = -1;

@@ -14,6 +14,7 @@ EngineConfig make_config(const Options& options, Device& device) {
                         .gateways = options.gateways,
                         .vlan = options.vlan,
                         .loopback = options.port == PortKind::loopback,
+                        .congestion = options.congestion,
                         .seed = std::uint64_t{entropy()} << 32 | entropy()};
     if (!options.addresses.empty()) config.mac = mac_derived_from(options.addresses.front().gid);
     device.configure(config);

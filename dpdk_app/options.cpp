@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "dpdk_app/congestion_options.hpp"
 #include "dpdk_app/link_addresses.hpp"
 #include "dpdk_app/system/eal.hpp"
 #include "dpdk_app/system/pci.hpp"
@@ -141,6 +142,7 @@ Options check_arguments(const Arguments& arguments) {
     }
     Options options{.name = arguments.name,
                     .devargs = arguments.devargs.value_or(""),
+                    .congestion = check_congestion(arguments),
                     .lid = arguments.lid,
                     .leave_when_unused = arguments.leave_when_unused};
     choose_port(arguments, options);
@@ -161,6 +163,8 @@ Options check_arguments(const Arguments& arguments) {
     const bool on_this_machine =
         options.port == PortKind::loopback || options.port == PortKind::cable;
     options.mtu = on_this_machine ? full_path_mtu_ethernet_mtu : ethernet_mtu;
+    options.port_decides_speed =
+        !arguments.speed && (options.port == PortKind::netdev || options.port == PortKind::pci);
     if (arguments.mtu) options.mtu = check_mtu(*arguments.mtu);
     if (arguments.cores) options.cores = check_cores(*arguments.cores);
     if (options.port == PortKind::pci)

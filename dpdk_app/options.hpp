@@ -7,6 +7,7 @@
 
 #include "dpdk_app/arguments.hpp"
 #include "host_abi/control.hpp"
+#include "roce_engine/congestion/settings.hpp"
 
 namespace uroce {
 
@@ -26,6 +27,8 @@ struct Options {
     std::uint16_t vlan = 0;
     std::uint32_t mtu = 0;
     std::vector<unsigned> cores;  // one for each dataplane thread; none: one that is not pinned
+    CongestionSettings congestion;
+    bool port_decides_speed = false;
     bool lid = false;
     bool leave_when_unused = false;
 

@@ -106,7 +106,7 @@ inline constexpr std::uint32_t state = 1U << 0, current_state = 1U << 1, notify_
                                alternate_path = 1U << 14, min_rnr_timer = 1U << 15,
                                send_psn = 1U << 16, responder_resources = 1U << 17,
                                migration_state = 1U << 18, capacity = 1U << 19,
-                               destination_qpn = 1U << 20;
+                               destination_qpn = 1U << 20, rate_limit = 1U << 25;
 }
 
 struct QpAttributes {
@@ -117,6 +117,8 @@ struct QpAttributes {
     std::uint32_t destination_qpn;
     std::uint32_t access;
     std::uint32_t path_mtu_bytes;
+    std::uint32_t rate_limit_kbps;  // 0 for none
+    std::uint32_t max_burst_bytes;  // set with the rate limit; 0 leaves it to the link
     std::uint16_t pkey_index;
     QpState state;
     QpState current_state;

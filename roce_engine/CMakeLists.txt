@@ -8,8 +8,14 @@ add_library(roce_engine STATIC
   cm/messages.cpp
   cm/port_table.cpp
   cm/qp_attributes.cpp
+  congestion/backpressure.cpp
+  congestion/dcqcn.cpp
+  congestion/dcqcn_profile.cpp
+  congestion/pacer.cpp
+  congestion/pause_state.cpp
   counters.cpp
   engine.cpp
+  engine_congestion.cpp
   engine_receive.cpp
   engine_transmit.cpp
   memory/key_table.cpp
@@ -37,7 +43,8 @@ add_library(roce_engine STATIC
   wire/icrc_isal.cpp
   wire/icrc_vpclmulqdq.cpp
   wire/neighbour_message.cpp
-  wire/packet.cpp)
+  wire/packet.cpp
+  wire/pause.cpp)
 uroce_publish_headers(roce_engine PUBLIC)
 target_link_libraries(roce_engine PUBLIC host_abi PRIVATE PkgConfig::isal)
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "roce_engine/congestion/settings.hpp"
 #include "roce_engine/neighbours/neighbour_source.hpp"
 #include "roce_engine/support/time.hpp"
 #include "roce_engine/wire/address.hpp"
@@ -35,6 +36,8 @@ struct EngineConfig {
     Time min_ack_timeout = std::chrono::milliseconds(30);
 
     std::uint32_t max_neighbours = 4096;
+
+    CongestionSettings congestion;
 
     // Chooses QP numbers and keys.
     std::uint64_t seed = 0;

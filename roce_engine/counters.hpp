@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "roce_engine/wire/pause.hpp"
+
 namespace uroce {
 
 // clang-format off
@@ -49,10 +51,10 @@ namespace uroce {
     X(np_ecn_marked_roce_packets) \
     X(np_cnp_sent) \
     X(rp_cnp_handled) \
-    X(rp_cnp_ignored)
+    X(rp_cnp_ignored) \
+    X(rx_global_pause) \
+    X(tx_global_pause)
 // clang-format on
-
-inline constexpr unsigned priority_count = 8;
 
 struct Counters {
 #define UROCE_DECLARE_COUNTER(name) std::uint64_t name = 0;

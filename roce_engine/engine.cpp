@@ -10,6 +10,7 @@ namespace uroce {
 namespace {
 
 constexpr std::uint32_t management_queue_datagrams = 512;
+constexpr std::uint32_t most_waiting_cnps = 256;
 
 // The lowest numbers have meanings of their own, and the highest is multicast.
 constexpr std::uint32_t first_number = 0x11, number_count = mask_24_bits - first_number;
@@ -33,8 +34,9 @@ Engine::Engine(std::shared_ptr<Link> link, EngineHost& host)
       config_(link_->config),
       host_(host),
       directory_(link_->directory),
-      core_(config_, directory_),
+      core_(config_, directory_, index_),
       management_(index_ == 0 ? management_queue_datagrams : 1),
+      cnps_(most_waiting_cnps),
       known_neighbour_generation_(core_.neighbours.generation()) {
     link_->engines.push_back(this);
     directory_.memory_lock.add_users(only_core(index_));
@@ -57,6 +59,7 @@ void Engine::handle_doorbell(QueuePair& qp, Time now) {
 
 void Engine::handle_timeouts(Time now) {
     core_.now = now;
+    handle_congestion_timeouts();
     while (Timer* timer = core_.timers.pop_expired(now)) {
         requester::handle_timeout(core_, static_cast<QpTimer*>(timer)->qp);
     }
@@ -65,7 +68,9 @@ void Engine::handle_timeouts(Time now) {
 }
 
 Time Engine::next_deadline() const {
-    return std::min(core_.timers.next_deadline(), core_.neighbours.next_deadline());
+    return std::min({core_.timers.next_deadline(), core_.neighbours.next_deadline(),
+                     core_.pacing_timers.next_deadline(), core_.pauses.next_deadline(),
+                     core_.backpressure.next_deadline()});
 }
 
 bool Engine::add(QueuePair& qp) {
@@ -98,6 +103,7 @@ void Engine::remove(QueuePair& qp) {
     qp.requester_turn.unlink();
     qp.responder_turn.unlink();
     qp.timer.unlink();
+    qp.pacing_timer.unlink();
 }
 
 // An XRC QP does not keep an SRQ alive, and may be in the middle of a message for it.

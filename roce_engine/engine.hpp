@@ -57,6 +57,10 @@ public:
     std::span<const Handover> handovers() const { return handovers_; }
     void handle_handed_over(std::span<const Frame> frames, Time now);
 
+    // The share of the port's receive ring that is waiting, from 0 to 1. It holds until the next
+    // call, so a host need only tell of a ring that is or was backed up.
+    void handle_receive_fill(double fill) { core_.backpressure.handle_fill(fill); }
+
     bool wants_to_transmit() const;
     Time next_deadline() const;
 
@@ -105,6 +109,11 @@ private:
         std::vector<QueuePair*> xrc_receivers;
     };
 
+    struct PendingCnp {
+        abi::AddressVector path;
+        Qpn destination;
+    };
+
     Engine(std::shared_ptr<Link> link, EngineHost& host);
 
     unsigned core_count() const { return static_cast<unsigned>(link_->engines.size()); }
@@ -121,8 +130,26 @@ private:
 
     // engine_transmit.cpp
     void add_management_frames();
+    void add_neighbour_frames();
+    void take_turns();
     void report_to_senders();
     void deliver_own_frames();
+
+    // engine_congestion.cpp
+    void handle_pause(const wire::Pause& pause);
+    void resume(PrioritySet priorities);
+    void handle_congestion_timeouts();
+    void notice_congestion(QueuePair& qp, const wire::Packet& packet);
+    void handle_cnp(const wire::Packet& packet);
+    bool has_cnp_to_send() const;
+    void add_congestion_frames();
+    void add_pause(const wire::Pause& pause);
+    void take_paced_turn(QpLink& turn);
+    bool may_be_congested(const wire::Packet& packet) const {
+        return packet.congestion_experienced() || core_.backpressure.is_marking();
+    }
+    // For what every core sees, and only one should count.
+    Counters* link_counters() { return index_ == 0 ? &core_.counters : nullptr; }
 
     void finish_call();
     std::uint32_t next_number();
@@ -135,7 +162,8 @@ private:
     Core core_;
     EchoResponder echoes_{config_};
     FixedQueue<ManagementDatagram> management_;
-    bool management_due_ = false;  // false while all of them wait for neighbours
+    bool management_due_ = false;  // false while all of them wait for neighbours or pauses
+    FixedQueue<PendingCnp> cnps_;
     Psn management_psn_;
     std::uint32_t known_neighbour_generation_;
     std::vector<Handover> handovers_;

@@ -22,16 +22,6 @@ bool accepts(const QueuePair& qp, const wire::Packet& packet) {
            same(packet.destination(), qp.own_address);
 }
 
-void count_pauses(Counters& counters, std::span<const std::byte> control) {
-    constexpr std::uint16_t priority_pause = 0x0101;
-    if (control.size() < 4 || wire::load_be<std::uint16_t>(control.data()) != priority_pause)
-        return;
-    const unsigned enabled = wire::load<std::uint8_t>(&control[3]);
-    for (unsigned priority = 0; priority < priority_count; ++priority) {
-        counters.priorities[priority].rx_pause += (enabled >> priority) & 1;
-    }
-}
-
 }  // namespace
 
 void Engine::handle_frames(std::span<const Frame> frames, Time now) {
@@ -92,8 +82,9 @@ void Engine::handle_frame(const Frame& bytes, bool handed_over) {
     }
 }
 
-// Every core learns its neighbours, but only the first speaks for the link.
+// Every core learns its neighbours and obeys pauses, but only the first speaks for the link.
 void Engine::handle_other_frame(const wire::EthernetFrame& frame) {
+    if (const auto pause = wire::parse_pause(frame)) return handle_pause(*pause);
     if (index_ != 0) {
         if (auto message = wire::parse_neighbour_message(frame)) {
             message->is_request = false;
@@ -101,9 +92,7 @@ void Engine::handle_other_frame(const wire::EthernetFrame& frame) {
         }
         return;
     }
-    if (frame.type == wire::ether_type_mac_control) {
-        count_pauses(core_.counters, frame.payload);
-    } else if (const auto message = wire::parse_neighbour_message(frame)) {
+    if (const auto message = wire::parse_neighbour_message(frame)) {
         core_.neighbours.handle(*message, core_.now);
     } else {
         echoes_.handle(frame);
@@ -112,15 +101,14 @@ void Engine::handle_other_frame(const wire::EthernetFrame& frame) {
 
 void Engine::handle_packet(const wire::Packet& packet) {
     if (packet.service() == wire::Service::ud) return handle_datagram(packet);
-    if (packet.opcode() == wire::cnp_opcode) {
-        ++core_.counters.rp_cnp_ignored;
-        return;
-    }
+    if (packet.opcode() == wire::cnp_opcode) return handle_cnp(packet);
     QueuePair* qp = directory_.qps.find(static_cast<std::uint32_t>(packet.destination_qpn()));
     if (qp == nullptr || !accepts(*qp, packet)) {
         ++core_.counters.rx_no_qp;
         return;
     }
+    if (may_be_congested(packet)) [[unlikely]]
+        notice_congestion(*qp, packet);
     if (packet.traits().is_response()) return requester::handle_response(core_, *qp, packet);
 
     if (!std::exchange(qp->responder.heard_from_peer, true) && qp->state() == abi::QpState::rtr) {
@@ -156,6 +144,8 @@ void Engine::handle_datagram(const wire::Packet& packet) {
         return handle_management(packet, *address_index);
     QueuePair* qp = directory_.qps.find(static_cast<std::uint32_t>(number));
     if (address_index && qp != nullptr && qp->type == abi::QpType::ud && can_receive(*qp)) {
+        if (may_be_congested(packet)) [[unlikely]]
+            notice_congestion(*qp, packet);
         responder::handle_datagram(core_, *qp, packet);
     } else {
         ++core_.counters.rx_no_qp;

@@ -1,4 +1,5 @@
-// Who transmits next: the NIC's own frames, then ACKs, then each busy QP in turn.
+// Who transmits next: pauses and CNPs, the NIC's other frames, then ACKs, then each busy QP in
+// turn.
 #include "roce_engine/engine.hpp"
 #include "roce_engine/transport/qp_errors.hpp"
 #include "roce_engine/transport/requester.hpp"
@@ -10,11 +11,16 @@ namespace {
 // A turn may send nothing, so the buffers alone do not bound a call.
 constexpr std::size_t max_turns = 4 * max_burst_frames;
 
+// Of ARP, neighbour discovery and echo replies.
+constexpr unsigned neighbour_priority = 0;
+
 }  // namespace
 
 bool Engine::wants_to_transmit() const {
     return !core_.ready.empty() || !core_.acknowledging.empty() || management_due_ ||
-           core_.neighbours.has_frame() || echoes_.has_frame();
+           core_.backpressure.has_pause() || has_cnp_to_send() ||
+           ((core_.neighbours.has_frame() || echoes_.has_frame()) &&
+            !core_.pauses.holds(neighbour_priority));
 }
 
 std::size_t Engine::poll_frames(std::span<Frame> buffers, Time now) {
@@ -23,21 +29,10 @@ std::size_t Engine::poll_frames(std::span<Frame> buffers, Time now) {
     burst.begin(buffers);
     handovers_.clear();
 
-    while (burst.room() != 0 && core_.neighbours.has_frame()) {
-        burst.add_frame([this](std::byte* frame) { return core_.neighbours.poll_frame(frame); });
-    }
-    if (burst.room() != 0 && echoes_.has_frame()) {
-        burst.add_frame([this](std::byte* frame) { return echoes_.poll_frame(frame); });
-    }
+    add_congestion_frames();
+    if (!core_.pauses.holds(neighbour_priority)) add_neighbour_frames();
     if (management_due_) add_management_frames();
-    for (std::size_t turns = 0; turns != max_turns && burst.room() != 0; ++turns) {
-        IntrusiveList<QpLink>& list =
-            core_.acknowledging.empty() ? core_.ready : core_.acknowledging;
-        if (list.empty()) break;
-        QpLink& turn = list.pop_front();
-        (turn.side == Side::requester ? requester::take_turn : responder::take_turn)(core_,
-                                                                                     turn.qp);
-    }
+    take_turns();
 
     burst.finish();
     report_to_senders();
@@ -46,13 +41,40 @@ std::size_t Engine::poll_frames(std::span<Frame> buffers, Time now) {
     return burst.frames().size();
 }
 
+void Engine::add_neighbour_frames() {
+    Burst& burst = core_.burst;
+    while (burst.room() != 0 && core_.neighbours.has_frame()) {
+        burst.add_frame([this](std::byte* frame) { return core_.neighbours.poll_frame(frame); });
+    }
+    if (burst.room() != 0 && echoes_.has_frame()) {
+        burst.add_frame([this](std::byte* frame) { return echoes_.poll_frame(frame); });
+    }
+}
+
+void Engine::take_turns() {
+    for (std::size_t turns = 0; turns != max_turns && core_.burst.room() != 0; ++turns) {
+        IntrusiveList<QpLink>& list =
+            core_.acknowledging.empty() ? core_.ready : core_.acknowledging;
+        if (list.empty()) break;
+        QpLink& turn = list.pop_front();
+        if (turn.qp.pacer.is_pacing()) [[unlikely]] {
+            take_paced_turn(turn);
+        } else if (turn.side == Side::requester) {
+            requester::take_turn(core_, turn.qp, packets_per_turn);
+        } else {
+            responder::take_turn(core_, turn.qp, packets_per_turn);
+        }
+    }
+}
+
 void Engine::add_management_frames() {
     std::uint32_t unseen = management_.size();
     for (; unseen != 0 && core_.burst.room() != 0; --unseen) {
         const ManagementDatagram datagram = management_.front();
         management_.pop_front();
         Route route;
-        if (!core_.find_route(route, datagram.path, Qpn::management, Qpn::management)) {
+        if (!core_.find_route(route, datagram.path, Qpn::management, Qpn::management) ||
+            core_.pauses.holds(route.priority)) {
             management_.push_back(datagram);
             continue;
         }

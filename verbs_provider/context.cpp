@@ -47,6 +47,7 @@ void install_inline_verbs(verbs_context& verbs) {
     verbs.get_srq_num = c_verb<get_srq_number>;
     verbs.create_qp_ex = c_verb<create_extended_qp>;
     verbs.open_qp = c_verb<open_qp>;
+    verbs.modify_qp_rate_limit = c_verb<limit_qp_rate>;
     verbs.sz = sizeof verbs;
     verbs.context.abi_compat = __VERBS_ABI_IS_EXTENDED;
 }

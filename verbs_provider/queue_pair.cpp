@@ -131,6 +131,7 @@ abi::QpAttributes translate(Context& device, const ibv_qp_attr& given, int mask)
         .destination_qpn = given.dest_qp_num,
         .access = given.qp_access_flags & ~std::uint32_t{IBV_ACCESS_OPTIONAL_RANGE},
         .path_mtu_bytes = mtu_bytes(std::bit_cast<std::uint32_t>(given.path_mtu)),
+        .rate_limit_kbps = given.rate_limit,
         .pkey_index = given.pkey_index,
         .notify_drained = given.en_sqd_async_notify,
         .initiator_depth = given.max_rd_atomic,
@@ -211,7 +212,6 @@ ibv_qp* open_qp(ibv_context* context, ibv_qp_open_attr* attributes) {
 }
 
 void modify_qp(ibv_qp* qp, ibv_qp_attr* attributes, int mask) {
-    require((mask & IBV_QP_RATE_LIMIT) == 0, EOPNOTSUPP);
     QueuePair& pair = ours(qp);
     const abi::ModifyQp request{.qp = qp->handle,
                                 .mask = static_cast<std::uint32_t>(mask),
@@ -233,6 +233,15 @@ void modify_qp(ibv_qp* qp, ibv_qp_attr* attributes, int mask) {
     pair.device->control.call(request);
     if (sets_state) pair.known_state() = attributes->qp_state;
     if ((mask & IBV_QP_AV) != 0) pair.peer = attributes->ah_attr;
+}
+
+void limit_qp_rate(ibv_qp* qp, ibv_qp_rate_limit_attr* limit) {
+    require(limit->comp_mask == 0);
+    ours(qp->context)
+        .control.call(abi::ModifyQp{.qp = qp->handle,
+                                    .mask = abi::qp_mask::rate_limit,
+                                    .attributes = {.rate_limit_kbps = limit->rate_limit,
+                                                   .max_burst_bytes = limit->max_burst_sz}});
 }
 
 void query_qp(ibv_qp* qp, ibv_qp_attr* attributes, ibv_qp_init_attr* creation) {
@@ -263,6 +272,7 @@ void query_qp(ibv_qp* qp, ibv_qp_attr* attributes, ibv_qp_init_attr* creation) {
         .timeout = now.timeout,
         .retry_cnt = now.retry_count,
         .rnr_retry = now.rnr_retry,
+        .rate_limit = now.rate_limit_kbps,
     };
     if (creation == nullptr) return;
     *creation = {.qp_context = qp->qp_context,

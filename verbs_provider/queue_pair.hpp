@@ -53,6 +53,7 @@ ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attributes);
 ibv_qp* create_extended_qp(ibv_context* context, ibv_qp_init_attr_ex* attributes);
 ibv_qp* open_qp(ibv_context* context, ibv_qp_open_attr* attributes);
 void modify_qp(ibv_qp* qp, ibv_qp_attr* attributes, int mask);
+void limit_qp_rate(ibv_qp* qp, ibv_qp_rate_limit_attr* limit);
 void query_qp(ibv_qp* qp, ibv_qp_attr* attributes, ibv_qp_init_attr* creation);
 void change_multicast(ibv_qp* qp, const ibv_gid* group, bool attach);
 void destroy_qp(ibv_qp* qp);

@@ -118,6 +118,7 @@ static_assert(same<qp_mask::responder_resources, IBV_QP_MAX_DEST_RD_ATOMIC>);
 static_assert(same<qp_mask::migration_state, IBV_QP_PATH_MIG_STATE>);
 static_assert(same<qp_mask::capacity, IBV_QP_CAP>);
 static_assert(same<qp_mask::destination_qpn, IBV_QP_DEST_QPN>);
+static_assert(same<qp_mask::rate_limit, IBV_QP_RATE_LIMIT>);
 
 }  // namespace
 }  // namespace uroce::abi

@@ -50,6 +50,10 @@ bool Worker::turn() {
 bool Worker::receive() {
     const auto frames = siblings_have_room() ? port_->receive() : std::span<const Frame>{};
     full_bursts_ = frames.size() == burst_frames ? full_bursts_ + 1 : 0;
+    if (full_bursts_ != 0 || receive_fill_ != 0) {
+        receive_fill_ = full_bursts_ != 0 ? port_->receive_fill() : 0;
+        engine_.handle_receive_fill(receive_fill_);
+    }
     if (frames.empty()) return false;
     engine_.handle_frames(faults_ ? faults_->apply(frames) : frames, now_);
     hand_over();

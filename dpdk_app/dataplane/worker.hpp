@@ -81,6 +81,7 @@ private:
     std::unique_ptr<FaultInjector> faults_;
     Time now_{};
     unsigned full_bursts_ = 0;
+    double receive_fill_ = 0;
     bool tenants_first_ = false;
     UniqueFd epoll_;
     UniqueFd eventfd_;

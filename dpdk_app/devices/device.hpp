@@ -56,6 +56,12 @@ protected:
     static void fit_window(EngineConfig& config, std::uint32_t receive_ring_frames) {
         config.window_packets = std::min(config.window_packets, receive_ring_frames / 2);
     }
+
+    // 0 is a speed that the port does not know.
+    static void follow_speed(EngineConfig& config, const Options& options, std::uint32_t megabits) {
+        if (options.port_decides_speed && megabits != 0)
+            config.congestion.link_bits_per_second = megabits * 1e6;
+    }
 };
 
 // It has at most a queue for each core, and may have only one.

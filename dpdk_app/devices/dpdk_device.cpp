@@ -6,6 +6,7 @@
 #include <rte_ethdev.h>
 #include <spdlog/spdlog.h>
 
+#include "dpdk_app/devices/flow_control.hpp"
 #include "dpdk_app/system/errors.hpp"
 #include "dpdk_app/system/pci.hpp"
 
@@ -100,6 +101,7 @@ DpdkDevice::DpdkDevice(const Options& options, EventLoop& loop)
     }
     if (waking != by_interrupt) set_up_queues(info, queues, false);
     rte_eth_allmulticast_enable(id_);  // a driver without the call filters nothing
+    has_flow_control_ = start_flow_control(id_, options.congestion);
     for (std::uint16_t queue = 0; queue < queues; ++queue) {
         ports_.emplace_back(id_, queue, *pool_, waking);
     }
@@ -171,6 +173,8 @@ std::vector<Port*> DpdkDevice::queues() {
 void DpdkDevice::configure(EngineConfig& config) {
     if (options_.port == PortKind::loopback) return;
     fit_window(config, receive_ring_frames_);
+    follow_speed(config, options_, speed_megabits_);
+    config.congestion.port_sends_pauses = has_flow_control_;
     rte_ether_addr mac{};
     if (rte_eth_macaddr_get(id_, &mac) == 0 && rte_is_valid_assigned_ether_addr(&mac) != 0) {
         config.mac = std::to_array(mac.addr_bytes);
@@ -187,7 +191,10 @@ void DpdkDevice::start(DeviceHost& host) {
 
 void DpdkDevice::poll_state() {
     rte_eth_link link{};
-    host_->set_up(rte_eth_link_get_nowait(id_, &link) != 0 || link.link_status == RTE_ETH_LINK_UP);
+    const bool up = rte_eth_link_get_nowait(id_, &link) != 0 || link.link_status == RTE_ETH_LINK_UP;
+    const std::uint32_t speed = link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN ? link.link_speed : 0;
+    if (std::exchange(speed_megabits_, speed) != speed) host_->reconfigure();
+    host_->set_up(up);
     state_poll_.set(monotonic_now() + state_poll_interval);
 }
 

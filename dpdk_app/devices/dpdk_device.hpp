@@ -35,6 +35,8 @@ private:
     const Options& options_;
     std::uint16_t id_;
     std::string driver_;
+    std::uint32_t speed_megabits_ = 0;
+    bool has_flow_control_ = false;
     std::uint16_t receive_ring_frames_;
     std::uint16_t transmit_ring_frames_;
     rte_mempool* pool_ = nullptr;

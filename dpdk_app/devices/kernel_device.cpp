@@ -48,13 +48,26 @@ std::vector<UniqueFd> hold_roce_port(unsigned interface) {
     return sockets;
 }
 
+template <typename Question>
+bool ask_ethtool(const UniqueFd& any_socket, const std::string& name, Question& question) {
+    ifreq request{};
+    name.copy(request.ifr_name, IF_NAMESIZE - 1);
+    request.ifr_data = reinterpret_cast<char*>(&question);
+    return ::ioctl(any_socket.get(), SIOCETHTOOL, &request) == 0;
+}
+
+// 0 if the driver does not say.
+std::uint32_t speed_in_megabits(const UniqueFd& any_socket, const std::string& name) {
+    ethtool_cmd settings{ETHTOOL_GSET};
+    if (!ask_ethtool(any_socket, name, settings)) return 0;
+    const std::uint32_t speed = ethtool_cmd_speed(&settings);
+    return speed != static_cast<std::uint32_t>(SPEED_UNKNOWN) ? speed : 0;
+}
+
 // A driver that does not say has one.
 unsigned count_receive_queues(const UniqueFd& any_socket, const std::string& name) {
     ethtool_channels channels{ETHTOOL_GCHANNELS};
-    ifreq request{};
-    name.copy(request.ifr_name, IF_NAMESIZE - 1);
-    request.ifr_data = reinterpret_cast<char*>(&channels);
-    if (::ioctl(any_socket.get(), SIOCETHTOOL, &request) != 0) return 1;
+    if (!ask_ethtool(any_socket, name, channels)) return 1;
     return channels.rx_count + channels.combined_count;
 }
 
@@ -125,6 +138,7 @@ void KernelDevice::configure(EngineConfig& config) {
     config.max_path_mtu = std::max(wire::path_mtu_for(usable_mtu), wire::min_path_mtu);
     config.neighbour_source = &*neighbours_;
     fit_window(config, options_.receive_ring_frames);
+    follow_speed(config, options_, speed_in_megabits(claim_, options_.port_argument));
     neighbours_->publish();
 }
 
@@ -138,7 +152,7 @@ void KernelDevice::handle(const Netlink::News& news) {
         const InterfaceState gone{.mac = state_.mac, .mtu = state_.mtu};
         const InterfaceState before = std::exchange(state_, netlink_.state().value_or(gone));
         const auto previous = std::exchange(addresses_, gids_.follow(netlink_.addresses()));
-        if (state_.mac != before.mac || state_.mtu != before.mtu ||
+        if (state_.mac != before.mac || state_.mtu != before.mtu || state_.up != before.up ||
             !same_table(addresses_, previous)) {
             port_->set_addresses(addresses_);
             host_->reconfigure();

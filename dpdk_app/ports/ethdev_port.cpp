@@ -6,12 +6,14 @@
 #include <cstring>
 #include <utility>
 
+#include "roce_engine/wire/layout.hpp"
+
 namespace uroce {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::uint32_t least_frame_bytes = RTE_ETHER_MIN_LEN - RTE_ETHER_CRC_LEN;
+using wire::least_frame_bytes;
 
 }  // namespace
 
@@ -20,6 +22,8 @@ EthdevPort::EthdevPort(std::uint16_t device, std::uint16_t queue, rte_mempool& p
     if (waking == Waking::by_interrupt && rte_eth_dev_rx_intr_disable(device, queue) == 0) {
         interrupt_ = rte_eth_dev_rx_intr_ctl_q_get_fd(device, queue);
     }
+    rte_eth_rxq_info ring{};
+    if (rte_eth_rx_queue_info_get(device, queue, &ring) == 0) receive_ring_frames_ = ring.nb_desc;
 }
 
 std::span<const Frame> EthdevPort::receive() {
@@ -35,6 +39,12 @@ std::span<const Frame> EthdevPort::receive() {
 
 void EthdevPort::release_received() {
     rte_pktmbuf_free_bulk(received_.data(), std::exchange(received_count_, 0));
+}
+
+double EthdevPort::receive_fill() {
+    if (receive_ring_frames_ == 0) return 0;
+    return static_cast<double>(std::max(rte_eth_rx_queue_count(device_, queue_), 0)) /
+           receive_ring_frames_;
 }
 
 std::span<Frame> EthdevPort::transmit_buffers() {

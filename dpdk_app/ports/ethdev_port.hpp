@@ -22,6 +22,7 @@ public:
 
     std::span<const Frame> receive() override;
     void release_received() override;
+    double receive_fill() override;
     std::span<Frame> transmit_buffers() override;
     void transmit(std::size_t count) override;
     int wake_descriptor() const override { return interrupt_; }
@@ -36,6 +37,7 @@ private:
     rte_mempool& pool_;
     bool loops_back_;
     int interrupt_ = -1;
+    std::uint16_t receive_ring_frames_ = 0;  // 0 if the driver does not say
 
     std::uint16_t received_count_ = 0;
     std::array<rte_mbuf*, burst_frames> received_{};

@@ -30,12 +30,13 @@ constexpr int ip = wire::ethernet_bytes;
 constexpr std::array roce_filter{
     // For this host, and on no VLAN: the kernel has already moved any tag out of the frame.
     load(BPF_W, SKF_AD_OFF + SKF_AD_PKTTYPE),
-    jump(BPF_JGT, PACKET_MULTICAST, 16, 0),
+    jump(BPF_JGT, PACKET_MULTICAST, 17, 0),
     load(BPF_W, SKF_AD_OFF + SKF_AD_VLAN_TAG_PRESENT),
     jump(BPF_JEQ, 0, 2, 0),
     load(BPF_W, SKF_AD_OFF + SKF_AD_VLAN_TAG),
-    jump(BPF_JSET, wire::vlan_id_bits, 12, 0),
+    jump(BPF_JSET, wire::vlan_id_bits, 13, 0),
     load(BPF_H, ip - 2),
+    jump(BPF_JEQ, wire::ether_type_mac_control, 10, 0),
     jump(BPF_JEQ, wire::ether_type_ipv4, 0, 4),
     // UDP in IPv4
     load(BPF_B, ip + 9),
@@ -96,12 +97,25 @@ std::span<const Frame> PacketPort::receive() {
     if (!waiting_.empty()) send_waiting();
     for (received_count_ = 0; received_count_ < burst_frames; ++received_count_) {
         tpacket2_hdr& header = slot(received_count_);
-        const auto status = std::atomic_ref(header.tp_status).load(std::memory_order_acquire);
-        if ((status & TP_STATUS_USER) == 0) break;
+        if (!is_filled(header)) break;
         received_[received_count_] = {reinterpret_cast<std::byte*>(&header) + header.tp_mac,
                                       header.tp_snaplen};
     }
     return std::span(received_).first(received_count_);
+}
+
+bool PacketPort::is_filled(tpacket2_hdr& header) {
+    return (std::atomic_ref(header.tp_status).load(std::memory_order_acquire) & TP_STATUS_USER) !=
+           0;
+}
+
+// The kernel fills slots in order, so a binary search finds the first that is empty.
+double PacketPort::receive_fill() {
+    std::size_t filled = 0;
+    for (std::size_t step = std::bit_floor(slots_.size()); step != 0; step /= 2) {
+        if (filled + step <= slots_.size() && is_filled(slot(filled + step - 1))) filled += step;
+    }
+    return static_cast<double>(filled) / static_cast<double>(slots_.size());
 }
 
 void PacketPort::release_received() {

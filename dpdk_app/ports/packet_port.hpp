@@ -24,6 +24,7 @@ public:
 
     std::span<const Frame> receive() override;
     void release_received() override;
+    double receive_fill() override;
     std::span<Frame> transmit_buffers() override;
     void transmit(std::size_t count) override;
     int wake_descriptor() const override { return socket_.get(); }
@@ -32,6 +33,7 @@ public:
 private:
     void map_ring(std::uint32_t frames);
     tpacket2_hdr& slot(std::size_t ahead) const { return *slots_[(next_ + ahead) % slots_.size()]; }
+    static bool is_filled(tpacket2_hdr& header);
     void send_waiting();
 
     UniqueFd socket_;

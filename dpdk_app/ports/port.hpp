@@ -17,6 +17,8 @@ public:
     // The frames stay valid until they are released.
     virtual std::span<const Frame> receive() = 0;
     virtual void release_received() = 0;
+    // The share of the receive ring that is waiting. 0 if the port cannot tell, or loses nothing.
+    virtual double receive_fill() { return 0; }
 
     // As many buffers as the port can take frames. Whatever is put in them will be sent.
     virtual std::span<Frame> transmit_buffers() = 0;

@@ -70,6 +70,12 @@ std::span<const Frame> XdpPort::receive() {
     return std::span(received_).first(received_count_);
 }
 
+double XdpPort::receive_fill() {
+    const std::uint32_t produced =
+        std::atomic_ref(*receive_ring_.producer).load(std::memory_order_relaxed);
+    return static_cast<double>(produced - *receive_ring_.consumer) / receive_ring_.size;
+}
+
 void XdpPort::release_received() {
     xsk_ring_cons__release(&receive_ring_, received_count_);
     give_to_kernel(std::span(received_buffers_).first(received_count_));

@@ -28,6 +28,7 @@ public:
 
     std::span<const Frame> receive() override;
     void release_received() override;
+    double receive_fill() override;
     std::span<Frame> transmit_buffers() override;
     void transmit(std::size_t count) override;
     int wake_descriptor() const override { return descriptor_; }

@@ -85,6 +85,7 @@ std::vector<bpf_insn> assemble(const UniqueFd& sockets, const UniqueFd& addresse
     a.load(BPF_W, frame, context, offsetof(xdp_md, data));
     a.load(BPF_W, end, context, offsetof(xdp_md, data_end));
     a.jump_if_shorter(ip + ipv4_bytes + udp_bytes, pass);
+    a.jump_if_field(BPF_H, ip - 2, BPF_JEQ, ether_type_mac_control, take);
     a.jump_if_field(BPF_H, ip - 2, BPF_JNE, ether_type_ipv4, ipv6);
 
     a.jump_if_field(BPF_B, ip, BPF_JNE, 0x45, pass);

@@ -25,6 +25,9 @@ private:
 
 class TimerWheel {
 public:
+    // A timer is late by at most one tick.
+    explicit TimerWheel(Time tick = Time{8192}) : fine_{tick, {}} {}
+
     void start(Timer& timer, Time deadline) {
         const bool filed_in_time = timer.linked() && deadline >= timer.filed_for_;
         timer.deadline_ = deadline;
@@ -34,7 +37,7 @@ public:
     // No timer expires before this.
     Time next_deadline() const { return earliest_; }
 
-    // Returns an expired timer, now stopped, or null. A timer is late by at most 9 microseconds.
+    // Returns an expired timer, now stopped, or null.
     Timer* pop_expired(Time now) {
         if (expired_.empty() && now >= earliest_) turn(now);
         while (!expired_.empty()) {
@@ -61,7 +64,7 @@ private:
     void file(Timer& timer);
     void turn(Time now);
 
-    Level fine_{Time{8192}, {}};
+    Level fine_;
     Level coarse_{fine_.tick * slot_count, {}};
     IntrusiveList<Timer> expired_;
     Time turned_to_{};

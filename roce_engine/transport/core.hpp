@@ -3,6 +3,8 @@
 
 #include <map>
 
+#include "roce_engine/congestion/backpressure.hpp"
+#include "roce_engine/congestion/pause_state.hpp"
 #include "roce_engine/memory/key_table.hpp"
 #include "roce_engine/neighbours/neighbour_table.hpp"
 #include "roce_engine/transport/burst.hpp"
@@ -19,13 +21,17 @@ struct Directory {
     NumberTable<QueuePair> qps;
     NumberTable<ReceiveQueue> srqs;
     std::map<Gid, std::vector<QueuePair*>> multicast_groups;
-    CoreLock memory_lock;  // see Core::lock_memory
+    CoreLock memory_lock;                   // see Core::lock_memory
+    std::atomic<CoreSet> pausing_cores{0};  // see Backpressure
 };
 
 // The state of one dataplane core.
 struct Core {
-    Core(const EngineConfig& link_config, Directory& link_directory)
-        : config(link_config), directory(link_directory), neighbours(link_config) {}
+    Core(const EngineConfig& link_config, Directory& link_directory, unsigned index)
+        : config(link_config),
+          directory(link_directory),
+          neighbours(link_config),
+          backpressure(link_config.congestion, link_directory.pausing_cores, index) {}
 
     // Gives one side of a QP a turn to transmit, unless it is already waiting for one.
     void schedule(QpLink& turn) {
@@ -50,9 +56,19 @@ struct Core {
     // False while the destination's Ethernet address is being asked for.
     bool find_route(Route& route, const abi::AddressVector& path, Qpn source, Qpn destination);
 
-    // The same for a connected QP. When false, `turn` waits for the answer.
-    bool has_route(QpLink& turn) {
-        return turn.qp.route.neighbour_generation == neighbours.generation() || renew_route(turn);
+    bool find_cnp_route(Route& route, abi::AddressVector path, Qpn destination);
+    std::uint8_t cnp_priority() const {
+        return config.congestion.priority_of_dscp[config.congestion.cnp_dscp];
+    }
+
+    // When false, `turn` waits for its neighbour's answer, or for the end of a pause.
+    bool has_open_route(QpLink& turn) {
+        const Route& route = turn.qp.route;
+        if (route.neighbour_generation != neighbours.generation() && !renew_route(turn))
+            return false;
+        if (!pauses.holds(route.priority)) return true;
+        paused[route.priority].push_back(turn);
+        return false;
     }
 
     const EngineConfig& config;
@@ -61,16 +77,21 @@ struct Core {
     Counters counters;
     NeighbourTable neighbours;
     TimerWheel timers;
+    TimerWheel pacing_timers{Time{512}};
+    PauseState pauses;
+    Backpressure backpressure;
 
     IntrusiveList<QpLink> acknowledging;  // served first: responders with only an ACK to send
     IntrusiveList<QpLink> ready;          // served in turn
     IntrusiveList<QpLink> resolving;      // waiting for a neighbour
+    std::array<IntrusiveList<QpLink>, priority_count> paused;
 
     Placement placement{counters};
     Burst burst{counters};
 
 private:
     bool renew_route(QpLink& turn);
+    bool complete_route(Route& route, const abi::AddressVector& path, wire::Flow flow);
 
     bool holds_memory_lock_ = false;
 };

@@ -47,7 +47,7 @@ struct Rule {
 std::optional<Rule> rule_for(QpState from, QpState to) {
     constexpr std::uint32_t identity = pkey_index | port | access | qkey;
     constexpr std::uint32_t while_running =
-        current_state | access | qkey | min_rnr_timer | migration_state;
+        current_state | access | qkey | min_rnr_timer | migration_state | rate_limit;
     if (to == QpState::reset || to == QpState::error) return Rule{0, 0};
     if (to == QpState::init && from == QpState::reset) return Rule{identity, 0};
     if (to == QpState::init && from == QpState::init) return Rule{0, identity};
@@ -70,7 +70,8 @@ std::optional<Rule> rule_for(QpState from, QpState to) {
 }
 
 std::uint32_t attributes_of(QpType type) {
-    constexpr std::uint32_t common = current_state | notify_drained | pkey_index | port | send_psn;
+    constexpr std::uint32_t common =
+        current_state | notify_drained | pkey_index | port | send_psn | rate_limit;
     constexpr std::uint32_t connected =
         common | access | path | path_mtu | destination_qpn | receive_psn | migration_state;
     if (type == QpType::ud) return common | qkey;
@@ -88,8 +89,9 @@ std::string names_of(std::uint32_t mask) {
     for (; mask != 0; mask &= mask - 1) {
         const auto bit = static_cast<std::size_t>(std::countr_zero(mask));
         names += names.empty() ? "" : " | ";
-        names += bit < mask_names.size() ? std::string("IBV_QP_") + mask_names[bit]
-                                         : "bit " + std::to_string(bit);
+        names += (1U << bit) == rate_limit ? "IBV_QP_RATE_LIMIT"
+                 : bit < mask_names.size() ? std::string("IBV_QP_") + mask_names[bit]
+                                           : "bit " + std::to_string(bit);
     }
     return names;
 }

@@ -26,6 +26,7 @@ void copy_attributes(QpAttributes& to, const QpAttributes& from, std::uint32_t m
     copy(qp_mask::min_rnr_timer, &QpAttributes::min_rnr_timer);
     copy(qp_mask::responder_resources, &QpAttributes::responder_resources);
     copy(qp_mask::destination_qpn, &QpAttributes::destination_qpn);
+    copy(qp_mask::rate_limit, &QpAttributes::rate_limit_kbps);
 }
 
 template <typename T>
@@ -56,6 +57,8 @@ void reset(QueuePair& qp) {
     qp.requester_turn.unlink();
     qp.responder_turn.unlink();
     qp.timer.stop();
+    qp.pacer = {};
+    qp.pacing_timer.stop();
 }
 
 void enter(Core& core, QueuePair& qp, QpState state, bool notify_drained) {
@@ -98,6 +101,10 @@ std::optional<Refusal> modify_qp(Core& core, QueuePair& qp, const QpAttributes& 
         qp.own_address = core.config.addresses[wanted.path.source_index].gid;
         qp.route = {};
         core.neighbours.resolve(wanted.path.destination, core.now);  // ahead of the first packet
+    }
+    if (sets(qp_mask::rate_limit)) {
+        qp.pacer.set_limit(wanted.rate_limit_kbps * 1e3, wanted.max_burst_bytes, core.now);
+        if (qp.pacing_timer.running()) core.pacing_timers.start(qp.pacing_timer, core.now);
     }
     if (sets(qp_mask::state)) {
         enter(core, qp, wanted.state, sets(qp_mask::notify_drained) && wanted.notify_drained != 0);

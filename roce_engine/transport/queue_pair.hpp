@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "roce_engine/congestion/pacer.hpp"
 #include "roce_engine/support/fixed_queue.hpp"
 #include "roce_engine/support/timer_wheel.hpp"
 #include "roce_engine/transport/receive_queue.hpp"
@@ -191,6 +192,12 @@ struct QueuePair {
     std::uint32_t multicast_groups = 0;
 
     RequesterState requester;
+
+    Pacer pacer;
+    QpTimer pacing_timer{*this};
+    Side last_paced = Side::requester;
+    Time next_cnp_at{};
+
     ResponderState responder;
 };
 

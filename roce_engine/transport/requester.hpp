@@ -7,8 +7,8 @@ namespace uroce::requester {
 
 // requester_send.cpp
 
-// Adds one turn's packets to the burst, and schedules another turn if there are more.
-void take_turn(Core& core, QueuePair& qp);
+// Adds up to `packets` to the burst, and schedules another turn if there are more.
+void take_turn(Core& core, QueuePair& qp, std::uint32_t packets);
 
 // requester_responses.cpp
 

@@ -17,6 +17,17 @@ Time rnr_delay(std::uint8_t code) {
     return std::chrono::microseconds(10) * tens;
 }
 
+Time ack_timeout(const Core& core, const QueuePair& qp) {
+    return std::max(ack_timeout_unit * (std::int64_t{1} << qp.attributes.timeout),
+                    core.config.min_ack_timeout);
+}
+
+// A pause holds our packets or the peer's answers, so the wait counts from its end.
+Time end_of_pauses(const Core& core, const QueuePair& qp) {
+    if (!contains(core.config.congestion.lossless, qp.route.priority)) return {};
+    return std::max(core.pauses.end_of_pause(qp.route.priority), core.backpressure.end_of_pause());
+}
+
 void go_back(QueuePair& qp) {
     qp.requester.next = qp.requester.unacknowledged;
     qp.requester.sending = qp.sends.head();
@@ -85,6 +96,9 @@ void handle_implied_nak(Core& core, QueuePair& qp) {
 
 void handle_timeout(Core& core, QueuePair& qp) {
     if (std::exchange(qp.requester.waiting_for_rnr, false)) return core.schedule(qp.requester_turn);
+    if (const Time due = end_of_pauses(core, qp) + ack_timeout(core, qp); due > core.now) {
+        return core.timers.start(qp.timer, std::min(due, core.now + ack_timeout(core, qp)));
+    }
     ++core.counters.local_ack_timeout_err;
     core.neighbours.doubt(qp.attributes.path.destination, core.now);
     qp.requester.recovering = false;  // nothing is in flight, so the next complaint is news
@@ -93,8 +107,7 @@ void handle_timeout(Core& core, QueuePair& qp) {
 
 void start_ack_timer(Core& core, QueuePair& qp) {
     if (qp.attributes.timeout == 0) return qp.timer.stop();
-    const Time asked = ack_timeout_unit * (std::int64_t{1} << qp.attributes.timeout);
-    core.timers.start(qp.timer, core.now + std::max(asked, core.config.min_ack_timeout));
+    core.timers.start(qp.timer, core.now + ack_timeout(core, qp));
 }
 
 }  // namespace uroce::requester

@@ -186,8 +186,8 @@ void send_packets(Core& core, QueuePair& qp, const SendWork& work, std::uint32_t
     }
 }
 
-bool has_route(Core& core, QueuePair& qp, const abi::SendEntry& entry) {
-    if (qp.type != abi::QpType::ud) return core.has_route(qp.requester_turn);
+bool has_open_route(Core& core, QueuePair& qp, const abi::SendEntry& entry) {
+    if (qp.type != abi::QpType::ud) return core.has_open_route(qp.requester_turn);
 
     // A datagram QP remembers its last destination in the attributes that it has no other use for.
     abi::QpAttributes& last = qp.attributes;
@@ -197,7 +197,7 @@ bool has_route(Core& core, QueuePair& qp, const abi::SendEntry& entry) {
         last.destination_qpn = entry.datagram.qpn;
         qp.route.neighbour_generation = 0;
     }
-    return core.has_route(qp.requester_turn);
+    return core.has_open_route(qp.requester_turn);
 }
 
 bool may_send(const Core& core, const QueuePair& qp) {
@@ -210,10 +210,9 @@ bool may_send(const Core& core, const QueuePair& qp) {
 
 }  // namespace
 
-void take_turn(Core& core, QueuePair& qp) {
+void take_turn(Core& core, QueuePair& qp, std::uint32_t packets) {
     RequesterState& state = qp.requester;
-    const std::uint32_t allowance = std::min(packets_per_turn, core.burst.room());
-    std::uint32_t budget = allowance;
+    std::uint32_t budget = std::min(packets, core.burst.room());
     SendWork work;
 
     while (budget != 0 && may_send(core, qp)) {
@@ -229,7 +228,7 @@ void take_turn(Core& core, QueuePair& qp) {
             ++state.sending;
             retire(core, qp);
             --budget;
-        } else if (has_route(core, qp, work.entry)) {
+        } else if (has_open_route(core, qp, work.entry)) {
             send_packets(core, qp, work, budget);
         } else {
             break;

@@ -48,8 +48,8 @@ void queue_reply(Core& core, QueuePair& qp, const Reply& reply);
 // Forgets the replies that have `psn` or a later one still to send.
 void drop_replies_from(QueuePair& qp, Psn psn);
 void queue_acknowledgement(Core& core, QueuePair& qp, Psn psn, std::uint8_t syndrome);
-// Adds one turn's replies and any ACK to the burst, and schedules another turn if there are more.
-void take_turn(Core& core, QueuePair& qp);
+// Adds up to `packets` of replies and any ACK to the burst, and schedules a turn for the rest.
+void take_turn(Core& core, QueuePair& qp, std::uint32_t packets);
 
 inline bool allows(const QueuePair& qp, std::uint32_t access) {
     return (qp.attributes.access & access) != 0;

@@ -153,10 +153,10 @@ void queue_acknowledgement(Core& core, QueuePair& qp, Psn psn, std::uint8_t code
     (qp.responder.replies.empty() ? core.acknowledging : core.ready).push_back(qp.responder_turn);
 }
 
-void take_turn(Core& core, QueuePair& qp) {
-    if (!core.has_route(qp.responder_turn)) return;
+void take_turn(Core& core, QueuePair& qp, std::uint32_t packets) {
+    if (!core.has_open_route(qp.responder_turn)) return;
     ResponderState& state = qp.responder;
-    std::uint32_t budget = std::min(packets_per_turn, core.burst.room());
+    std::uint32_t budget = std::min(packets, core.burst.room());
     for (; budget != 0 && !state.replies.empty(); --budget) send_reply_packet(core, qp);
 
     // An ACK that overtook a reply would tell the peer that the reply was lost.

@@ -4,8 +4,6 @@
 namespace uroce {
 namespace {
 
-constexpr std::uint8_t dscp_bits = 0xfc;  // the ECN bits are the NIC's to set
-
 const Gid* source_for(const EngineConfig& config, const abi::AddressVector& path) {
     if (!config.has_address_at(path.source_index)) return nullptr;
     const Gid& chosen = config.addresses[path.source_index].gid;
@@ -22,18 +20,46 @@ Delivery delivery_for(const EngineConfig& config, const Gid& destination) {
 
 }  // namespace
 
+// The ECN bits are the NIC's to set, and nothing would slow the management QP.
 bool Core::find_route(Route& route, const abi::AddressVector& path, Qpn source, Qpn destination) {
+    const CongestionSettings& settings = config.congestion;
+    const unsigned asked = path.traffic_class >> 2;
+    const unsigned dscp = asked != 0 ? asked : settings.default_dscp;
+    const bool reacts = settings.dcqcn && source != Qpn::management;
+    return complete_route(
+        route, path,
+        {.source_qpn = source,
+         .destination_qpn = is_multicast(path.destination) ? Qpn::multicast : destination,
+         .traffic_class =
+             static_cast<std::uint8_t>(dscp << 2 | (reacts ? wire::ecn::capable : 0))});
+}
+
+bool Core::find_cnp_route(Route& route, abi::AddressVector path, Qpn destination) {
+    path.service_level = cnp_priority();
+    return complete_route(route, path,
+                          {.destination_qpn = destination,
+                           .traffic_class = static_cast<std::uint8_t>(
+                               config.congestion.cnp_dscp << 2 | wire::ecn::capable),
+                           .carries_cnps = true});
+}
+
+bool Core::complete_route(Route& route, const abi::AddressVector& path, wire::Flow flow) {
     const Gid* own = source_for(config, path);
     const NeighbourTable::Answer answer =
         own != nullptr ? neighbours.resolve(path.destination, now)
                        : NeighbourTable::Answer{Reachability::unreachable, {}};
     if (answer.reachability == Reachability::pending) return false;
 
-    route.headers = wire::HeaderTemplate(
-        {config.mac, answer.mac, own != nullptr ? *own : Gid{}, path.destination, source,
-         is_multicast(path.destination) ? Qpn::multicast : destination, path.flow_label,
-         static_cast<std::uint8_t>(path.traffic_class & dscp_bits), path.hop_limit, config.vlan,
-         path.service_level});
+    flow.source_mac = config.mac;
+    flow.destination_mac = answer.mac;
+    flow.source = own != nullptr ? *own : Gid{};
+    flow.destination = path.destination;
+    flow.flow_label = path.flow_label;
+    flow.hop_limit = path.hop_limit;
+    flow.vlan = config.vlan;
+    flow.priority = path.service_level;
+    route.headers = wire::HeaderTemplate(flow);
+    route.priority = config.congestion.priority_of(flow.traffic_class >> 2, flow.priority);
     // Packets for an absent host are made and dropped, so the QP meets an ordinary loss.
     const bool reachable = answer.reachability == Reachability::resolved;
     route.delivery = reachable ? delivery_for(config, path.destination) : Delivery::nowhere;

@@ -10,6 +10,7 @@ enum class Delivery : std::uint8_t { port, self, port_and_self, nowhere };
 struct Route {
     wire::HeaderTemplate headers;
     Delivery delivery = Delivery::nowhere;
+    std::uint8_t priority = 0;
     std::uint32_t neighbour_generation = 0;  // the route holds while this is current
 };
 

@@ -6,6 +6,7 @@ namespace {
 constexpr std::uint32_t flow_label_mask = 0xfffff;
 constexpr std::uint16_t dont_fragment = 0x4000;
 constexpr std::uint32_t solicited_bit = 0x80, migration_bit = 0x40, ack_request_bit = 1U << 31;
+constexpr std::uint32_t becn_bit = 1U << 30;
 
 void write_operands(std::byte* at, const OpcodeTraits& traits, const TransportHeaders& headers) {
     switch (traits.operation) {
@@ -69,9 +70,17 @@ HeaderTemplate::HeaderTemplate(const Flow& flow)
         ipv4_sum_ = finish_checksum(sum_words(ip, ipv4_bytes)) ^ 0xffffU;
     }
     std::byte* udp = ip + (ipv6_ ? ipv6_bytes : ipv4_bytes);
-    store_be(udp, source_port(flow_label, flow.source_qpn, flow.destination_qpn));
     store_be(udp + 2, roce_udp_port);
-    store_be(udp + udp_bytes + 4, static_cast<std::uint32_t>(flow.destination_qpn) & mask_24_bits);
+    const std::uint32_t destination =
+        static_cast<std::uint32_t>(flow.destination_qpn) & mask_24_bits;
+    // A ConnectX leaves a CNP's source port and migration bit at 0.
+    if (flow.carries_cnps) {
+        store_be(udp + udp_bytes + 4, becn_bit | destination);
+        return;
+    }
+    store_be(udp, source_port(flow_label, flow.source_qpn, flow.destination_qpn));
+    store_be(udp + udp_bytes + 4, destination);
+    bth_flags_ = migration_bit;
 }
 
 std::uint32_t HeaderTemplate::write(std::byte* frame, const TransportHeaders& headers,
@@ -95,7 +104,7 @@ std::uint32_t HeaderTemplate::write(std::byte* frame, const TransportHeaders& he
     store_be(udp + 4, udp_length);
 
     std::byte* bth = udp + udp_bytes;
-    const std::uint32_t flags = (headers.solicited ? solicited_bit : 0) | migration_bit | pad << 4;
+    const std::uint32_t flags = (headers.solicited ? solicited_bit : 0) | bth_flags_ | pad << 4;
     store_be(bth, std::uint32_t{headers.opcode} << 24 | flags << 16 | default_pkey);
     store_be(bth + 8, (headers.ack_request ? ack_request_bit : 0) | headers.psn.value());
 

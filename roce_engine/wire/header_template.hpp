@@ -20,6 +20,7 @@ struct Flow {
     std::uint8_t hop_limit;
     std::uint16_t vlan;  // 0 for no tag
     std::uint8_t priority;
+    bool carries_cnps;
 };
 
 // What differs from packet to packet. The opcode chooses the extension headers.
@@ -58,6 +59,7 @@ private:
     Qpn source_qpn_{};
     bool ipv6_ = false;
     std::uint8_t ip_offset_ = ethernet_bytes;
+    std::uint8_t bth_flags_ = 0;
 };
 
 }  // namespace uroce::wire

@@ -30,6 +30,21 @@ inline constexpr std::uint32_t max_overhead_bytes =
 inline constexpr std::uint32_t max_frame_bytes =
     ethernet_bytes + vlan_bytes + max_overhead_bytes + max_path_mtu;
 
+// Without the FCS, as every length here is.
+inline constexpr std::uint32_t least_frame_bytes = 60;
+
+// What a frame takes of a link's time: with its padding, FCS, preamble and the gap after it.
+constexpr std::uint32_t bytes_on_wire(std::uint32_t frame_bytes) {
+    return (frame_bytes < least_frame_bytes ? least_frame_bytes : frame_bytes) + 4 + 8 + 12;
+}
+
+inline constexpr std::uint32_t cnp_payload_bytes = 16;
+
+// The low two bits of the IP traffic class.
+namespace ecn {
+inline constexpr std::uint8_t mask = 3, not_capable = 0, capable = 2, congestion_experienced = 3;
+}
+
 // The largest path MTU that fits an Ethernet MTU, or 0.
 constexpr std::uint32_t path_mtu_for(std::uint32_t ethernet_mtu) {
     std::uint32_t mtu = max_path_mtu;

@@ -37,7 +37,10 @@ public:
     std::uint8_t traffic_class() const {
         return static_cast<std::uint8_t>(load_be<std::uint16_t>(ip_) >> (ipv6_ ? 4 : 0));
     }
-    bool congestion_experienced() const { return (traffic_class() & 3) == 3; }
+    bool ecn_capable() const { return (traffic_class() & ecn::mask) != ecn::not_capable; }
+    bool congestion_experienced() const {
+        return (traffic_class() & ecn::mask) == ecn::congestion_experienced;
+    }
     std::uint32_t flow_label() const { return ipv6_ ? load_be<std::uint32_t>(ip_) & 0xfffff : 0; }
 
     std::uint8_t opcode() const { return opcode_; }
