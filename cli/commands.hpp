@@ -8,7 +8,7 @@
 #include "cli/doctor/checks.hpp"
 #include "cli/launcher.hpp"
 #include "cli/view.hpp"
-#include "host_abi/control.hpp"
+#include "host_abi/diagnosis.hpp"
 
 namespace uroce::cli {
 

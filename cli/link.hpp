@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cli/failure.hpp"
-#include "host_abi/control.hpp"
+#include "host_abi/diagnosis.hpp"
 #include "host_abi/runtime_dir.hpp"
 #include "host_abi/unique_fd.hpp"
 

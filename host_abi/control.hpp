@@ -15,14 +15,13 @@
 namespace uroce::abi {
 
 // Covers every layout in this folder. The two headers never change, so a mismatch can be reported.
-inline constexpr std::uint32_t version = 1;
+inline constexpr std::uint32_t version = 2;
 
 enum class Operation : std::uint32_t {
     describe_link,
     report_link,
     hold_link,
     stop_link,
-    set_faults,
     open_device,
     allocate_pd,
     open_xrc_domain,
@@ -60,6 +59,10 @@ enum class Operation : std::uint32_t {
     cm_qp_attributes,
     cm_join,
     cm_leave,
+    // See diagnosis.hpp.
+    set_faults,
+    query_faults,
+    start_capture,
 };
 
 struct RequestHeader {
@@ -138,17 +141,6 @@ struct HoldLink {
 struct StopLink {
     static constexpr Operation operation = Operation::stop_link;
     using Reply = Nothing;
-};
-
-// The fractions of received frames to damage. All 0 turns it off.
-struct SetFaults {
-    static constexpr Operation operation = Operation::set_faults;
-    using Reply = Nothing;
-    double drop;
-    double duplicate;
-    double reorder;
-    double corrupt;
-    std::uint64_t seed;
 };
 
 // Makes this connection an open device, which every later request needs. All its objects go when

@@ -38,6 +38,7 @@ Engine::Engine(std::shared_ptr<Link> link, EngineHost& host)
       management_(index_ == 0 ? management_queue_datagrams : 1),
       cnps_(most_waiting_cnps),
       known_neighbour_generation_(core_.neighbours.generation()) {
+    own_frames_.reserve(max_burst_frames);
     link_->engines.push_back(this);
     directory_.memory_lock.add_users(only_core(index_));
     handovers_.reserve(max_burst_frames);

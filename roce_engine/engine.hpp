@@ -53,7 +53,12 @@ public:
     // sooner or later: a frame counts as sent.
     std::size_t poll_frames(std::span<Frame> buffers, Time now);
 
-    // What the last handle_frames or poll_frames left for the other cores, in the same buffers.
+    // The same in two steps, for a host that wants a look at the frames that the link sends to
+    // itself. They are listed in `own`, and are not received until they are handed back.
+    std::size_t poll_frames(std::span<Frame> buffers, Time now, std::vector<Frame>& own);
+    void handle_own_frames(std::span<const Frame> frames, Time now);
+
+    // What the last of these calls left for the other cores, in the same buffers.
     std::span<const Handover> handovers() const { return handovers_; }
     void handle_handed_over(std::span<const Frame> frames, Time now);
 
@@ -133,7 +138,7 @@ private:
     void add_neighbour_frames();
     void take_turns();
     void report_to_senders();
-    void deliver_own_frames();
+    void sort_by_delivery(std::vector<Frame>& own);
 
     // engine_congestion.cpp
     void handle_pause(const wire::Pause& pause);
@@ -167,6 +172,7 @@ private:
     Psn management_psn_;
     std::uint32_t known_neighbour_generation_;
     std::vector<Handover> handovers_;
+    std::vector<Frame> own_frames_;
 };
 
 }  // namespace uroce

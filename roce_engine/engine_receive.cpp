@@ -35,6 +35,13 @@ void Engine::handle_frames(std::span<const Frame> frames, Time now) {
     finish_call();
 }
 
+void Engine::handle_own_frames(std::span<const Frame> frames, Time now) {
+    core_.now = now;
+    handovers_.clear();
+    for (const Frame& frame : frames) handle_frame(frame);
+    finish_call();
+}
+
 void Engine::handle_handed_over(std::span<const Frame> frames, Time now) {
     core_.now = now;
     core_.counters.rx_handed_over += frames.size();

@@ -24,6 +24,12 @@ bool Engine::wants_to_transmit() const {
 }
 
 std::size_t Engine::poll_frames(std::span<Frame> buffers, Time now) {
+    const std::size_t taken = poll_frames(buffers, now, own_frames_);
+    if (!own_frames_.empty()) handle_own_frames(own_frames_, now);
+    return taken;
+}
+
+std::size_t Engine::poll_frames(std::span<Frame> buffers, Time now, std::vector<Frame>& own) {
     core_.now = now;
     Burst& burst = core_.burst;
     burst.begin(buffers);
@@ -36,7 +42,7 @@ std::size_t Engine::poll_frames(std::span<Frame> buffers, Time now) {
 
     burst.finish();
     report_to_senders();
-    deliver_own_frames();
+    sort_by_delivery(own);
     finish_call();
     return burst.frames().size();
 }
@@ -113,16 +119,15 @@ void Engine::report_to_senders() {
     }
 }
 
-void Engine::deliver_own_frames() {
+void Engine::sort_by_delivery(std::vector<Frame>& own) {
+    own.clear();
     Counters& counters = core_.counters;
     const std::span<Frame> frames = core_.burst.frames();
     for (std::size_t i = 0; i != frames.size(); ++i) {
         Frame& frame = frames[i];
         const Delivery delivery = core_.burst.slot(i).delivery;
         if (frame.length == 0) continue;
-        if (delivery == Delivery::self || delivery == Delivery::port_and_self) {
-            handle_frame(frame);
-        }
+        if (delivery == Delivery::self || delivery == Delivery::port_and_self) own.push_back(frame);
         if (delivery == Delivery::port || delivery == Delivery::port_and_self) {
             ++counters.port_xmit_packets;
             counters.port_xmit_bytes += frame.length;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "dpdk_app/ports/port.hpp"
-#include "host_abi/control.hpp"
+#include "host_abi/diagnosis.hpp"
 #include "roce_engine/wire/layout.hpp"
 
 namespace uroce {

@@ -1,5 +1,6 @@
 // Mixed traffic between two real links that damage what they receive.
 #include "host_abi/control_client.hpp"
+#include "host_abi/diagnosis.hpp"
 #include "host_abi/runtime_dir.hpp"
 #include "tests/verbs_provider/support/endpoint.hpp"
 
