@@ -1,7 +1,6 @@
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
-pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
 
 add_executable(uroce
   main.cpp
@@ -17,7 +16,7 @@ add_executable(uroce
   table.cpp view.cpp waiting.cpp)
 uroce_publish_headers(uroce PRIVATE)
 target_link_libraries(uroce PRIVATE
-  host_abi report CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::toml)
+  host_abi report CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json toml_file)
 set_source_files_properties(main.cpp bench/host.cpp PROPERTIES
   COMPILE_DEFINITIONS UROCE_VERSION="${PROJECT_VERSION}")
 # These only parse, and take half as long to compile this way.

@@ -1,4 +1,4 @@
-// A link's configuration file. Only configuration.cpp includes toml++, which is slow to compile.
+// A link's configuration file.
 #pragma once
 
 #include <string>

@@ -2,6 +2,8 @@
 
 #include <stdexcept>
 
+#include "lab/qp_setup.hpp"
+
 namespace uroce::test {
 namespace {
 
@@ -12,18 +14,6 @@ abi::LinkAddress link_address_of(unsigned number, bool ipv6) {
     abi::LinkAddress address = parse_link_address(ipv6 ? "fd00:198:18::" : "198.18.0.0").value();
     address.gid.back() = static_cast<std::uint8_t>(number);
     return address;
-}
-
-std::uint32_t mask_to_reach(QpState target, QpType type) {
-    using namespace abi::qp_mask;
-    if (target == QpState::init) return pkey_index | port | (type == QpType::ud ? qkey : access);
-    const bool reliable = type != QpType::ud && type != QpType::uc;
-    if (target == QpState::rts) {
-        return send_psn | (reliable ? timeout | retry_count | rnr_retry | initiator_depth : 0);
-    }
-    if (type == QpType::ud) return 0;
-    return path | path_mtu | destination_qpn | receive_psn |
-           (reliable ? responder_resources | min_rnr_timer : 0);
 }
 
 void insist(const std::optional<Refusal>& refusal) {
@@ -124,11 +114,7 @@ void Qp::move_to(QpState state) {
 }
 
 void Qp::bring_up(abi::QpAttributes attributes, QpState last) {
-    for (const QpState state : {QpState::init, QpState::rtr, QpState::rts}) {
-        if (state <= pair.state() || state > last) continue;
-        attributes.state = state;
-        insist(modify(attributes, abi::qp_mask::state | mask_to_reach(state, pair.type)));
-    }
+    lab::bring_up(host.engine, pair, attributes, host.network.now(), last);
 }
 
 void connect(Qp& a, Qp& b, abi::QpAttributes attributes) {

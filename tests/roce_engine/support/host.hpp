@@ -11,8 +11,8 @@
 
 #include <deque>
 
+#include "host_abi/owned_rings.hpp"
 #include "lab/network.hpp"
-#include "tests/roce_engine/support/rings.hpp"
 
 namespace uroce::test {
 

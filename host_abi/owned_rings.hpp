@@ -1,4 +1,4 @@
-// The program's ends of the rings, in ordinary memory.
+// The program's ends of the rings, in ordinary memory, for hosts that have the engine in-process.
 #pragma once
 
 #include <cstring>
@@ -8,7 +8,7 @@
 
 #include "host_abi/rings.hpp"
 
-namespace uroce::test {
+namespace uroce {
 
 template <typename Header>
 class OwnedRing {
@@ -75,4 +75,4 @@ public:
     void arm(abi::Arm kind) { ring().header().arm = kind; }
 };
 
-}  // namespace uroce::test
+}  // namespace uroce
