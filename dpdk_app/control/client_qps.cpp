@@ -66,8 +66,8 @@ abi::CreatedQp Client::answer(const abi::CreateQp& request, Exchange& exchange) 
     RingMemory& memory = object->memory;
     if (sends(request.type)) {
         memory = arenas_.allocate(receive_at + abi::WorkRing::bytes_for(receive));
-        setup.send_ring = memory.ring<abi::WorkRing>(send);
-        setup.receive_ring = memory.ring<abi::WorkRing>(receive, receive_at);
+        setup.send_ring = memory.optional_ring(send);
+        setup.receive_ring = memory.optional_ring(receive, receive_at);
         // The lowest slots are the cheapest to ring.
         object->slot = free_slots_.empty() ? static_cast<std::uint32_t>(doorbells_.qps.size())
                                            : *free_slots_.begin();

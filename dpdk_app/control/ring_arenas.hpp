@@ -33,8 +33,12 @@ public:
 
     template <typename Ring>
     Ring ring(abi::RingShape shape, std::size_t at = 0) const {
-        return shape.entries == 0 ? Ring{}
-                                  : Ring(arena_->memory.mapping.data() + offset_ + at, shape);
+        return {arena_->memory.mapping.data() + offset_ + at, shape};
+    }
+
+    // For a queue that a QP may lack.
+    abi::WorkRing optional_ring(abi::RingShape shape, std::size_t at = 0) const {
+        return shape.entries == 0 ? abi::WorkRing{} : ring<abi::WorkRing>(shape, at);
     }
 
     abi::RingPlace place(abi::RingShape shape, std::size_t at = 0) const {

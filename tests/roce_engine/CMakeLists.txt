@@ -4,6 +4,8 @@ add_subdirectory(cm)
 find_package(rapidcheck REQUIRED)
 
 add_executable(engine_test
+  congestion/notifications_test.cpp
+  congestion/pauses_test.cpp
   engine_test.cpp
   framing_test.cpp
   known_failures_test.cpp

@@ -15,7 +15,7 @@ protected:
         Bytes frame = frame_for(open(), {Code::write_only, 0});
         edit(frame);
         give_frames({frame});
-        return sent() == "ack 0";
+        return sent().ends_with("ack 0");  // after a CNP, if the edit was a mark
     }
     bool accepted_after_flip(std::size_t at, unsigned bits, bool reseal) {
         return accepted([=](Bytes& frame) {

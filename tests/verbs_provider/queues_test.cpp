@@ -24,6 +24,26 @@ protected:
     }
 };
 
+TEST_F(Queues, ARateLimitHoldsWorkBackUntilItIsLifted) {
+    ibv_qp_rate_limit_attr limit{.rate_limit = 1};  // a packet every few seconds
+    must(ibv_modify_qp_rate_limit(client.qp.get(), &limit));
+    EXPECT_EQ(attributes_of(client.qp.get()).rate_limit, 1U);
+    must(post(client.qp.get(),
+              work(IBV_WR_RDMA_WRITE, client.sge(0, mebibyte), remote(*server.mr))));
+    const Connection unlimited;
+    EXPECT_EQ(unlimited.client.run(work(IBV_WR_RDMA_WRITE, unlimited.client.sge(0, 2 * mebibyte),
+                                        remote(*unlimited.server.mr))),
+              IBV_WC_SUCCESS);
+    EXPECT_TRUE(is_empty(client.cq.get()));
+
+    ibv_qp_attr lifted{.rate_limit = 0};
+    must(ibv_modify_qp(client.qp.get(), &lifted, IBV_QP_RATE_LIMIT));
+    EXPECT_EQ(next_completion(client.cq.get()).status, IBV_WC_SUCCESS);
+
+    must(set_state(client.qp.get(), IBV_QPS_RESET));
+    EXPECT_EQ(ibv_modify_qp_rate_limit(client.qp.get(), &limit), EINVAL);
+}
+
 TEST_F(Queues, SpareRoomIsGrantedAndUsable) {
     ibv_qp_init_attr asked{.send_cq = client.cq.get(),
                            .recv_cq = client.cq.get(),

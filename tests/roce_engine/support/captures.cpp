@@ -11,7 +11,7 @@ using lab::Bytes;
 
 fs::path hardware_folder() {
     const char* chosen = std::getenv("UROCE_HARDWARE_CAPTURES");
-    return chosen != nullptr ? chosen : UROCE_SOURCE_DIR "/../shared/captures/hardware";
+    return chosen != nullptr ? chosen : UROCE_SOURCE_DIR "/tests/captures/hardware";
 }
 
 fs::path rxe_folder() {

@@ -92,6 +92,7 @@ std::string describe(const wire::Packet& packet) {
                                                        "atomic_write",
                                                        "0x1e",
                                                        "0x1f"};
+    if (packet.opcode() == wire::cnp_opcode) return "cnp " + std::to_string(packet.psn().value());
     std::ostringstream text;
     const wire::Operation operation = packet.traits().operation;
     if (operation == wire::Operation::acknowledge && packet.syndrome() >= 0x20) {

@@ -51,6 +51,10 @@ Script::Script(const EngineConfig& config)
         frames.push_back(frame);
         return false;
     };
+    introduce_peer();
+}
+
+void Script::introduce_peer() {
     for (const bool ipv6 : {false, true}) {
         give_neighbour_message(
             {false, config_for(2).mac, address_of(2, ipv6), address_of(1, ipv6)});

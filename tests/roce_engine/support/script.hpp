@@ -57,6 +57,14 @@ protected:
     // A new QP, connected to the peer with `attributes`.
     Qp& open(const QpOptions& options = {}, QpState state = QpState::rts);
 
+    template <typename Edit>
+    void change(Edit edit) {
+        EngineConfig config = host.engine.config();
+        edit(config.congestion);
+        host.engine.reconfigure(config);
+        introduce_peer();
+    }
+
     Work work(std::uint64_t id, WorkOpcode opcode, std::uint32_t length) const;
     abi::SendEntry::Datagram to_peer() const { return {attributes.path, peer_qpn, default_qkey}; }
 
@@ -70,6 +78,8 @@ protected:
     // Lets `duration` pass, and describes the RoCE packets that left. All frames are in `frames`.
     std::string sent(Time duration = 2us);
     wire::Packet packet(std::size_t index) const { return packet_in(frames.at(index)).value(); }
+
+    void introduce_peer();
 
     const Counters& counters() const { return host.engine.counters(); }
 
