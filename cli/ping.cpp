@@ -30,6 +30,11 @@ bool is_ipv4(const Gid& address) {
     return IN6_IS_ADDR_V4MAPPED(&ipv6);
 }
 
+bool is_link_local(const Gid& address) {
+    const auto ipv6 = std::bit_cast<in6_addr>(address);
+    return IN6_IS_ADDR_LINKLOCAL(&ipv6);
+}
+
 std::string to_text(const Gid& address) {
     std::array<char, INET6_ADDRSTRLEN> text{};
     return is_ipv4(address) ? ::inet_ntop(AF_INET, &address[ipv4_offset], text.data(), text.size())
@@ -59,6 +64,10 @@ Reach reach_of(const abi::LinkInfo& link, const abi::LinkAddress& source, const 
         return source.gid == peer ? Reach::own_address : Reach::none;
     }
     if (link.loopback || is_ipv4(source.gid) != is_ipv4(peer)) return Reach::none;
+    // A removed address leaves an empty entry, and no router passes on a link-local source.
+    if (source.gid == Gid{} || (is_link_local(source.gid) && !is_link_local(peer))) {
+        return Reach::none;
+    }
     const auto [ours, theirs] = std::ranges::mismatch(source.gid, peer);
     const auto shared_bits =
         8 * (theirs - peer.begin()) + std::countl_zero(static_cast<std::uint8_t>(*ours ^ *theirs));

@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+add_subdirectory(dpdk_app)
 add_subdirectory(guest)
 add_subdirectory(host_abi)
 add_subdirectory(roce_engine)

@@ -91,10 +91,18 @@ std::vector<double> result_row(const Job& job, const std::string& output, std::s
     no_result(job, output);
 }
 
-// Payload only. The programs print the rate with more digits than the bandwidth.
+// Payload only.
 Sample throughput(const Job& job, double messages_per_second) {
     return {{metric::gbps, messages_per_second * job.bytes * 8 / 1e9},
             {metric::rate, messages_per_second / 1e6}};
+}
+
+// The programs round to one message and to 0.01 MiB a second, so the size decides which is finer.
+Sample throughput(const Job& job, double messages_per_second, double mebibytes_per_second) {
+    const double messages_per_mebibyte = double{1 << 20} / job.bytes;
+    return throughput(job, 0.01 * messages_per_mebibyte < 1
+                               ? mebibytes_per_second * messages_per_mebibyte
+                               : messages_per_second);
 }
 
 // perftest lowers what a device cannot do and carries on, which would make a comparison unfair.
@@ -110,7 +118,11 @@ void check_banner(const Job& job, const std::string& output) {
 
 Sample perftest_sample(const Job& job, const std::string& output) {
     check_banner(job, output);
-    if (!job.test->latency) return throughput(job, 1e6 * result_row(job, output, 5)[4]);
+    if (!job.test->latency) {
+        // bytes, iterations, peak and mean bandwidth, millions of messages
+        const std::vector<double> row = result_row(job, output, 5);
+        return throughput(job, 1e6 * row[4], row[3]);
+    }
     // bytes, iterations, min, max, median, mean, deviation, 99%, 99.9%
     const std::vector<double> row = result_row(job, output, 9);
     return {{metric::p50, row[4]},
@@ -131,7 +143,7 @@ Sample ucx_sample(const Job& job, const std::string& output) {
     // iterations, median latency; then latency, bandwidth and rate, each lately and overall
     const std::vector<double> row = result_row(job, output, 8);
     if (job.test->latency) return {{metric::p50, row[1]}, {metric::mean, row[3]}};
-    return throughput(job, row[7]);
+    return throughput(job, row[7], row[5]);
 }
 
 }  // namespace

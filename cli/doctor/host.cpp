@@ -136,9 +136,9 @@ void check_hugepages(Examination& exam) {
     const std::uint64_t total = exam.number(pools + small + "/nr_hugepages");
     const std::string fact =
         fmt::format("{} of {} pages of 2 MiB are free, and {} of 1 GiB", pages, total, large_pages);
-    constexpr std::uint64_t pages_for_a_link = 128;
-    if (pages >= pages_for_a_link) return exam.ok("hugepages", fact);
-    exam.fault(!exam.options.pci.empty() && pages + large_pages == 0, "hugepages",
+    constexpr std::uint64_t pages_for_a_link = 128, pages_for_one_queue = 18;
+    if (pages >= pages_for_a_link || large_pages != 0) return exam.ok("hugepages", fact);
+    exam.fault(!exam.options.pci.empty() && pages < pages_for_one_queue, "hugepages",
                fact + "; --pci needs some, and other links do without",
                fmt::format("echo {} | sudo tee {}{}/nr_hugepages", total + pages_for_a_link - pages,
                            pools, small));

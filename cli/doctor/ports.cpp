@@ -46,9 +46,27 @@ bool is_up(const Examination& exam, const std::string& name) {
            0;
 }
 
+// `device` is a PCI device's folder.
+void check_rival_hca(Examination& exam, const std::string& name, const std::string& device) {
+    for (const std::string& hca : exam.list(device + "/infiniband")) {
+        // With RoCE off, the verbs device stays, but has no GIDs.
+        const std::string port = fmt::format("{}/infiniband/{}/ports/1", device, hca);
+        if (exam.read(port + "/link_layer") != "Ethernet" ||
+            exam.read(port + "/gid_attrs/types/0").empty()) {
+            continue;
+        }
+        exam.advise(
+            "driver",
+            fmt::format("{} has RoCE of its own, {}, which may take the link's frames", name, hca),
+            "turn that off: `devlink dev param set pci/BDF name enable_roce value false "
+            "cmode driverinit`, then `devlink dev reload pci/BDF`");
+    }
+}
+
 void check_interface(Examination& exam, const std::string& name) {
     const bool wanted = !exam.options.netdev.empty();
     const std::string folder = interfaces + name;
+    check_rival_hca(exam, name, folder + "/device");
     if (!is_up(exam, name)) {
         exam.fault(wanted, "interface", name + " is down", "sudo ip link set " + name + " up");
     } else if (exam.read(folder + "/carrier") == "0") {
@@ -136,6 +154,7 @@ void check_device(Examination& exam, const std::string& address) {
         }
     } else if (holds({"mlx5_core", "mlx4_core", "mana"}, driver)) {
         exam.ok("driver", fact + ", which DPDK shares with the kernel");
+        check_rival_hca(exam, address, folder);
     } else {
         exam.fault(!exam.options.pci.empty(), "driver", fact + ", so --pci cannot use it",
                    "use --netdev; or, if the kernel can lose this NIC and its connections: sudo "
@@ -174,7 +193,8 @@ void check_interfaces(Examination& exam) {
 }
 
 void check_pci(Examination& exam) {
-    const std::string& wanted = exam.options.pci;
+    std::string wanted = exam.options.pci;
+    for (char& c : wanted) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
     check_iommu(exam);
     std::vector<std::string> addresses = exam.list(pci_devices);
     std::erase_if(addresses, [&](const std::string& address) {

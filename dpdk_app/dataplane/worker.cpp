@@ -35,9 +35,8 @@ bool Worker::turn() {
     bool worked = receive();
     worked |= receive_from_siblings();
     worked |= answer_doorbells();
-    if (now_ >= engine_.next_deadline() && full_bursts_ % max_bursts_before_timers == 0) {
-        engine_.handle_timeouts(now_);
-    }
+    const bool acks_may_wait = port_unread_ || full_bursts_ % max_bursts_before_timers != 0;
+    if (now_ >= engine_.next_deadline() && !acks_may_wait) engine_.handle_timeouts(now_);
     // They take turns at being first, since the first may use up the port's room.
     tenants_first_ = !tenants_first_;
     if (tenants_first_) worked |= transmit_for_tenants();
@@ -48,7 +47,9 @@ bool Worker::turn() {
 }
 
 bool Worker::receive() {
-    const auto frames = siblings_have_room() ? port_->receive() : std::span<const Frame>{};
+    port_unread_ = !siblings_have_room();
+    if (port_unread_) return false;
+    const std::span<const Frame> frames = port_->receive();
     full_bursts_ = frames.size() == burst_frames ? full_bursts_ + 1 : 0;
     if (full_bursts_ != 0 || receive_fill_ != 0) {
         receive_fill_ = full_bursts_ != 0 ? port_->receive_fill() : 0;
@@ -142,7 +143,8 @@ void Worker::rest() {
         case IdlePolicy::Action::spin:
             return rte_pause();
         case IdlePolicy::Action::block:
-            if (siblings_have_room()) return block();
+            // Nothing wakes us for frames that the port already held.
+            if (!port_unread_) return block();
             [[fallthrough]];  // a sibling is busy with our frames, and will soon make room
         case IdlePolicy::Action::yield:
             ::sched_yield();

@@ -82,6 +82,7 @@ private:
     Time now_{};
     unsigned full_bursts_ = 0;
     double receive_fill_ = 0;
+    bool port_unread_ = false;  // in the last turn, because a sibling had no room
     bool tenants_first_ = false;
     UniqueFd epoll_;
     UniqueFd eventfd_;

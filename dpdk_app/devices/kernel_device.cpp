@@ -64,10 +64,10 @@ std::uint32_t speed_in_megabits(const UniqueFd& any_socket, const std::string& n
     return speed != static_cast<std::uint32_t>(SPEED_UNKNOWN) ? speed : 0;
 }
 
-// A driver that does not say has one.
-unsigned count_receive_queues(const UniqueFd& any_socket, const std::string& name) {
+// Those in use, if the driver says.
+std::optional<unsigned> count_receive_queues(const UniqueFd& any_socket, const std::string& name) {
     ethtool_channels channels{ETHTOOL_GCHANNELS};
-    if (!ask_ethtool(any_socket, name, channels)) return 1;
+    if (!ask_ethtool(any_socket, name, channels)) return std::nullopt;
     return channels.rx_count + channels.combined_count;
 }
 
@@ -85,6 +85,7 @@ KernelDevice::KernelDevice(const Options& options, EventLoop& loop)
       claim_(claim_interface(interface_, options.port_argument)),
       netlink_(loop, interface_, [this](const Netlink::News& news) { handle(news); }),
       state_(netlink_.state().value_or(InterfaceState{})),
+      speed_megabits_(speed_in_megabits(claim_, options.port_argument)),
       addresses_(gids_.follow(netlink_.addresses())) {
     const std::string& name = options.port_argument;
     if (!state_.is_ethernet) {
@@ -123,7 +124,7 @@ void KernelDevice::open_xdp_port() {
     if (state_.mtu > XdpPort::max_mtu) {
         throw Error(EINVAL, "its MTU is above " + std::to_string(XdpPort::max_mtu));
     }
-    if (count_receive_queues(claim_, options_.port_argument) > 1) {
+    if (count_receive_queues(claim_, options_.port_argument).value_or(state_.most_queues) > 1) {
         throw Error(EINVAL, "it has several receive queues (see `ethtool --set-channels`)");
     }
     port_ = std::make_unique<XdpPort>(interface_, options_.receive_ring_frames,
@@ -138,7 +139,7 @@ void KernelDevice::configure(EngineConfig& config) {
     config.max_path_mtu = std::max(wire::path_mtu_for(usable_mtu), wire::min_path_mtu);
     config.neighbour_source = &*neighbours_;
     fit_window(config, options_.receive_ring_frames);
-    follow_speed(config, options_, speed_in_megabits(claim_, options_.port_argument));
+    follow_speed(config, options_, speed_megabits_);
     neighbours_->publish();
 }
 
@@ -152,8 +153,10 @@ void KernelDevice::handle(const Netlink::News& news) {
         const InterfaceState gone{.mac = state_.mac, .mtu = state_.mtu};
         const InterfaceState before = std::exchange(state_, netlink_.state().value_or(gone));
         const auto previous = std::exchange(addresses_, gids_.follow(netlink_.addresses()));
+        const std::uint32_t former_speed =
+            std::exchange(speed_megabits_, speed_in_megabits(claim_, options_.port_argument));
         if (state_.mac != before.mac || state_.mtu != before.mtu || state_.up != before.up ||
-            !same_table(addresses_, previous)) {
+            speed_megabits_ != former_speed || !same_table(addresses_, previous)) {
             port_->set_addresses(addresses_);
             host_->reconfigure();
         }

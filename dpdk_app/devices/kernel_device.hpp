@@ -30,6 +30,8 @@ private:
     UniqueFd claim_;
     Netlink netlink_;
     InterfaceState state_;
+    // Not asked for in configure(), since a driver may take milliseconds to answer.
+    std::uint32_t speed_megabits_;
     GidTable gids_;
     std::vector<abi::LinkAddress> addresses_;
     std::optional<KernelNeighbours> neighbours_;

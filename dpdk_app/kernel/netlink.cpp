@@ -132,7 +132,8 @@ std::optional<InterfaceState> Netlink::state_of(unsigned interface) {
                  .is_virtual = !link[IFLA_LINKINFO].empty(),
                  .up = (link.header.ifi_flags & IFF_RUNNING) != 0,
                  .mac = as<MacAddress>(link[IFLA_ADDRESS]).value_or(MacAddress{}),
-                 .mtu = as<std::uint32_t>(link[IFLA_MTU]).value_or(0)};
+                 .mtu = as<std::uint32_t>(link[IFLA_MTU]).value_or(0),
+                 .most_queues = as<std::uint32_t>(link[IFLA_NUM_RX_QUEUES]).value_or(1)};
     });
     return state;
 }

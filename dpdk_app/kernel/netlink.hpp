@@ -21,6 +21,7 @@ struct InterfaceState {
     bool up = false;
     MacAddress mac{};
     std::uint32_t mtu = 0;
+    std::uint32_t most_queues = 1;  // to receive on
 };
 
 struct KernelNeighbour {

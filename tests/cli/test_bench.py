@@ -44,7 +44,7 @@ with open("calls", "a+") as calls:
     print(*words, file=calls)
     calls.seek(0)
     rate = [1, 0.5, 8, 0.5, 2, 0.5][len(calls.readlines()) - 1]
-print(" Outstand reads  : 16\\n #bytes #iterations\\n 1000 5 0.00 0.00", rate)
+print(" Outstand reads  : 16\\n #bytes #iterations\\n 1000 5 0.00 1536.00", rate)
 """
 
 
@@ -122,6 +122,12 @@ def test_an_hca_gets_its_roce_v2_gid_and_interleaved_repeats(sandbox, hca):
         assert words in calls[0]
     assert stored_run(sandbox)[0]["results"][0]["metrics"]["gbps"] == {
         "samples": [8, 64, 16], "median": 16, "min": 8, "max": 64}
+
+
+def test_large_messages_are_not_rounded_to_whole_ones_a_second(sandbox, hca):
+    sandbox.uroce(*hca, "--sizes", str(1 << 30), "--repeats", "1")
+    gbps = stored_run(sandbox)[1]["read_bw"]["metrics"]["gbps"]["median"]
+    assert gbps == pytest.approx(1.5 * 8 * (1 << 30) / 1e9)
 
 
 def test_a_setting_that_perftest_changes_fails_the_case(sandbox, hca):

@@ -8,6 +8,7 @@ import pytest
 NIC = "0000:3b:00.0"
 DEVICE = f"sys/bus/pci/devices/{NIC}"
 POOL = "sys/kernel/mm/hugepages/hugepages-2048kB"
+HCA_PORT = "sys/class/net/eth1/device/infiniband/mlx5_0/ports/1"
 NET_RAW = f"{1 << 13:016x}"
 
 # A value that starts with "->" is a symbolic link, and None removes a file or folder.
@@ -57,13 +58,21 @@ def test_this_machine_is_examined_and_left_alone(sandbox):
 
 
 def test_a_healthy_machine_needs_no_remedy(sandbox):
-    output = examine(sandbox, {}, "--netdev", "eth1", "--pci", "3b:00.0")
+    output = examine(sandbox, {}, "--netdev", "eth1", "--pci", "3B:00.0")
     assert "remedy" not in output
     for fact in ("may use 8 ", "500 of 512", "path MTU of 4096", "vfio-pci", "--cores from 8-15"):
         assert fact in output
 
 
+def test_pages_of_a_gibibyte_will_do(sandbox):
+    changes = {f"{POOL}/free_hugepages": "0",
+               "sys/kernel/mm/hugepages/hugepages-1048576kB/free_hugepages": "2"}
+    assert "remedy" not in examine(sandbox, changes, "--pci", NIC)
+
+
 @pytest.mark.parametrize("changes, fact, remedy", [
+    ({f"{HCA_PORT}/link_layer": "Ethernet", f"{HCA_PORT}/gid_attrs/types/0": "IB/RoCE v1"},
+     "eth1 has RoCE of its own, mlx5_0", "enable_roce"),
     ({f"{POOL}/resv_hugepages": "500"}, "0 of 512", "echo 640"),
     ({"proc/self/status": f"CapEff: {NET_RAW}\nCpus_allowed_list: 3"}, "may use 1 ", "--cores"),
     ({"sys/fs/cgroup/pod/cpu.max": "150000 100000"}, "quota of 1.5", "cpuset"),
@@ -84,7 +93,7 @@ def test_advice(sandbox, changes, fact, remedy):
     ("--netdev", {"sys/class/net/eth1/mtu": "300"}, "no RoCE packet", "mtu 4200"),
     ("--pci", {f"{DEVICE}/driver": "->../ice"}, "bound to ice", f"--bind=vfio-pci {NIC}"),
     ("--pci", {f"{DEVICE}/driver": "->../uio_pci_generic"}, "needs root", "sudo"),
-    ("--pci", {f"{POOL}/free_hugepages": "0"}, "--pci needs some", "nr_hugepages"),
+    ("--pci", {f"{POOL}/free_hugepages": "4"}, "--pci needs some", "nr_hugepages"),
     ("--pci", {"dev/vfio/7": None}, "/dev/vfio/7 is missing", "--device"),
     ("--pci", {"proc/self/limits": "Max locked memory  65536  65536"}, "64 KiB", "memlock"),
     ("--pci", {"sys/kernel/iommu_groups/7/devices/0000:3b:00.1": "",

@@ -37,6 +37,13 @@ def test_a_named_link_is_used(cabled):
     assert "on link right" in output and "1 answered" in output and "seq=" not in output
 
 
+def test_a_routed_peer_is_not_probed_from_a_link_local_address(sandbox):
+    sandbox.uroce("link", "add", "a", "--cable", "cable", "--address", "fe80::1/64",
+                  "--address", f"{LEFT.ipv6}/64")
+    output = sandbox.uroce("ping", "fd00:198:18:1::2", "-c1", "-W", "0.05", status=1).stdout
+    assert f"from {LEFT.ipv6} on link a" in output
+
+
 def test_nobody_there(cabled):
     output = cabled.uroce("ping", "198.18.0.9", "-c2", "-W", "0.1", *QUICKLY, status=1).stdout
     assert "ARP" in output and "2 probes sent, 0 answered, 100% loss" in output

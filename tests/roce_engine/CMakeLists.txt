@@ -6,6 +6,7 @@ find_package(rapidcheck REQUIRED)
 add_executable(engine_test
   congestion/notifications_test.cpp
   congestion/pauses_test.cpp
+  cores_test.cpp
   engine_test.cpp
   framing_test.cpp
   known_failures_test.cpp
