@@ -5,11 +5,12 @@ find_package(nlohmann_json REQUIRED)
 add_executable(uroce
   main.cpp
   # One file a subcommand
-  bench.cpp doctor.cpp env.cpp fault.cpp link_add.cpp link_del.cpp link_show.cpp ping.cpp run.cpp
+  bench.cpp capture.cpp doctor.cpp env.cpp fault.cpp link_add.cpp link_del.cpp link_show.cpp ping.cpp run.cpp
   stat.cpp
   # The parts of the larger ones
   bench/child.cpp bench/host.cpp bench/presentation.cpp bench/remote.cpp bench/results.cpp
   bench/testbed.cpp bench/tools.cpp
+  capture/output.cpp capture/pcapng.cpp capture/rings.cpp
   doctor/host.cpp doctor/ports.cpp
   # What they share
   configuration.cpp files.cpp installation.cpp launcher.cpp link.cpp link_report.cpp process.cpp

@@ -27,12 +27,38 @@ struct PingOptions {
     bool quiet = false;
 };
 
+struct FaultKind {
+    const char* flag;
+    double abi::SetFaults::*fraction;
+    const char* help;
+};
+
+inline constexpr std::array<FaultKind, 6> fault_kinds{{
+    {"--drop", &abi::SetFaults::drop, "Lose it"},
+    {"--mark", &abi::SetFaults::mark, "Mark it Congestion Experienced, if it is RoCE"},
+    {"--corrupt", &abi::SetFaults::corrupt, "Flip one of its bits"},
+    {"--duplicate", &abi::SetFaults::duplicate, "Receive it twice"},
+    {"--reorder", &abi::SetFaults::reorder, "Receive it after the next"},
+    {"--delay", &abi::SetFaults::delay, "Receive it after --delay-time"},
+}};
+
+struct CaptureOptions {
+    std::string output = "-";
+    std::uint64_t count = 0;  // 0: no limit
+    double seconds = 0;       // 0: no limit
+    std::uint32_t snap_bytes = abi::max_snap_bytes;
+    std::uint32_t buffer_mib = 32;
+};
+
 int run(const RunOptions& options);
 int env(const ViewOptions& options);
 int link_add(LinkSettings settings, const std::optional<std::string>& configuration = {});
 int link_show(bool json);
 int link_del(const std::string& name);
 int stat(const std::string& name, bool json);
+int set_faults(const std::string& name, const abi::SetFaults& faults);
+int show_faults(const std::string& name);
+int capture(const std::string& name, const CaptureOptions& options);
 int ping(const PingOptions& options);
 int doctor(const DoctorOptions& options);
 
@@ -40,6 +66,5 @@ namespace bench {
 int run(const Options& options);
 int compare(const CompareOptions& options);
 }  // namespace bench
-int fault(const std::string& name, const abi::SetFaults& rates);
 
 }  // namespace uroce::cli

@@ -1,10 +1,53 @@
+#include <fmt/core.h>
+
+#include <iostream>
+
 #include "cli/commands.hpp"
 #include "cli/link.hpp"
 
 namespace uroce::cli {
+namespace {
 
-int fault(const std::string& name, const abi::SetFaults& rates) {
-    if (!Link::open(name).set_faults(rates)) throw unknown_link(name);
+std::string in_largest_unit(std::uint64_t nanoseconds) {
+    for (const char* unit : {"ns", "us", "ms"}) {
+        if (nanoseconds % 1000 != 0) return std::to_string(nanoseconds) + unit;
+        nanoseconds /= 1000;
+    }
+    return std::to_string(nanoseconds) + "s";
+}
+
+// The flags that would set them again.
+std::string as_flags(const abi::SetFaults& faults) {
+    std::string flags;
+    for (const FaultKind& kind : fault_kinds) {
+        if (faults.*kind.fraction > 0)
+            flags += fmt::format(" {} {}", kind.flag, faults.*kind.fraction);
+    }
+    if (faults.delay > 0) flags += " --delay-time " + in_largest_unit(faults.delay_ns);
+    if (faults.qpn != abi::SetFaults::any) flags += fmt::format(" --qp {:#08x}", faults.qpn);
+    const bool has_psn = faults.psn != abi::SetFaults::any;
+    if (has_psn) flags += fmt::format(" --psn {:#08x}", faults.psn);
+    if (has_psn || faults.times != 0) flags += fmt::format(" --times {}", faults.times);
+    if (faults.seed != 0) flags += fmt::format(" --seed {}", faults.seed);
+    return flags;
+}
+
+}  // namespace
+
+int set_faults(const std::string& name, const abi::SetFaults& faults) {
+    if (!Link::open(name).set_faults(faults)) throw unknown_link(name);
+    return 0;
+}
+
+int show_faults(const std::string& name) {
+    const std::optional<abi::PresentFaults> present = Link::open(name).faults();
+    if (!present) throw unknown_link(name);
+    if (present->faults.is_on()) {
+        std::cout << "Faults on link " << name << ':' << as_flags(present->faults)
+                  << "\nFrames damaged since they were set: " << present->damaged_frames << '\n';
+    } else {
+        std::cout << "Link " << name << " has no faults\n";
+    }
     return 0;
 }
 

@@ -3,7 +3,6 @@
 #include <poll.h>
 
 #include "cli/process.hpp"
-#include "host_abi/control_client.hpp"
 
 namespace uroce::cli {
 
@@ -69,10 +68,10 @@ pid_t Link::pid() const {
 }
 
 template <typename Request>
-std::optional<std::vector<UniqueFd>> Link::ask(std::span<const int> fds,
-                                               const Request& request) const {
+std::optional<abi::Answer<typename Request::Reply>> Link::ask(std::span<const int> fds,
+                                                              const Request& request) const {
     auto answer = abi::call(socket_.get(), request, fds);
-    if (answer.error == 0) return std::move(answer.fds);
+    if (answer.error == 0) return answer;
     if (answer.error == ECONNRESET || answer.error == EPIPE) return std::nullopt;
     if (!answer.explanation.empty()) throw Failure("link " + name_ + ": " + answer.explanation);
     if (answer.error == EAGAIN || !socket_) {
@@ -83,11 +82,11 @@ std::optional<std::vector<UniqueFd>> Link::ask(std::span<const int> fds,
 }
 
 std::optional<std::string> Link::report() const {
-    const auto files = ask<abi::ReportLink>();
-    if (!files) return std::nullopt;
-    if (files->empty()) throw Failure("link " + name_ + " sent no report");
-    ::lseek(files->front().get(), 0, SEEK_SET);
-    return read_to_end(files->front().get(), usual_patience);
+    const auto answer = ask<abi::ReportLink>();
+    if (!answer) return std::nullopt;
+    if (answer->fds.empty()) throw Failure("link " + name_ + " sent no report");
+    ::lseek(answer->fds.front().get(), 0, SEEK_SET);
+    return read_to_end(answer->fds.front().get(), usual_patience);
 }
 
 bool Link::hold_while_alive(pid_t holder) const {
@@ -99,6 +98,19 @@ bool Link::hold_while_alive(pid_t holder) const {
 
 bool Link::set_faults(const abi::SetFaults& rates) const {
     return ask({}, rates).has_value();
+}
+
+std::optional<abi::PresentFaults> Link::faults() const {
+    const auto answer = ask<abi::QueryFaults>();
+    return answer ? std::optional(answer->reply) : std::nullopt;
+}
+
+std::optional<std::pair<UniqueFd, abi::CaptureLayout>> Link::start_capture(
+    const abi::StartCapture& request) const {
+    auto answer = ask({}, request);
+    if (!answer) return std::nullopt;
+    if (answer->fds.empty()) throw Failure("link " + name_ + " sent no capture buffer");
+    return std::pair(std::move(answer->fds.front()), answer->reply);
 }
 
 void Link::ask_to_stop() const {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cli/failure.hpp"
+#include "host_abi/control_client.hpp"
 #include "host_abi/diagnosis.hpp"
 #include "host_abi/runtime_dir.hpp"
 #include "host_abi/unique_fd.hpp"
@@ -36,10 +37,14 @@ public:
     // 0 if the process is outside our PID namespace.
     pid_t pid() const;
 
-    // These four fail if the link refuses or stays silent. If it has gone, they return nothing.
+    // These fail if the link refuses or stays silent. If it has gone, they return nothing.
     std::optional<std::string> report() const;
     bool hold_while_alive(pid_t holder) const;
     bool set_faults(const abi::SetFaults& rates) const;
+    std::optional<abi::PresentFaults> faults() const;
+    // The memfd of the rings, which fill until this connection ends.
+    std::optional<std::pair<UniqueFd, abi::CaptureLayout>> start_capture(
+        const abi::StartCapture& request) const;
     void ask_to_stop() const;
 
     bool hangs_up_within(std::chrono::seconds patience) const;
@@ -48,8 +53,8 @@ private:
     Link(std::string name, UniqueFd socket) : name_(std::move(name)), socket_(std::move(socket)) {}
 
     template <typename Request>
-    std::optional<std::vector<UniqueFd>> ask(std::span<const int> fds = {},
-                                             const Request& request = {}) const;
+    std::optional<abi::Answer<typename Request::Reply>> ask(std::span<const int> fds = {},
+                                                            const Request& request = {}) const;
 
     std::string name_;
     UniqueFd socket_;

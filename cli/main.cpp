@@ -6,6 +6,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/failure.hpp"
+#include "toml_file/units.hpp"
 
 namespace uroce::cli {
 namespace {
@@ -24,7 +25,8 @@ struct Request {
     DoctorOptions doctor;
     bench::Options bench;
     bench::CompareOptions compare;
-    abi::SetFaults faults{};
+    abi::SetFaults faults;
+    CaptureOptions capture;
     bool json = false;
     std::function<int()> action;
     int status_on_failure = failure_status;
@@ -114,24 +116,6 @@ void define_stat(CLI::App& app, Request& request) {
     command.add_flag("--json", request.json, "Print a JSON object");
 }
 
-void define_fault(CLI::App& app, Request& request) {
-    auto& command =
-        add_command(app, "fault", "Damage a fraction of the frames that a link receives", request,
-                    [&] { return fault(request.link.name, request.faults); });
-    add_link_name(command, request);
-    auto& choices = *command.add_option_group("Faults")->require_option(1, 0);
-    auto* clear = choices.add_flag("--clear")->description("Stop damaging frames");
-    const auto add_rate = [&](const char* flag, double& rate, const char* summary) {
-        choices.add_option(flag, rate, summary)->type_name("FRACTION")->excludes(clear);
-    };
-    add_rate("--drop", request.faults.drop, "Lose it");
-    add_rate("--duplicate", request.faults.duplicate, "Receive it twice");
-    add_rate("--reorder", request.faults.reorder, "Receive it after the next");
-    add_rate("--corrupt", request.faults.corrupt, "Flip one of its bits");
-    command.add_option("--seed", request.faults.seed, "Seeds the choice of frames")->type_name("N");
-    command.footer("Each use replaces the one before.");
-}
-
 void define_env(CLI::App& app, Request& request) {
     auto& command = add_command(app, "env", "Print the environment of `uroce run` for a shell",
                                 request, [&] { return env(request.run.view); });
@@ -156,6 +140,75 @@ CLI::Option* add_number(CLI::App& command, const std::string& name, Number& numb
                         double most, const char* help) {
     auto* option = command.add_option(name, number, help)->check(between(least, most));
     return option->type_name("N")->capture_default_str();
+}
+
+void add_delay_time(CLI::App& command, std::uint64_t& nanoseconds) {
+    const auto store = [&nanoseconds](const std::string& text) {
+        const double value = std::round(toml_file::parse_nanoseconds(text).value_or(0));
+        if (!(value >= 1 && value <= abi::max_delay_ns)) {
+            throw CLI::ValidationError(
+                "--delay-time",
+                fmt::format("{} is not a time from 1ns to {}s, such as 250us or 5ms", text,
+                            abi::max_delay_ns / 1'000'000'000));
+        }
+        nanoseconds = static_cast<std::uint64_t>(value);
+    };
+    auto* time =
+        command.add_option_function<std::string>("--delay-time", store, "As in 250us or 5ms");
+    command.get_option("--delay")->needs(time->type_name("TIME")->needs("--delay"));
+}
+
+void define_fault(CLI::App& app, Request& request) {
+    abi::SetFaults& faults = request.faults;
+    auto& command =
+        add_command(app, "fault", "Damage the frames that a link receives", request, [&] {
+            const CLI::App& given = *app.get_subcommand("fault");
+            if (given.parse_order().size() == 1) return show_faults(request.link.name);
+            if (given.count("--psn") != 0 && given.count("--times") == 0) faults.times = 1;
+            return set_faults(request.link.name, faults);
+        });
+    add_link_name(command, request);
+    auto* clear = command.add_flag("--clear")->description("Stop damaging frames");
+    for (const FaultKind& kind : fault_kinds) {
+        command.add_option(kind.flag, faults.*kind.fraction, kind.help)
+            ->type_name("FRACTION")
+            ->excludes(clear);
+    }
+    add_delay_time(command, faults.delay_ns);
+    const auto add_aim = [&](const char* flag, auto& number, double most, const char* help) {
+        add_number(command, flag, number, 0, most, help)->default_str("")->excludes(clear);
+    };
+    add_aim("--qp", faults.qpn, abi::max_qpn_or_psn, "Only packets for this QP of the link");
+    add_aim("--psn", faults.psn, abi::max_qpn_or_psn, "Only packets with this PSN");
+    add_aim("--times", faults.times, 1e15,
+            "Damage only N frames: by default 1 with --psn, else 0 for no limit");
+    command.add_option("--seed", faults.seed, "Seeds the choice of frames")->type_name("N");
+    command.parse_complete_callback([&command, clear] {
+        const auto is_given = [&](const FaultKind& kind) { return command.count(kind.flag) != 0; };
+        if (command.parse_order().size() > 1 && !*clear &&
+            std::ranges::none_of(fault_kinds, is_given))
+            throw CLI::ValidationError("a fault is required too, such as --drop 1");
+    });
+    command.footer(
+        "Each use replaces the one before. With only NAME, it shows the present faults.");
+}
+
+void define_capture(CLI::App& app, Request& request) {
+    CaptureOptions& options = request.capture;
+    auto& command = add_command(app, "capture", "Write a link's frames as pcapng", request,
+                                [&] { return capture(request.link.name, options); });
+    add_link_name(command, request);
+    command
+        .add_option("-w,--output", options.output, "A file or FIFO; by default, standard output")
+        ->type_name("FILE");
+    add_number(command, "-c,--count", options.count, 0, 1e15, "End after N frames; 0 means never");
+    add_number(command, "--duration", options.seconds, 0, 1e9,
+               "End after N seconds; 0 means never");
+    add_number(command, "-s,--snaplen", options.snap_bytes, 1, abi::max_snap_bytes,
+               "Bytes to keep of each frame");
+    add_number(command, "-B,--buffer", options.buffer_mib, 1, abi::max_capture_ring_mib,
+               "MiB for each core, where frames wait for the reader");
+    command.footer("To watch live: uroce capture NAME | tshark -l -r -");
 }
 
 void define_ping(CLI::App& app, Request& request) {
@@ -281,6 +334,7 @@ int dispatch(std::vector<std::string> words) {
     define_link(app, request);
     define_stat(app, request);
     define_fault(app, request);
+    define_capture(app, request);
     define_env(app, request);
     define_ping(app, request);
     define_doctor(app, request);

@@ -23,15 +23,18 @@ add_executable(uroced
   control/client_memory.cpp
   control/client_qps.cpp
   control/client_queues.cpp
+  control/diagnosis.cpp
   control/mapped_pages.cpp
   control/process_memory.cpp
   control/report.cpp
   control/ring_arenas.cpp
   control/server.cpp
   control/sysfs_tree.cpp
+  dataplane/capture_tap.cpp
   dataplane/dataplane.cpp
   dataplane/fault_injector.cpp
   dataplane/idle_policy.cpp
+  dataplane/instruments.cpp
   dataplane/relay.cpp
   dataplane/worker.cpp
   devices/device.cpp

@@ -87,7 +87,11 @@ std::string report(Link& link, const cm::Manager& cm, const std::vector<Client*>
     const Options& options = link.options();
     const EngineConfig& config = link.dataplane().config();
     Counters counters;
-    link.dataplane().call([&](Engine& engine) { counters = engine.counters_of_all_cores(); });
+    Instruments::Totals instruments;
+    link.dataplane().call([&](Engine& engine) {
+        counters = engine.counters_of_all_cores();
+        instruments = link.dataplane().instrument_counters();
+    });
 
     Json json{{"name", options.name},
               {"pid", ::getpid()},
@@ -120,6 +124,7 @@ std::string report(Link& link, const cm::Manager& cm, const std::vector<Client*>
     for (const auto& [name, value] : counters.named()) json["counters"][name] = value;
     for (const auto& [name, value] : cm.counters().named()) json["counters"][name] = value;
     for (const auto& [name, value] : link.device().counters()) json["counters"][name] = value;
+    for (const auto& [name, value] : instruments) json["counters"][name] = value;
     json["counters"]["cm_inbox_overflows"] = link.management_inbox().overflows();
     for (const Client* client : clients) json["clients"].push_back(describe(*client));
     // A path need not be UTF-8.

@@ -85,10 +85,12 @@ void Server::serve(Connection& connection) {
             throw Error(EPROTO, "link " + link_.options().name +
                                     " is from another version of uroce; stop it and add it again");
         }
-        const bool served = (connection.client && connection.client->serve(exchange)) ||
-                            (connection.cm && connection.cm->serve(exchange)) ||
-                            exchange.dispatch<DescribeLink, ReportLink, HoldLink, StopLink,
-                                              SetFaults, OpenDevice, OpenCm>(connection);
+        const bool served =
+            (connection.client && connection.client->serve(exchange)) ||
+            (connection.cm && connection.cm->serve(exchange)) ||
+            connection.diagnosis.serve(exchange) ||
+            exchange.dispatch<DescribeLink, ReportLink, HoldLink, StopLink, OpenDevice, OpenCm>(
+                connection);
         if (!served) throw Error(EOPNOTSUPP);
     } catch (const Error& error) {
         exchange.refuse(error.number(), error.what());
@@ -154,18 +156,6 @@ abi::Nothing Server::Connection::answer(const abi::HoldLink& /*request*/, Exchan
 
 abi::Nothing Server::Connection::answer(const abi::StopLink& /*request*/, Exchange& /*exchange*/) {
     server.nic_.loop.stop();
-    return {};
-}
-
-abi::Nothing Server::Connection::answer(const abi::SetFaults& request, Exchange& /*exchange*/) {
-    for (const double rate : {request.drop, request.duplicate, request.reorder, request.corrupt}) {
-        if (!(rate >= 0 && rate <= 1))
-            throw Error(EINVAL, "a fraction lies between 0 and 1, as in 0.01 for 1%");
-    }
-    Dataplane& dataplane = server.link_.dataplane();
-    dataplane.call([&](Engine&) { dataplane.set_faults(request); });
-    spdlog::info("faults: drop {}, duplicate {}, reorder {}, corrupt {}", request.drop,
-                 request.duplicate, request.reorder, request.corrupt);
     return {};
 }
 

@@ -5,6 +5,7 @@
 
 #include "dpdk_app/cm/service.hpp"
 #include "dpdk_app/control/client.hpp"
+#include "dpdk_app/control/diagnosis.hpp"
 #include "dpdk_app/control/sysfs_tree.hpp"
 #include "dpdk_app/link.hpp"
 
@@ -19,18 +20,18 @@ public:
 
 private:
     struct Connection {
-        explicit Connection(Server& owner) : server(owner) {}
+        explicit Connection(Server& owner) : server(owner), diagnosis(owner.link_.dataplane()) {}
 
         // The requests that need no open device.
         abi::LinkInfo answer(const abi::DescribeLink& request, Exchange& exchange);
         abi::Nothing answer(const abi::ReportLink& request, Exchange& exchange);
         abi::Nothing answer(const abi::HoldLink& request, Exchange& exchange);
         abi::Nothing answer(const abi::StopLink& request, Exchange& exchange);
-        abi::Nothing answer(const abi::SetFaults& request, Exchange& exchange);
         abi::LinkInfo answer(const abi::OpenDevice& request, Exchange& exchange);
         abi::Nothing answer(const abi::OpenCm& request, Exchange& exchange);
 
         Server& server;
+        Diagnosis diagnosis;
         std::optional<Watch> socket;
         // A forked child keeps the socket open, so the process is watched as well.
         std::optional<Watch> process;

@@ -21,7 +21,7 @@ Dataplane::Dataplane(EngineConfig config, EngineHost& host, const std::vector<Po
     engines_.emplace_back(std::move(config), host);
     while (engines_.size() < core_count)
         engines_.emplace_back(Engine::AnotherCoreOf{engines_.front()});
-    for (Engine& engine : engines_) workers_.emplace_back(engine, clients_, pinned);
+    for (Engine& engine : engines_) workers_.emplace_back(engine, clients_, fault_plan_, pinned);
 
     const auto queue_count = static_cast<unsigned>(queues.size());
     for (unsigned core = 0; core < core_count; ++core) {
@@ -80,6 +80,28 @@ void Dataplane::AnswerCall::operator()() const noexcept {
     }
     dataplane->call_.store(nullptr, std::memory_order_release);
     ::eventfd_write(dataplane->call_done_.get(), 1);
+}
+
+void Dataplane::set_faults(const abi::SetFaults& faults) {
+    fault_plan_.faults = faults;
+    fault_plan_.chosen_frames = 0;
+    for (Worker& worker : workers_) worker.instruments().follow_new_plan();
+}
+
+void Dataplane::add_capture(std::span<CaptureTap> taps) {
+    ++capture_count_;
+    for (unsigned i = 0; i < core_count(); ++i) workers_[i].instruments().add(taps[i]);
+}
+
+void Dataplane::remove_capture(std::span<CaptureTap> taps) {
+    --capture_count_;
+    for (unsigned i = 0; i < core_count(); ++i) workers_[i].instruments().remove(taps[i]);
+}
+
+Instruments::Totals Dataplane::instrument_counters() {
+    Instruments::Totals totals;
+    for (Worker& worker : workers_) worker.instruments().add_counters_to(totals);
+    return totals;
 }
 
 void Dataplane::set_dedicated_cores(const std::vector<unsigned>& cores) {

@@ -37,15 +37,19 @@ public:
     void stop_waking_on(int fd, unsigned core = 0) { workers_[core].stop_waking_on(fd); }
 
     const EngineConfig& config() const { return engines_.front().config(); }
+    const FaultPlan& fault_plan() const { return fault_plan_; }
+    unsigned capture_count() const { return capture_count_; }
 
     // ---- Inside call()
 
     Time now() const { return now_; }
     void add(Doorbells& doorbells) { clients_.push_back(&doorbells); }
     void remove(Doorbells& doorbells) { std::erase(clients_, &doorbells); }
-    void set_faults(const abi::SetFaults& rates) {
-        for (Worker& worker : workers_) worker.set_faults(rates);
-    }
+    void set_faults(const abi::SetFaults& faults);
+    // A capture has a tap for each core.
+    void add_capture(std::span<CaptureTap> taps);
+    void remove_capture(std::span<CaptureTap> taps);
+    Instruments::Totals instrument_counters();
     // Tells the clients and the workers which cores the dataplane has to itself: all, or none.
     void set_dedicated_cores(const std::vector<unsigned>& cores);
 
@@ -58,6 +62,8 @@ private:
     Relay& join(unsigned first, unsigned second);
 
     std::vector<Doorbells*> clients_;
+    FaultPlan fault_plan_;
+    unsigned capture_count_ = 0;
     std::deque<Engine> engines_;
     std::deque<Worker> workers_;
     std::deque<Relay> relays_;

@@ -14,25 +14,29 @@ namespace {
 // After a stall, the ACKs that would stop a timer may be waiting behind this many full bursts.
 constexpr unsigned max_bursts_before_timers = 64;
 
-void copy_frame(const Frame& from, Frame& to) {
-    to.length = std::min(from.length, wire::max_frame_bytes);
-    std::memcpy(to.data, from.data, to.length);
-}
-
 }  // namespace
 
-Worker::Worker(Engine& engine, const std::vector<Doorbells*>& clients, bool pinned)
+Worker::Worker(Engine& engine, const std::vector<Doorbells*>& clients, FaultPlan& faults,
+               bool pinned)
     : engine_(engine),
       clients_(clients),
       idle_(pinned),
+      instruments_(engine.core(), engine.config().loopback, faults),
       epoll_(checked_fd(::epoll_create1(EPOLL_CLOEXEC), "make an epoll set")),
       eventfd_(checked_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd")) {
+    own_frames_.reserve(burst_frames);
     wake_on(eventfd_.get());
 }
 
 bool Worker::turn() {
     now_ = monotonic_now();
-    bool worked = receive();
+    return instruments_.in_use() ? take_turn<true>() : take_turn<false>();
+}
+
+template <bool instrumented>
+bool Worker::take_turn() {
+    bool worked = instrumented && receive_held_frames();
+    worked |= receive<instrumented>();
     worked |= receive_from_siblings();
     worked |= answer_doorbells();
     const bool acks_may_wait = port_unread_ || full_bursts_ % max_bursts_before_timers != 0;
@@ -40,14 +44,16 @@ bool Worker::turn() {
     // They take turns at being first, since the first may use up the port's room.
     tenants_first_ = !tenants_first_;
     if (tenants_first_) worked |= transmit_for_tenants();
-    worked |= transmit();
+    worked |= transmit<instrumented>();
     if (!tenants_first_) worked |= transmit_for_tenants();
     if (worked) idle_.note_work(now_);
     return worked;
 }
 
+template <bool instrumented>
 bool Worker::receive() {
-    port_unread_ = !siblings_have_room();
+    port_unread_ =
+        !siblings_have_room() || (instrumented && instruments_.next_due(Origin::port) <= now_);
     if (port_unread_) return false;
     const std::span<const Frame> frames = port_->receive();
     full_bursts_ = frames.size() == burst_frames ? full_bursts_ + 1 : 0;
@@ -56,10 +62,28 @@ bool Worker::receive() {
         engine_.handle_receive_fill(receive_fill_);
     }
     if (frames.empty()) return false;
-    engine_.handle_frames(faults_ ? faults_->apply(frames) : frames, now_);
+    engine_.handle_frames(instrumented ? instruments_.admit(Origin::port, frames) : frames, now_);
     hand_over();
     port_->release_received();
     return true;
+}
+
+// While some are still due, no new frames are taken from their origin.
+bool Worker::receive_held_frames() {
+    bool any = false;
+    for (const Origin origin : {Origin::port, Origin::self}) {
+        if (instruments_.next_due(origin) > now_ || !siblings_have_room()) continue;
+        const std::span<const Frame> frames = instruments_.take_due(origin, now_);
+        if (origin == Origin::port) {
+            engine_.handle_frames(frames, now_);
+        } else {
+            engine_.handle_own_frames(frames, now_);
+        }
+        hand_over();
+        any = true;
+    }
+    instruments_.tidy();
+    return any;
 }
 
 bool Worker::receive_from_siblings() {
@@ -88,14 +112,25 @@ bool Worker::answer_doorbells() {
     return any;
 }
 
+template <bool instrumented>
 bool Worker::transmit() {
+    if (instrumented && instruments_.next_due(Origin::self) <= now_) return false;
     if (!engine_.wants_to_transmit() || !siblings_have_room()) return false;
     const std::span<Frame> buffers = port_->transmit_buffers();
     if (buffers.empty()) return false;
-    const std::size_t taken = engine_.poll_frames(buffers, now_);
+    const std::size_t taken =
+        instrumented ? poll_through_instruments(buffers) : engine_.poll_frames(buffers, now_);
     hand_over();
     port_->transmit(taken);
     return true;
+}
+
+std::size_t Worker::poll_through_instruments(std::span<Frame> buffers) {
+    const std::size_t taken = engine_.poll_frames(buffers, now_, own_frames_);
+    instruments_.note_sent(buffers.first(taken));
+    if (!own_frames_.empty())
+        engine_.handle_own_frames(instruments_.admit(Origin::self, own_frames_), now_);
+    return taken;
 }
 
 bool Worker::transmit_for_tenants() {
@@ -106,7 +141,8 @@ bool Worker::transmit_for_tenants() {
         const std::span<Frame> buffers = port_->transmit_buffers();
         const std::size_t count = std::min(buffers.size(), tenant.waiting.size());
         if (count == 0) break;
-        for (std::size_t i = 0; i < count; ++i) copy_frame(tenant.waiting[i], buffers[i]);
+        for (std::size_t i = 0; i < count; ++i)
+            buffers[i] = copy_of(tenant.waiting[i], buffers[i].data);
         port_->transmit(count);
         tenant.waiting = tenant.waiting.subspan(count);
         if (tenant.waiting.empty()) tenant.relay->release_received();
@@ -129,10 +165,10 @@ void Worker::hand_over() {
         const std::span<Frame> buffers = sibling.relay->transmit_buffers();
         std::size_t count = 0;
         for (const Handover& handover : engine_.handovers()) {
-            // Only injected duplicates can make a burst outgrow the room.
-            if ((handover.cores & only_core(sibling.core)) == 0 || count == buffers.size())
-                continue;
-            copy_frame(handover.frame, buffers[count++]);
+            if ((handover.cores & only_core(sibling.core)) == 0) continue;
+            assert(count < buffers.size());
+            buffers[count] = copy_of(handover.frame, buffers[count].data);
+            ++count;
         }
         sibling.relay->transmit(count);
     }
@@ -178,8 +214,8 @@ void Worker::block() {
     for (const Doorbells* client : clients_) {
         if (page_of(*client).doorbells.rung()) longest = {};
     }
-    if (engine_.next_deadline() != never)
-        longest = std::min(longest, engine_.next_deadline() - now_);
+    const Time deadline = std::min(engine_.next_deadline(), instruments_.next_due());
+    if (deadline != never) longest = std::min(longest, deadline - now_);
 
     if (longest > Time{}) {
         std::array<epoll_event, 16> events;
@@ -192,11 +228,6 @@ void Worker::block() {
     for (const Tenant& tenant : tenants_) tenant.relay->resume();
     for (const Doorbells* client : clients_)
         page_of(*client).asleep.store(0, std::memory_order_relaxed);
-}
-
-void Worker::set_faults(const abi::SetFaults& rates) {
-    const bool any = rates.drop + rates.duplicate + rates.reorder + rates.corrupt > 0;
-    faults_ = any ? std::make_unique<FaultInjector>(rates, engine_.core()) : nullptr;
 }
 
 void Worker::wake_on(int fd) {

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "dpdk_app/dataplane/fault_injector.hpp"
 #include "dpdk_app/dataplane/idle_policy.hpp"
+#include "dpdk_app/dataplane/instruments.hpp"
 #include "dpdk_app/ports/port.hpp"
 #include "host_abi/doorbell.hpp"
 #include "host_abi/unique_fd.hpp"
@@ -20,7 +20,7 @@ struct Doorbells {
 
 class Worker {
 public:
-    Worker(Engine& engine, const std::vector<Doorbells*>& clients, bool pinned);
+    Worker(Engine& engine, const std::vector<Doorbells*>& clients, FaultPlan& faults, bool pinned);
 
     // ---- Before it runs
 
@@ -37,8 +37,7 @@ public:
     bool turn();
     void rest();
     void set_has_own_core(bool has_own_core) { idle_.set_has_own_core(has_own_core); }
-
-    void set_faults(const abi::SetFaults& rates);
+    Instruments& instruments() { return instruments_; }
 
     // ---- From any thread
 
@@ -62,10 +61,17 @@ private:
         return client.pages[engine_.core()];
     }
 
+    // The loop is compiled twice, so that faults and captures cost one branch a turn when off.
+    template <bool instrumented>
+    bool take_turn();
+    template <bool instrumented>
     bool receive();
+    bool receive_held_frames();
     bool receive_from_siblings();
     bool answer_doorbells();
+    template <bool instrumented>
     bool transmit();
+    std::size_t poll_through_instruments(std::span<Frame> buffers);
     bool transmit_for_tenants();
     bool siblings_have_room();
     void hand_over();
@@ -78,11 +84,12 @@ private:
     std::vector<Sibling> siblings_;
     std::vector<Tenant> tenants_;
     IdlePolicy idle_;
-    std::unique_ptr<FaultInjector> faults_;
+    Instruments instruments_;
+    std::vector<Frame> own_frames_;
     Time now_{};
     unsigned full_bursts_ = 0;
     double receive_fill_ = 0;
-    bool port_unread_ = false;  // in the last turn, because a sibling had no room
+    bool port_unread_ = false;  // in the last turn, for a full sibling or for held frames
     bool tenants_first_ = false;
     UniqueFd epoll_;
     UniqueFd eventfd_;

@@ -43,7 +43,8 @@ protected:
     FakePort port;
     FakePort relay;
     std::vector<Doorbells*> clients;
-    Worker worker{host.engine, clients, false};
+    FaultPlan faults;
+    Worker worker{host.engine, clients, faults, false};
 };
 
 TEST_F(AFullSibling, KeepsTheCoreAwakeUntilItHasReadItsPort) {

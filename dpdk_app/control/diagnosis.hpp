@@ -1,0 +1,32 @@
+// One connection's requests for faults and for a capture. The capture ends with the connection.
+#pragma once
+
+#include "dpdk_app/control/exchange.hpp"
+#include "dpdk_app/dataplane/dataplane.hpp"
+#include "dpdk_app/system/shared_memory.hpp"
+
+namespace uroce {
+
+class Diagnosis {
+public:
+    explicit Diagnosis(Dataplane& dataplane) : dataplane_(dataplane) {}
+    Diagnosis(const Diagnosis&) = delete;
+    Diagnosis& operator=(const Diagnosis&) = delete;
+    ~Diagnosis();
+
+    // False if the request is none of these.
+    bool serve(Exchange& exchange) {
+        return exchange.dispatch<abi::SetFaults, abi::QueryFaults, abi::StartCapture>(*this);
+    }
+
+    abi::Nothing answer(const abi::SetFaults& request, Exchange& exchange);
+    abi::PresentFaults answer(const abi::QueryFaults& request, Exchange& exchange);
+    abi::CaptureLayout answer(const abi::StartCapture& request, Exchange& exchange);
+
+private:
+    Dataplane& dataplane_;
+    Mapping rings_;
+    std::vector<CaptureTap> taps_;  // by core
+};
+
+}  // namespace uroce
