@@ -27,6 +27,10 @@ inline bool is_loopback(const abi::Gid& address) {
     return is_ipv4(address) ? address[ipv4_offset] == IN_LOOPBACKNET : address == ipv6_loopback;
 }
 
+inline bool is_link_local(const abi::Gid& gid) {
+    return gid[0] == 0xfe && (gid[1] & 0xc0) == 0x80;
+}
+
 inline bool is_multicast(const abi::Gid& gid) {
     return is_ipv4(gid) ? gid[ipv4_offset] >> 4 == 0xe : gid[0] == 0xff;
 }

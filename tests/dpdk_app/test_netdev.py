@@ -133,6 +133,17 @@ def test_routes_and_neighbours_are_the_kernels(network):
     rping(server, client, server.ipv4)
 
 
+def test_an_address_that_comes_after_the_link_local_one_crosses_a_router(network):
+    server, client, _ = network.routed()
+    client.ip(f"address del {client.ipv6}/64 dev eth0")
+    share("af_packet", server, client)
+    wait_until(lambda: gids(client).get(1, "").startswith("fe80:"), "GID 1 is link-local")
+    client.ip(f"address add {client.ipv6}/64 dev eth0")
+    client.ip(f"route replace default via {client.gateways[1]}")
+    wait_until(lambda: client.ipv6 in gids(client).values(), "the address is a GID")
+    rping(server, client, server.ipv6)
+
+
 def test_two_ports_of_one_machine_may_be_wired_together(network):
     host = network.host()
     network.join(host, host, "eth1")

@@ -79,6 +79,12 @@ def test_udaddy(way):
     sides.udaddy(*way)
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_uroce_ping(network, uroce, rxe, family):
+    output = network.sandbox.uroce("ping", rxe.address(family), "-c2", "-i0.01", "-W30").stdout
+    assert "2 probes sent, 2 answered" in output
+
+
 @ways(short=OTHER_TWO_WAYS[1:])
 @perftest_lines
 def test_perftest(way, line):

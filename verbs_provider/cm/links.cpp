@@ -80,7 +80,9 @@ Way choose_way(const Links& links, const Gid& destination) {
     const bool this_machine = is_loopback(destination) || abi::CmAddress{destination}.is_wildcard();
     if (!is_multicast(destination)) {
         way = first_way(links, destination, [&](const Link& link, const Address& own) {
-            return this_machine ? is_loopback(own.gid) : !link.info.loopback;
+            if (this_machine) return is_loopback(own.gid);
+            // No router passes on a link-local source.
+            return !link.info.loopback && !is_link_local(own.gid);
         });
     }
     if (!way) way = first_way(links, destination, any);

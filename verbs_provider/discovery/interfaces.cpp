@@ -63,17 +63,12 @@ void free_interfaces(ifaddrs* list) {
     if (list != nullptr) ::freeifaddrs(list);
 }
 
-// A link-local address is of use only with the index of a real interface.
-bool is_link_local(const abi::Gid& gid) {
-    const auto address = std::bit_cast<in6_addr>(gid);
-    return IN6_IS_ADDR_LINKLOCAL(&address);
-}
-
 void append_links(ifaddrs** end) {
     while (*end != nullptr) end = &(*end)->ifa_next;
     for (Device* device : running_links()) {
         const abi::LinkInfo link = ControlChannel(*device).call(abi::DescribeLink{}).reply;
         for (const abi::LinkAddress& own : std::span(link.addresses).first(link.address_count)) {
+            // A link-local address is of use only with the index of a real interface.
             if (own.gid == abi::Gid{} || is_link_local(own.gid)) continue;
             *end = new Entry(*device, own);
             end = &(*end)->ifa_next;
