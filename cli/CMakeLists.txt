@@ -5,8 +5,8 @@ find_package(nlohmann_json REQUIRED)
 add_executable(uroce
   main.cpp
   # One file a subcommand
-  bench.cpp capture.cpp doctor.cpp env.cpp fault.cpp link_add.cpp link_del.cpp link_show.cpp ping.cpp run.cpp
-  stat.cpp
+  bench.cpp capture.cpp doctor.cpp env.cpp fault.cpp link_add.cpp link_del.cpp link_show.cpp
+  ping.cpp run.cpp stat.cpp switch.cpp
   # The parts of the larger ones
   bench/child.cpp bench/host.cpp bench/presentation.cpp bench/remote.cpp bench/results.cpp
   bench/testbed.cpp bench/tools.cpp

@@ -90,6 +90,10 @@ std::string uroced_path() {
     return installed("uroced");
 }
 
+std::string switch_path() {
+    return installed("uroce-switch");
+}
+
 // The library path serves dlopen, and the preload serves programs that have an RPATH.
 Variables loader_variables(bool preload) {
     const fs::path folder = provider_folder();

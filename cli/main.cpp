@@ -116,6 +116,17 @@ void define_stat(CLI::App& app, Request& request) {
     command.add_flag("--json", request.json, "Print a JSON object");
 }
 
+// The switch is a program of its own, which reads its flags itself.
+void define_switch(CLI::App& app, Request& request, std::vector<std::string>& words) {
+    std::vector<std::string> flags;
+    if (!words.empty() && words.front() == "switch") {
+        flags.assign(words.begin() + 1, words.end());
+        words.resize(1);
+    }
+    add_command(app, "switch", "Join links with a switch that has PFC and ECN", request,
+                [flags] { return run_switch(flags); });
+}
+
 void define_env(CLI::App& app, Request& request) {
     auto& command = add_command(app, "env", "Print the environment of `uroce run` for a shell",
                                 request, [&] { return env(request.run.view); });
@@ -335,6 +346,7 @@ int dispatch(std::vector<std::string> words) {
     define_stat(app, request);
     define_fault(app, request);
     define_capture(app, request);
+    define_switch(app, request, words);
     define_env(app, request);
     define_ping(app, request);
     define_doctor(app, request);

@@ -4,6 +4,8 @@ find_package(spdlog REQUIRED)
 
 # Ports and what they stand on, for any program that moves frames.
 add_library(dpdk_ports STATIC
+  devices/dpdk_device.cpp
+  devices/flow_control.cpp
   ports/cable_plug.cpp
   ports/cable_port.cpp
   ports/ethdev_port.cpp
@@ -13,7 +15,7 @@ add_library(dpdk_ports STATIC
   system/shared_memory.cpp)
 uroce_publish_headers(dpdk_ports PUBLIC)
 target_link_libraries(dpdk_ports
-  PUBLIC roce_engine PkgConfig::dpdk spdlog::spdlog)
+  PUBLIC roce_engine PkgConfig::dpdk spdlog::spdlog PRIVATE rte_bus_vdev rte_net_ring)
 
 add_executable(uroced
   arguments.cpp
@@ -38,8 +40,6 @@ add_executable(uroced
   dataplane/relay.cpp
   dataplane/worker.cpp
   devices/device.cpp
-  devices/dpdk_device.cpp
-  devices/flow_control.cpp
   devices/kernel_device.cpp
   kernel/gid_table.cpp
   kernel/kernel_neighbours.cpp
@@ -52,7 +52,7 @@ add_executable(uroced
   ports/xdp_port.cpp
   ports/xdp_program.cpp)
 target_compile_definitions(uroced PRIVATE UROCE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(uroced PRIVATE dpdk_ports PkgConfig::netdev rte_bus_vdev rte_net_ring)
+target_link_libraries(uroced PRIVATE dpdk_ports PkgConfig::netdev)
 
 # PREFETCHW does nothing on a processor that lacks it.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

@@ -4,13 +4,12 @@
 #include <spdlog/spdlog.h>
 #include <sys/file.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 
-#include <csignal>
 #include <cstdio>
 
 #include "dpdk_app/control/server.hpp"
 #include "dpdk_app/devices/dpdk_device.hpp"
+#include "dpdk_app/system/signals.hpp"
 #include "host_abi/runtime_dir.hpp"
 
 namespace uroce {
@@ -38,16 +37,6 @@ UniqueFd claim_name(const abi::RuntimeDir& folder, const std::string& name) {
                     "` first");
 }
 
-// Before any thread starts, so that all of them inherit the mask.
-UniqueFd catch_stop_signals() {
-    ::signal(SIGPIPE, SIG_IGN);
-    sigset_t signals;
-    ::sigemptyset(&signals);
-    for (const int number : {SIGTERM, SIGINT, SIGHUP}) ::sigaddset(&signals, number);
-    ::sigprocmask(SIG_BLOCK, &signals, nullptr);
-    return checked_fd(::signalfd(-1, &signals, SFD_CLOEXEC), "catch signals");
-}
-
 // Each client and each completion channel costs descriptors.
 void raise_descriptor_limit() {
     rlimit limit{};
@@ -61,7 +50,7 @@ void run_link(const Options& options, UniqueFd& starter) {
     const UniqueFd name_lock = claim_name(folder, options.name);
     raise_descriptor_limit();
     EventLoop loop;
-    const Watch signals(loop, catch_stop_signals(), [&loop] { loop.stop(); });
+    const Watch signals(loop, catch_signals({SIGTERM, SIGINT, SIGHUP}), [&loop] { loop.stop(); });
     Eal eal(folder.path(), options.cores, DpdkDevice::needs_of_eal(options));
     MappedPages::install_fault_handler();
     Link link(options, eal, loop);

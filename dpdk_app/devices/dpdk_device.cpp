@@ -38,22 +38,28 @@ std::uint16_t make_virtual_device(const std::string& spec) {
     const std::size_t comma = spec.find(',');
     const std::string name = spec.substr(0, comma);
     const std::string arguments = comma == std::string::npos ? "" : spec.substr(comma + 1);
-    if (rte_vdev_init(name.c_str(), arguments.c_str()) != 0 || rte_eth_dev_count_avail() == 0) {
+    const std::uint16_t earlier = rte_eth_dev_count_avail();
+    if (rte_vdev_init(name.c_str(), arguments.c_str()) != 0 ||
+        rte_eth_dev_count_avail() == earlier) {
         throw Error(ENODEV, "DPDK could not make an Ethernet device of --vdev " + spec +
                                 "; check the driver's name, its arguments and your permissions");
     }
-    return rte_eth_find_next(0);
+    return rte_eth_find_next(earlier);
 }
 
 std::uint16_t find_device(const Options& options) {
     if (options.port == PortKind::loopback) return make_loopback();
     if (options.port == PortKind::vdev) return make_virtual_device(options.port_argument);
-    if (rte_eth_dev_count_avail() == 0) {
-        throw Error(ENODEV, "DPDK could not drive " + options.port_argument +
-                                " as an Ethernet device; check that its driver is installed, "
-                                "--devargs and your permissions, and see the link's log");
+    for (std::uint16_t id = rte_eth_find_next(0); id < RTE_MAX_ETHPORTS;
+         id = rte_eth_find_next(id + 1)) {
+        rte_eth_dev_info info{};
+        if (rte_eth_dev_info_get(id, &info) == 0 &&
+            options.port_argument == rte_dev_name(info.device))
+            return id;
     }
-    return rte_eth_find_next(0);
+    throw Error(ENODEV, "DPDK could not drive " + options.port_argument +
+                            " as an Ethernet device; check that its driver is installed, "
+                            "--devargs and your permissions, and see the link's log");
 }
 
 // With no hash to spread frames by, more queues would stay empty.
@@ -67,7 +73,7 @@ std::uint16_t count_queues(const rte_eth_dev_info& info, unsigned wanted) {
 
 EalPort DpdkDevice::needs_of_eal(const Options& options) {
     if (options.port == PortKind::pci) {
-        return {options.port_argument + (options.devargs.empty() ? "" : ",") + options.devargs};
+        return {{options.port_argument + (options.devargs.empty() ? "" : ",") + options.devargs}};
     }
     // With a buffer's header, and the room lost where it would cross a page.
     constexpr std::size_t bytes_per_buffer = 12 << 10;
@@ -152,7 +158,8 @@ void DpdkDevice::make_pool(std::uint16_t queues) {
     const unsigned buffers =
         queues * (receive_ring_frames_ + transmit_ring_frames_ + loose_buffers);
     const int node = options_.port == PortKind::pci ? rte_eth_dev_socket_id(id_) : SOCKET_ID_ANY;
-    pool_ = rte_pktmbuf_pool_create("frames", buffers, pool_cache, 0,
+    const std::string name = "frames" + std::to_string(id_);
+    pool_ = rte_pktmbuf_pool_create(name.c_str(), buffers, pool_cache, 0,
                                     static_cast<std::uint16_t>(RTE_PKTMBUF_HEADROOM + frame_bytes),
                                     node);
     if (pool_ != nullptr) return;
@@ -179,8 +186,22 @@ void DpdkDevice::configure(EngineConfig& config) {
     if (rte_eth_macaddr_get(id_, &mac) == 0 && rte_is_valid_assigned_ether_addr(&mac) != 0) {
         config.mac = std::to_array(mac.addr_bytes);
     } else {
-        rte_eth_promiscuous_enable(id_);
+        accept_all_addresses();
     }
+}
+
+void DpdkDevice::accept_all_addresses() const {
+    rte_eth_promiscuous_enable(id_);
+}
+
+void DpdkDevice::pass_pauses_to_software() const {
+    rte_eth_fc_conf pauses{};
+    if (rte_eth_dev_flow_ctrl_get(id_, &pauses) != 0) return;
+    pauses.mode = RTE_ETH_FC_NONE;
+    pauses.mac_ctrl_frame_fwd = 1;
+    if (rte_eth_dev_flow_ctrl_set(id_, &pauses) == 0) return;
+    pauses.mac_ctrl_frame_fwd = 0;
+    rte_eth_dev_flow_ctrl_set(id_, &pauses);
 }
 
 void DpdkDevice::start(DeviceHost& host) {

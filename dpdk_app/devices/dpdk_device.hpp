@@ -27,6 +27,10 @@ public:
     void start(DeviceHost& host) override;
     Counters counters() override;
 
+    void accept_all_addresses() const;
+    // As far as the driver allows, the port neither obeys pause frames nor keeps them to itself.
+    void pass_pauses_to_software() const;
+
 private:
     void set_up_queues(const rte_eth_dev_info& info, std::uint16_t queues, bool interrupts);
     void make_pool(std::uint16_t queues);

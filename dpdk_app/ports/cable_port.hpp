@@ -17,6 +17,9 @@ public:
     void release_received() override;
     std::span<Frame> transmit_buffers() override;
     void transmit(std::size_t count) override;
+    bool peer_has_caught_up() override {
+        return peer_ != nullptr && peer_->received.load() == sent_;
+    }
     Time prepare_to_block(bool wants_room, Time idle_for) override;
     void resume() override;
 

@@ -25,6 +25,9 @@ public:
     // Sends the first `count` of them, but for those of length 0.
     virtual void transmit(std::size_t count) = 0;
 
+    // Whether the other end has handled all that was sent. False if the port cannot tell.
+    virtual bool peer_has_caught_up() { return false; }
+
     // What a blocked dataplane waits on, edge-triggered, or -1. It never changes.
     virtual int wake_descriptor() const { return -1; }
 

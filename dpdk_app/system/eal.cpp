@@ -39,11 +39,12 @@ Eal::Eal(const std::string& runtime_dir, const std::vector<unsigned>& dataplane_
         lcores += "," + std::to_string(i + 1) + "@" + std::to_string(dataplane_cores[i]);
     }
     std::vector<std::string> arguments{"uroced", lcores, "--no-telemetry", "--log-level=warning"};
-    if (port.pci_device.empty()) {
+    if (port.pci_devices.empty()) {
         const std::string memory = "-m" + std::to_string(64 + port.buffer_mebibytes);
         arguments.insert(arguments.end(), {"--no-pci", "--no-huge", memory, "--no-shconf"});
     } else {
-        arguments.insert(arguments.end(), {"--allow=" + port.pci_device, "--in-memory"});
+        for (const std::string& device : port.pci_devices) arguments.push_back("--allow=" + device);
+        arguments.emplace_back("--in-memory");
     }
     std::vector<char*> argv;
     argv.reserve(arguments.size());

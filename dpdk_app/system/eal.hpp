@@ -12,7 +12,8 @@ std::vector<unsigned> allowed_cores();
 
 // What DPDK must be told at its start of the port to come.
 struct EalPort {
-    std::string pci_device;  // with any arguments after a comma. Its buffers take hugepages.
+    // With any arguments after a comma. Their buffers take hugepages.
+    std::vector<std::string> pci_devices;
     std::size_t buffer_mebibytes = 64;  // otherwise they take up to this much ordinary memory
 };
 

@@ -1,0 +1,15 @@
+#include "cli/commands.hpp"
+#include "cli/failure.hpp"
+#include "cli/installation.hpp"
+#include "cli/process.hpp"
+
+namespace uroce::cli {
+
+int run_switch(std::vector<std::string> words) {
+    words.insert(words.begin(), switch_path());
+    forget_provider();  // DPDK's own drivers need the real libibverbs
+    const int error = execute(words);
+    throw system_failure("cannot start " + words.front(), error);
+}
+
+}  // namespace uroce::cli

@@ -1,0 +1,92 @@
+// uroce-switch: the process behind `uroce switch`.
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <cstdio>
+
+#include "dpdk_app/devices/dpdk_device.hpp"
+#include "dpdk_app/system/clock.hpp"
+#include "dpdk_app/system/pci.hpp"
+#include "dpdk_app/system/signals.hpp"
+#include "host_abi/runtime_dir.hpp"
+#include "switch_app/report.hpp"
+
+namespace uroce::switch_app {
+namespace {
+
+constexpr int usage_status = 2;
+
+bool print(const std::string& text) {
+    return std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0;
+}
+
+// Cables need nothing of DPDK.
+std::unique_ptr<Eal> start_dpdk(std::vector<Attachment>& attachments) {
+    EalPort all{.buffer_mebibytes = 0};
+    for (auto& [device, patient, origin] : attachments) {
+        if (device.port == PortKind::cable) continue;
+        try {
+            if (device.port == PortKind::pci)
+                device.port_argument = check_pci_device(device.port_argument);
+        } catch (const Error& error) {
+            throw Error(error.number(), origin + error.what());
+        }
+        const EalPort one = DpdkDevice::needs_of_eal(device);
+        all.pci_devices.insert(all.pci_devices.end(), one.pci_devices.begin(),
+                               one.pci_devices.end());
+        all.buffer_mebibytes += one.buffer_mebibytes;
+    }
+    if (all.buffer_mebibytes == 0) return nullptr;
+    const abi::RuntimeDir folder;
+    if (const std::string complaint = folder.prepare(); !complaint.empty()) {
+        throw Error(EACCES, complaint);
+    }
+    return std::make_unique<Eal>(folder.path(), std::vector<unsigned>{}, all);
+}
+
+// Returns false if the last report could not be written.
+bool run(SwitchOptions options) {
+    UniqueFd signals = catch_signals({SIGTERM, SIGINT, SIGHUP, SIGUSR1});
+    const std::unique_ptr<Eal> eal = start_dpdk(options.attachments);
+    EventLoop loop;
+    RealTimeSwitch running(options, loop);
+    const auto report = [&] {
+        return print(options.json ? counters_as_json(running) : counters_as_table(running));
+    };
+
+    const int signals_fd = signals.get();
+    const Watch watch(loop, std::move(signals), [&] {
+        signalfd_siginfo signal{};
+        if (::read(signals_fd, &signal, sizeof signal) <= 0) return;
+        if (signal.ssi_signo != SIGUSR1) return loop.stop();
+        report();
+    });
+    Alarm end(loop, [&] { loop.stop(); });
+    if (options.duration != never) end.set(monotonic_now() + options.duration);
+
+    std::fprintf(stderr, "%sthe switch is ready\n", describe_ports(options).c_str());
+    loop.run();
+    return report();
+}
+
+}  // namespace
+}  // namespace uroce::switch_app
+
+int main(int argc, char** argv) {
+    using namespace uroce::switch_app;
+    try {
+        spdlog::set_default_logger(spdlog::stderr_logger_mt("switch"));
+        const SwitchOptions options = read_options(argc, argv);
+        const bool written = options.help    ? print(usage_text)
+                             : options.check ? print(describe_ports(options))
+                                             : run(options);
+        if (!written) uroce::throw_errno("write the output");
+        return EXIT_SUCCESS;
+    } catch (const UsageError& mistake) {
+        std::fprintf(stderr, "uroce: %s; see `uroce switch --help`\n", mistake.what());
+        return usage_status;
+    } catch (const std::exception& failure) {
+        std::fprintf(stderr, "uroce: %s\n", failure.what());
+        return EXIT_FAILURE;
+    }
+}

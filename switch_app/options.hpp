@@ -1,0 +1,35 @@
+// What `uroce switch` is told, by flags and by a file.
+#pragma once
+
+#include "dpdk_app/options.hpp"
+#include "lab/switch/settings.hpp"
+
+namespace uroce::switch_app {
+
+// What a port of the switch is attached to.
+struct Attachment {
+    Options device;
+    bool patient = false;  // see PortStation
+    std::string origin;    // "FILE:LINE: ", or empty for a flag
+};
+
+struct SwitchOptions {
+    lab::SwitchSettings settings;  // it lists every port, with a name
+    std::vector<Attachment> attachments;
+    std::uint64_t seed = 0;
+    Time duration = never;
+    bool json = false;
+    bool check = false;
+    bool help = false;
+};
+
+struct UsageError : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+extern const char* const usage_text;
+
+// Throws an exception that says what is wrong.
+SwitchOptions read_options(int argc, char** argv);
+
+}  // namespace uroce::switch_app
