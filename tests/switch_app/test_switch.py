@@ -19,6 +19,7 @@ A, B, C = (End(name, f"198.18.0.{n}", f"fd00:198:18::{n}") for n, name in enumer
 LOSSLESS = ("--pfc", "3", "--tos", "104")
 CABLES = ("--cable", "a", "--cable", "b", "--cable", "c")
 ROCE = 3
+MANY = 200_000
 
 
 class Switch:
@@ -48,8 +49,9 @@ class Switch:
                    for name, value in priority.items() if name.startswith(prefix))
 
     def start_writes(self, *senders, messages=300, flags=()):
-        return [self.sandbox.start_pair((C, sender), "ib_write_bw", "-F", "--report_gbits", "-u", 20,
-                                        "-n", messages, *flags) for sender in senders]
+        return [self.sandbox.start_pair((C, sender), "ib_write_bw", "-F", "--report_gbits",
+                                        "-u", 20, "-n", messages, *flags)
+                for sender in senders]
 
 
 def finish(pairs):
@@ -76,28 +78,33 @@ def stopped(pid):
 
 
 def start_incast(switch):
-    """The first sender goes on for long enough that the second meets it."""
-    return switch.start_writes(A, messages=2500) + switch.start_writes(B)
+    """The first sender goes on until it is killed, so the second is sure to meet it."""
+    [(_, first)] = switch.start_writes(A, messages=MANY)
+    wait_until(lambda: switch.total("tx_frames") > 100, "frames flow")
+    return first, switch.start_writes(B)
 
 
 def test_two_senders_are_marked_and_slowed_and_lose_nothing(unprivileged):
     shutil.copy(BUILD_DIR / "bin/uroce-switch", unprivileged.executable.parent)
     switch = Switch(unprivileged, *CABLES, "--ecn", "50KB,400KB,20%", "--set", "pfc.xoff='400KB'")
     switch.plug(A, B, C)
-    rates = finish(start_incast(switch))
-    print("Mb/s:", rates)
+    first, second = start_incast(switch)
+    [rate] = finish(second)
+    print("Mb/s:", rate)
+    assert first.running
+    first.kill()
+    wait_until(lambda: switch.total("ecn_marked")
+               == unprivileged.counter("c", "np_ecn_marked_roce_packets") > 0, "all marks arrive")
     assert_nothing_lost(switch)
-    marked = switch.ports()[2]["priorities"][ROCE]["ecn_marked"]
-    assert marked == unprivileged.counter("c", "np_ecn_marked_roce_packets") > 0
     assert all(unprivileged.counter(link, "rp_cnp_handled") > 0 for link in "ab")
-    assert rates[1] < 0.9 * switch.megabits
+    assert rate < 0.9 * switch.megabits
 
 
 @pytest.mark.parametrize("pfc", ["3", "global"])
 def test_pauses_alone_lose_nothing_though_the_switch_stalls(sandbox, pfc):
     switch = Switch(sandbox, *CABLES, "--pfc", pfc, "--set", "pfc.xoff='100KB'")
     switch.plug(A, B, C, flags=("--pfc", pfc, "--tos", "104", "--dcqcn", "off"))
-    pairs = start_incast(switch)
+    _, pairs = start_incast(switch)
     wait_until(lambda: switch.ports()[1]["priorities"][ROCE]["peak_headroom_bytes"], "a pause")
     with stopped(switch.program.pid):
         assert sandbox.uroce("ping", "-c", 1, "-W", 0.2, "-I", "c", A.ipv4, status=None).returncode
@@ -108,11 +115,12 @@ def test_pauses_alone_lose_nothing_though_the_switch_stalls(sandbox, pfc):
 def test_a_receiver_that_stops_has_its_sender_paused(sandbox):
     switch = Switch(sandbox, *CABLES, "--ecn", "off", "--set", "pfc.xoff='100KB'")
     switch.plug(A, B, C)
-    pairs = switch.start_writes(A, messages=300, flags=("-q", 8))
+    switch.start_writes(A, messages=MANY, flags=("-q", 8))
     wait_until(lambda: switch.total("tx_frames") > 100, "frames flow")
     with stopped(sandbox.stat("c")["pid"]):
         wait_until(lambda: switch.total("tx_pause") > 0, "the sender is paused")
-    finish(pairs)
+        sent = switch.total("tx_frames")
+    wait_until(lambda: switch.total("tx_frames") > sent + 5000, "frames flow again")
     assert_nothing_lost(switch)
 
 
@@ -124,7 +132,7 @@ def test_a_receiver_that_stops_has_its_sender_paused(sandbox):
 def test_what_a_real_switch_would_lose_is_lost(sandbox, flags, link_pfc, cause):
     switch = Switch(sandbox, *CABLES, *flags)
     switch.plug(A, B, C, flags=("--pfc", link_pfc, "--tos", "104", "--dcqcn", "off"))
-    switch.start_writes(A, B, messages=5000)
+    switch.start_writes(A, B, messages=MANY)
     wait_until(lambda: switch.total(cause) > 0, "the switch drops a frame")
     assert ("in spite of pauses" in switch.program.output) == (link_pfc == "off")
 
