@@ -17,6 +17,9 @@ ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "config/switch"
 A, B, C = (End(name, f"198.18.0.{n}", f"fd00:198:18::{n}") for n, name in enumerate("abc", 1))
 LOSSLESS = ("--pfc", "3", "--tos", "104")
+# A ConnectX's timers suit 100 Gb/s. At these rates a sender would recover between any two CNPs.
+SLOW_DCQCN = ("--dcqcn-set", "dce_tcp_rtt=1000", "--dcqcn-set", "rate_reduce_monitor_period=4000",
+              "--dcqcn-set", "rpg_time_reset=5000")
 CABLES = ("--cable", "a", "--cable", "b", "--cable", "c")
 ROCE = 3
 MANY = 200_000
@@ -77,20 +80,19 @@ def stopped(pid):
         os.kill(pid, signal.SIGCONT)
 
 
-def start_incast(switch):
+def start_incast(switch, messages=300):
     """The first sender goes on until it is killed, so the second is sure to meet it."""
     [(_, first)] = switch.start_writes(A, messages=MANY)
     wait_until(lambda: switch.total("tx_frames") > 100, "frames flow")
-    return first, switch.start_writes(B)
+    return first, switch.start_writes(B, messages=messages)
 
 
 def test_two_senders_are_marked_and_slowed_and_lose_nothing(unprivileged):
     shutil.copy(BUILD_DIR / "bin/uroce-switch", unprivileged.executable.parent)
     switch = Switch(unprivileged, *CABLES, "--ecn", "50KB,400KB,20%", "--set", "pfc.xoff='400KB'")
-    switch.plug(A, B, C)
-    first, second = start_incast(switch)
+    switch.plug(A, B, C, flags=LOSSLESS + SLOW_DCQCN)
+    first, second = start_incast(switch, messages=1000)
     [rate] = finish(second)
-    print("Mb/s:", rate)
     assert first.running
     first.kill()
     wait_until(lambda: switch.total("ecn_marked")
@@ -98,6 +100,12 @@ def test_two_senders_are_marked_and_slowed_and_lose_nothing(unprivileged):
     assert_nothing_lost(switch)
     assert all(unprivileged.counter(link, "rp_cnp_handled") > 0 for link in "ab")
     assert rate < 0.9 * switch.megabits
+
+    # Had pauses done the slowing, the queue would have stayed full and most frames been marked.
+    frames = switch.ports()[2]["priorities"][ROCE]["tx_frames"]
+    marked, pauses = switch.total("ecn_marked"), switch.total("tx_pause")
+    print(f"Mb/s: {rate}, {frames} frames, {marked} marked, {pauses} pauses")
+    assert marked < frames / 4 and pauses < frames / 100
 
 
 @pytest.mark.parametrize("pfc", ["3", "global"])
