@@ -71,7 +71,7 @@ struct EngineConfig {
     }
 
     // With no gateway, every destination is tried as a neighbour.
-    const Gid& next_hop(const Gid& destination) const {
+    Gid next_hop(const Gid& destination) const {
         for (const Gid& gateway : gateways) {
             if (can_talk(gateway, destination) && !is_link_local(destination) &&
                 address_beside(destination) == nullptr) {

@@ -184,6 +184,11 @@ void Engine::reconfigure(const EngineConfig& config) {
     }
 }
 
+void Engine::handle_port_up() {
+    core_.neighbours.announce();
+    for (Engine* engine : link_->engines) engine->core_.neighbours.forget_unreachable();
+}
+
 void Engine::finish_call() {
     settle(core_);
     if (known_neighbour_generation_ == core_.neighbours.generation()) return;

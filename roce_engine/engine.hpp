@@ -95,7 +95,7 @@ public:
     Reachability resolve(const Gid& address, Time now);
     // For new addresses, a new MTU, or new answers from the neighbour source.
     void reconfigure(const EngineConfig& config);
-    void handle_port_up() { core_.neighbours.announce(); }
+    void handle_port_up();
 
     const EngineConfig& config() const { return config_; }
     const Counters& counters() const { return core_.counters; }

@@ -30,9 +30,8 @@ Client::Client(Nic& nic, const ucred& peer, Exchange& open)
 // The dataplane only lets go. Memory is freed on this thread, afterwards.
 Client::~Client() {
     nic_.dataplane.call([this](Engine& engine) {
-        for (auto entry = objects_.rbegin(); entry != objects_.rend(); ++entry) {
-            entry->second->detach(engine);
-        }
+        std::for_each(objects_.rbegin(), objects_.rend(),
+                      [&](const auto& entry) { entry.second->detach(engine); });
         nic_.dataplane.remove(doorbells_);
     });
     for (unsigned core = 0; core < wake_ups_.size(); ++core) {

@@ -24,6 +24,7 @@ Dataplane::Dataplane(EngineConfig config, EngineHost& host, const std::vector<Po
     for (Engine& engine : engines_) workers_.emplace_back(engine, clients_, fault_plan_, pinned);
 
     const auto queue_count = static_cast<unsigned>(queues.size());
+    assert(queue_count != 0);
     for (unsigned core = 0; core < core_count; ++core) {
         if (core < queue_count) {
             workers_[core].set_port(*queues[core]);

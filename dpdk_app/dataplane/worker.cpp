@@ -39,7 +39,8 @@ bool Worker::take_turn() {
     worked |= receive<instrumented>();
     worked |= receive_from_siblings();
     worked |= answer_doorbells();
-    const bool acks_may_wait = port_unread_ || full_bursts_ % max_bursts_before_timers != 0;
+    const bool acks_may_wait =
+        port_unread_ || std::max(full_bursts_, full_relay_bursts_) % max_bursts_before_timers != 0;
     if (now_ >= engine_.next_deadline() && !acks_may_wait) engine_.handle_timeouts(now_);
     // They take turns at being first, since the first may use up the port's room.
     tenants_first_ = !tenants_first_;
@@ -88,13 +89,16 @@ bool Worker::receive_held_frames() {
 
 bool Worker::receive_from_siblings() {
     bool any = false;
+    bool any_full = false;
     for (const Sibling& sibling : siblings_) {
         const std::span<const Frame> frames = sibling.relay->receive();
         if (frames.empty()) continue;
         engine_.handle_handed_over(frames, now_);
         sibling.relay->release_received();
         any = true;
+        any_full |= frames.size() == burst_frames;
     }
+    full_relay_bursts_ = any_full ? full_relay_bursts_ + 1 : 0;
     return any;
 }
 

@@ -88,6 +88,7 @@ private:
     std::vector<Frame> own_frames_;
     Time now_{};
     unsigned full_bursts_ = 0;
+    unsigned full_relay_bursts_ = 0;
     double receive_fill_ = 0;
     bool port_unread_ = false;  // in the last turn, for a full sibling or for held frames
     bool tenants_first_ = false;

@@ -13,17 +13,29 @@ constexpr double marked_share_at_pause = 0.2;
 
 void Backpressure::handle_fill(double fill) {
     const double excess = std::max(fill - first_mark_fill, 0.0) / (pause_fill - first_mark_fill);
-    if (settings_.dcqcn) marked_share_ = excess > 1 ? 1 : excess * marked_share_at_pause;
+    if (settings_.dcqcn) set_marked_share(excess > 1 ? 1 : excess * marked_share_at_pause);
 
     const bool may_pause = settings_.lossless != 0 && !settings_.port_sends_pauses;
     if (!may_pause || (pausing_ ? fill > resume_fill : fill < pause_fill)) return;
     pausing_ = !pausing_;
-    pausing_cores_.fetch_xor(core_);
+    link_.pausing_cores.fetch_xor(only_core(core_));
     due_ = true;
 }
 
+void Backpressure::set_marked_share(double share) {
+    std::atomic<double>& own = link_.marked_shares[core_];
+    const double before = own.load(std::memory_order_relaxed);
+    if (share == before) return;
+    own.store(share, std::memory_order_relaxed);
+    if (share == 0 || before == 0) link_.marking_cores.fetch_xor(only_core(core_));
+}
+
 bool Backpressure::marks_next() {
-    marks_owed_ += marked_share_;
+    double largest = 0;
+    for (const std::atomic<double>& share : link_.marked_shares) {
+        largest = std::max(largest, share.load(std::memory_order_relaxed));
+    }
+    marks_owed_ += largest;
     if (marks_owed_ < 1) return false;
     marks_owed_ -= 1;
     return true;
@@ -39,9 +51,9 @@ std::optional<wire::Pause> Backpressure::poll_pause(Time now) {
     const std::uint16_t quanta = pausing_ ? wire::longest_pause_quanta : 0;
     const Time length = wire::pause_time(quanta, settings_.link_bits_per_second);
     due_ = false;
-    end_of_pause_ = now + length;
+    link_.end_of_pause.store(now + length, std::memory_order_relaxed);
     refresh_at_ = pausing_ ? now + length / 2 : never;
-    if (!pausing_ && pausing_cores_.load() != 0) return std::nullopt;
+    if (!pausing_ && link_.pausing_cores.load() != 0) return std::nullopt;
     return settings_.global_pause ? wire::Pause::of_whole_port(quanta)
                                   : wire::Pause::of(settings_.lossless, quanta);
 }

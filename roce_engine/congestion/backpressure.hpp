@@ -6,27 +6,33 @@
 
 #include <atomic>
 
+#include "host_abi/limits.hpp"
 #include "roce_engine/congestion/settings.hpp"
 #include "roce_engine/support/core_lock.hpp"
 
 namespace uroce {
 
+// Any core's ring may hold any QP's packets, so every core acts on the fullest.
+struct alignas(abi::cache_line_bytes) LinkBackpressure {
+    std::atomic<CoreSet> marking_cores{0};
+    std::atomic<CoreSet> pausing_cores{0};
+    std::atomic<Time> end_of_pause{};
+    std::array<std::atomic<double>, abi::max_cores> marked_shares{};
+};
+
 class Backpressure {
 public:
-    // Each core has a ring of its own, and the port stays paused while any is in `pausing_cores`.
-    Backpressure(const CongestionSettings& settings, std::atomic<CoreSet>& pausing_cores,
-                 unsigned core)
-        : settings_(settings), pausing_cores_(pausing_cores), core_(only_core(core)) {}
+    Backpressure(const CongestionSettings& settings, LinkBackpressure& link, unsigned core)
+        : settings_(settings), link_(link), core_(core) {}
 
     void handle_fill(double fill);
 
-    bool is_marking() const { return marked_share_ != 0; }
+    bool is_marking() const { return link_.marking_cores.load(std::memory_order_relaxed) != 0; }
     // For each ECN-capable packet while it is marking.
     bool marks_next();
 
-    bool is_pausing() const { return pausing_; }
     // When the latest pause that it sent ends, or ended.
-    Time end_of_pause() const { return end_of_pause_; }
+    Time end_of_pause() const { return link_.end_of_pause.load(std::memory_order_relaxed); }
 
     Time next_deadline() const { return refresh_at_; }
     void handle_timeout(Time now);
@@ -36,15 +42,15 @@ public:
     std::optional<wire::Pause> poll_pause(Time now);
 
 private:
+    void set_marked_share(double share);
+
     const CongestionSettings& settings_;
-    std::atomic<CoreSet>& pausing_cores_;
-    const CoreSet core_;
-    double marked_share_ = 0;
+    LinkBackpressure& link_;
+    const unsigned core_;
     double marks_owed_ = 0;
     bool pausing_ = false;
     bool due_ = false;
     Time refresh_at_ = never;
-    Time end_of_pause_{};
 };
 
 }  // namespace uroce

@@ -50,7 +50,9 @@ void NeighbourTable::announce() {
             send({true, config_.mac, own.gid, own.gid});
         }
     }
-    // Silence on a port that was down says nothing about who is there now.
+}
+
+void NeighbourTable::forget_unreachable() {
     for (Entry& entry : entries_) {
         if (entry.answer.reachability == Reachability::unreachable) entry = {};
     }

@@ -28,6 +28,8 @@ public:
 
     // Tells the network our addresses, as when the port comes up.
     void announce();
+    // Silence on a port that was down says nothing about who is there now.
+    void forget_unreachable();
 
     // The addresses have changed, or the neighbour source's answers have.
     void handle_new_config();

@@ -28,8 +28,7 @@ public:
 
     void lock() {
         while (needed_ && held_.exchange(true, std::memory_order_acquire)) {
-            while (held_.load(std::memory_order_relaxed)) {
-            }
+            while (held_.load(std::memory_order_relaxed)) relax();
         }
     }
 
@@ -38,6 +37,12 @@ public:
     }
 
 private:
+    static void relax() {
+#ifdef __x86_64__
+        __builtin_ia32_pause();
+#endif
+    }
+
     CoreSet users_ = 0;
     bool needed_ = false;
     std::atomic<bool> held_{false};

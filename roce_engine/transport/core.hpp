@@ -21,8 +21,8 @@ struct Directory {
     NumberTable<QueuePair> qps;
     NumberTable<ReceiveQueue> srqs;
     std::map<Gid, std::vector<QueuePair*>> multicast_groups;
-    CoreLock memory_lock;                   // see Core::lock_memory
-    std::atomic<CoreSet> pausing_cores{0};  // see Backpressure
+    CoreLock memory_lock;  // see Core::lock_memory
+    LinkBackpressure backpressure;
 };
 
 // The state of one dataplane core.
@@ -31,7 +31,7 @@ struct Core {
         : config(link_config),
           directory(link_directory),
           neighbours(link_config),
-          backpressure(link_config.congestion, link_directory.pausing_cores, index) {}
+          backpressure(link_config.congestion, link_directory.backpressure, index) {}
 
     // Gives one side of a QP a turn to transmit, unless it is already waiting for one.
     void schedule(QpLink& turn) {

@@ -18,7 +18,9 @@ inline constexpr MacAddress broadcast_mac{0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
 inline constexpr std::size_t ipv4_offset_in_gid = 12;
 
 inline bool same(const Gid& a, const Gid& b) {
-    return std::memcmp(&a, &b, sizeof a) == 0;
+    using Halves = std::array<std::uint64_t, 2>;
+    const auto x = std::bit_cast<Halves>(a), y = std::bit_cast<Halves>(b);
+    return ((x[0] ^ y[0]) | (x[1] ^ y[1])) == 0;
 }
 
 inline Gid ipv4_gid(const std::byte* address) {

@@ -46,6 +46,15 @@ protected:
     std::future<void> rival;
 };
 
+TEST_F(TwoCores, OnesFullRingMarksTheOthersPackets) {
+    const Qp& qp = *open_two()[0];
+    second.handle_receive_fill(1);
+    Bytes frame = frame_for(qp, {.code = Code::write_only, .ack_request = false});
+    frame[ip_at + 1] = std::byte{wire::ecn::capable};
+    give_frames({resealed(frame)});
+    EXPECT_EQ(sent(), "cnp 0");
+}
+
 TEST_F(TwoCores, TakeTurnsAtASharedCq) {
     Hooked<Cq> cq(1);
     open_two({.receive_cq = &cq});
