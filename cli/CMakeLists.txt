@@ -6,7 +6,7 @@ add_executable(uroce
   main.cpp
   # One file a subcommand
   bench.cpp capture.cpp doctor.cpp env.cpp fault.cpp link_add.cpp link_del.cpp link_show.cpp
-  ping.cpp run.cpp stat.cpp switch.cpp
+  ping.cpp run.cpp stat.cpp hand_over.cpp
   # The parts of the larger ones
   bench/child.cpp bench/host.cpp bench/presentation.cpp bench/remote.cpp bench/results.cpp
   bench/testbed.cpp bench/tools.cpp

@@ -60,7 +60,8 @@ int set_faults(const std::string& name, const abi::SetFaults& faults);
 int show_faults(const std::string& name);
 int capture(const std::string& name, const CaptureOptions& options);
 int ping(const PingOptions& options);
-int run_switch(std::vector<std::string> words);
+// To the program that serves `switch` or `lab`.
+int hand_over(const std::string& subcommand, std::vector<std::string> words);
 int doctor(const DoctorOptions& options);
 
 namespace bench {

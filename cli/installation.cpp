@@ -90,8 +90,8 @@ std::string uroced_path() {
     return installed("uroced");
 }
 
-std::string switch_path() {
-    return installed("uroce-switch");
+std::string program_path(const std::string& subcommand) {
+    return installed("uroce-" + subcommand);
 }
 
 // The library path serves dlopen, and the preload serves programs that have an RPATH.

@@ -11,7 +11,7 @@ using Variables = std::map<std::string, std::string>;
 std::string absolute_path(const std::string& path);
 
 std::string uroced_path();
-std::string switch_path();
+std::string program_path(const std::string& subcommand);
 
 // The loader's variables, with the provider in front of what they hold now.
 Variables loader_variables(bool preload);

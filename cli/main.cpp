@@ -116,15 +116,15 @@ void define_stat(CLI::App& app, Request& request) {
     command.add_flag("--json", request.json, "Print a JSON object");
 }
 
-// The switch is a program of its own, which reads its flags itself.
-void define_switch(CLI::App& app, Request& request, std::vector<std::string>& words) {
+// For a program of its own, which reads its flags itself.
+void define_program(CLI::App& app, Request& request, std::vector<std::string>& words,
+                    const char* name, const char* summary) {
     std::vector<std::string> flags;
-    if (!words.empty() && words.front() == "switch") {
+    if (!words.empty() && words.front() == name) {
         flags.assign(words.begin() + 1, words.end());
         words.resize(1);
     }
-    add_command(app, "switch", "Join links with a switch that has PFC and ECN", request,
-                [flags] { return run_switch(flags); });
+    add_command(app, name, summary, request, [name, flags] { return hand_over(name, flags); });
 }
 
 void define_env(CLI::App& app, Request& request) {
@@ -346,7 +346,8 @@ int dispatch(std::vector<std::string> words) {
     define_stat(app, request);
     define_fault(app, request);
     define_capture(app, request);
-    define_switch(app, request, words);
+    define_program(app, request, words, "switch", "Join links with a switch that has PFC and ECN");
+    define_program(app, request, words, "lab", "Find out whether a switch is really lossless");
     define_env(app, request);
     define_ping(app, request);
     define_doctor(app, request);

@@ -13,3 +13,5 @@ add_library(lab_fabric STATIC
   switch/settings.cpp
   switch/switch.cpp)
 target_link_libraries(lab_fabric PUBLIC lab toml_file)
+
+include(tester.cmake)

@@ -142,7 +142,7 @@ std::string draw_series(const Chart& chart, const Series& series, const Ruler& x
     for (const Point& point : points) {
         const double at = x.pixel(point.x);
         line += fmt::format("{:.1f},{:.1f} ", at, y.pixel(point.y));
-        if (points.size() > most_marked_points) continue;
+        if (!series.marked || points.size() > most_marked_points) continue;
         if (point.low != point.high) {
             marks += fmt::format(R"(<path d="M{:.1f} {:.1f}h8m-4 0V{:.1f}m-4 0h8" fill="none"/>)",
                                  at - 4, y.pixel(point.low), y.pixel(point.high));

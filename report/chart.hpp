@@ -20,6 +20,8 @@ struct Series {
     // Series that share a colour stand for the same thing, and their dashes tell them apart.
     unsigned colour = 0;
     unsigned dashes = 0;
+    // Each point gets a dot and its whisker, if there are few enough.
+    bool marked = true;
 };
 
 enum class Scale {

@@ -13,8 +13,10 @@ constexpr const char* preamble = R"(<!DOCTYPE html>
 <style>
 body { font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff;
        max-width: 1120px; margin: 2em auto; padding: 0 1em; }
-h1, p, li { overflow-wrap: anywhere; }
+h1, h2, h3, p, li { overflow-wrap: anywhere; }
 h2 { margin-top: 1.8em; border-bottom: 1px solid #ccc; }
+h3 { margin: 1.8em 0 0; }
+pre { max-height: 30em; overflow: auto; padding: 8px 12px; font-size: 12px; background: #f6f6f6; }
 .table { overflow-x: auto; margin: 1em 0; }
 table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums; }
 th, td { padding: 3px 10px; text-align: left; border-bottom: 1px solid #e6e6e6; }
@@ -38,6 +40,14 @@ std::string element(const std::string& tag, const std::string& text, const char*
 
 void Page::add_heading(const std::string& text) {
     body_ += element("h2", text) + '\n';
+}
+
+void Page::add_subheading(const std::string& text) {
+    body_ += element("h3", text) + '\n';
+}
+
+void Page::add_listing(const std::string& text) {
+    body_ += element("pre", text) + '\n';
 }
 
 void Page::add_paragraph(const std::string& text) {

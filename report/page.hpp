@@ -20,8 +20,11 @@ public:
     explicit Page(std::string title) : title_(std::move(title)) {}
 
     void add_heading(const std::string& text);
+    void add_subheading(const std::string& text);
     void add_paragraph(const std::string& text);
     void add_warning(const std::string& text);
+    // Lines and spaces are kept.
+    void add_listing(const std::string& text);
     void add_table(const Table& table);
     // Side by side, as far as the window allows.
     void add_charts(const std::vector<Chart>& charts);

@@ -48,7 +48,9 @@ double EthdevPort::receive_fill() {
 }
 
 std::span<Frame> EthdevPort::transmit_buffers() {
-    if (!waiting_.empty() || rte_pktmbuf_alloc_bulk(&pool_, spare_.data(), spare_missing_) != 0)
+    if (!waiting_.empty()) return {};
+    // On a thread with no cache, DPDK fails a request for no buffers.
+    if (spare_missing_ != 0 && rte_pktmbuf_alloc_bulk(&pool_, spare_.data(), spare_missing_) != 0)
         return {};
     for (; spare_missing_ != 0; --spare_missing_) {
         const std::uint32_t i = spare_missing_ - 1;

@@ -5,8 +5,8 @@
 
 namespace uroce::cli {
 
-int run_switch(std::vector<std::string> words) {
-    words.insert(words.begin(), switch_path());
+int hand_over(const std::string& subcommand, std::vector<std::string> words) {
+    words.insert(words.begin(), program_path(subcommand));
     forget_provider();  // DPDK's own drivers need the real libibverbs
     const int error = execute(words);
     throw system_failure("cannot start " + words.front(), error);

@@ -1,0 +1,193 @@
+#include "lab/beds/poller.hpp"
+
+#include <fcntl.h>
+#include <rte_lcore.h>
+#include <sys/prctl.h>
+
+#include <utility>
+
+#include "dpdk_app/devices/cable_device.hpp"
+#include "dpdk_app/devices/dpdk_device.hpp"
+#include "dpdk_app/system/clock.hpp"
+#include "dpdk_app/system/errors.hpp"
+
+namespace uroce::tester {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Link changes are seen between two stints.
+constexpr Time longest_stint = 20ms;
+constexpr Time longest_spin = 5us;
+// A port that wakes this often can tell when it has been kept from running.
+constexpr Time longest_nap = 1ms;
+// A burst sits in the device's queue, where a pause no longer stops it. So on a NIC it is short.
+constexpr std::uint32_t nic_slack_frames = 4, cable_slack_frames = 64;
+
+std::unique_ptr<Device> open(const Options& options, EventLoop& loop) {
+    if (options.port == PortKind::cable) return std::make_unique<CableDevice>(options, loop);
+    auto device = std::make_unique<DpdkDevice>(options, loop);
+    device->pass_pauses_to_software();
+    return device;
+}
+
+std::uint64_t drops_of(Device& device) {
+    std::uint64_t drops = 0;
+    // A frame with a bad FCS is the link's fault, and not the tester's.
+    for (const auto& [name, count] : device.counters())
+        drops += name != "port_rcv_errors" ? count : 0;
+    return drops;
+}
+
+}  // namespace
+
+Poller::Socket::Socket(Poller& owner, const Plan& plan, unsigned number, Options device_options)
+    : index(number),
+      owner_(owner),
+      options_(std::move(device_options)),
+      device_(open(options_, owner.loop_)),
+      port_(*device_->queues().front()),
+      tester(settings_for(plan)) {
+    if (options_.port == PortKind::vdev) {
+        safe_absence_ =
+            time_for(std::uint64_t{options_.receive_ring_frames} * plan.setup.payload_bytes,
+                     plan.setup.link_bits_per_second);
+    }
+    known_drops_ = drops_of(*device_);
+    set_wake_descriptor(port_.wake_descriptor());
+    device_->start(*this);
+}
+
+Poller::Socket::~Socket() {
+    device_->stop();
+}
+
+PortSettings Poller::Socket::settings_for(const Plan& plan) {
+    PortSettings settings = plan.settings_of(index);
+    EngineConfig decided{.mac = settings.mac};
+    device_->configure(decided);
+    settings.mac = decided.mac;
+    settings.paced_bits_per_second = settings.link_bits_per_second;
+    const std::uint32_t frames =
+        options_.port == PortKind::pci ? nic_slack_frames : cable_slack_frames;
+    settings.slack = time_for(frames * plan.setup.payload_bytes, settings.link_bits_per_second);
+    return settings;
+}
+
+void Poller::Socket::set_wake_descriptor(int descriptor) {
+    wake_.reset();
+    if (descriptor < 0) return;
+    wake_.emplace(
+        owner_.loop_, checked_fd(::fcntl(descriptor, F_DUPFD_CLOEXEC, 0), "watch a port"),
+        [this] { owner_.work(); }, EPOLLIN | EPOLLET);
+}
+
+Observation Poller::Socket::observe() {
+    const std::uint64_t drops = drops_of(*device_);
+    tester.note_dropped(drops - std::exchange(known_drops_, drops));
+    Observation seen = tester.observe();
+    seen.port.up = up_;
+    return seen;
+}
+
+// It sends only once it has read all that came, since a pause may be among that.
+bool Poller::Socket::turn(Time late_by) {
+    tester.note_late(late_by);
+    const std::span<const Frame> frames = port_.receive();
+    const Time now = monotonic_now();
+    if (!frames.empty()) {
+        if (late_by > safe_absence_) tester.note_dropped(1);
+        tester.handle_frames(frames, now);
+        port_.release_received();
+    }
+    tester.handle_timeouts(now);
+    if (!tester.wants_to_transmit() || (frames.size() == burst_frames && !tester.owes_pause())) {
+        return !frames.empty();
+    }
+    const std::size_t count = tester.poll_frames(port_.transmit_buffers(), now);
+    if (count != 0) port_.transmit(count);
+    return !frames.empty() || count != 0;
+}
+
+Poller::Poller(std::optional<unsigned> core) : core_(core) {}
+
+Poller::~Poller() {
+    if (!thread_.joinable()) return;
+    call([this](Socket&) { loop_.stop(); }).wait();
+    thread_.join();
+}
+
+void Poller::add(const Plan& plan, unsigned port, const Options& device_options) {
+    sockets_.emplace_back(*this, plan, port, device_options);
+}
+
+void Poller::start() {
+    thread_ = std::thread([this] { run(); });
+}
+
+void Poller::run() {
+    ::pthread_setname_np(::pthread_self(), "uroce-tester");
+    ::prctl(PR_SET_TIMERSLACK, 1);
+    if (core_) {
+        cpu_set_t set;
+        CPU_ZERO(&set);
+        CPU_SET(*core_, &set);
+        ::sched_setaffinity(0, sizeof set, &set);
+    }
+    // For a cache of buffers.
+    const auto is_dpdk = [](const Socket& socket) {
+        return socket.options_.port != PortKind::cable;
+    };
+    const bool registered = std::ranges::any_of(sockets_, is_dpdk) && rte_thread_register() == 0;
+    alarm_.ring_now();
+    loop_.run();
+    if (registered) rte_thread_unregister();
+}
+
+std::future<void> Poller::call(const std::function<void(Socket&)>& work) {
+    call_ = std::packaged_task<void()>([this, work] {
+        for (Socket& socket : sockets_) {
+            socket.tester.handle_timeouts(monotonic_now());
+            work(socket);
+        }
+    });
+    std::future<void> done = call_.get_future();
+    has_call_.store(true, std::memory_order_release);
+    doorbell_.ring_now();
+    return done;
+}
+
+void Poller::work() {
+    for (Socket& socket : sockets_) socket.port_.resume();
+    const Time began = monotonic_now();
+    for (Time now = began;; now = monotonic_now()) {
+        // Being woken takes a little time, which the ports' slack makes up for.
+        const Time late_by = due_ != never && now - due_ > longest_nap / 10 ? now - due_ : Time{};
+        due_ = now;
+        bool busy = false;
+        for (Socket& socket : sockets_) busy |= socket.turn(late_by);
+        if (busy) worked_at_ = now;
+        if (has_call_.load(std::memory_order_acquire)) {
+            has_call_.store(false, std::memory_order_relaxed);
+            std::exchange(call_, {})();
+            return alarm_.ring_now();
+        }
+        if (now - began > longest_stint) return alarm_.ring_now();
+        if (busy || core_) continue;
+        if (const Time nap = prepare_to_sleep(now); nap > longest_spin)
+            return alarm_.set(due_ = now + nap);
+        for (Socket& socket : sockets_) socket.port_.resume();
+    }
+}
+
+Time Poller::prepare_to_sleep(Time now) {
+    Time nap = longest_nap;
+    for (Socket& socket : sockets_) {
+        nap = std::min(
+            {nap, socket.tester.next_deadline() - now,
+             socket.port_.prepare_to_block(socket.tester.wants_to_transmit(), now - worked_at_)});
+    }
+    return nap;
+}
+
+}  // namespace uroce::tester

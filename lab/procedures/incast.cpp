@@ -1,0 +1,232 @@
+// Several senders to one receiver: held back by PFC alone, by DCQCN, and with flows that join late.
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "lab/procedures/procedure.hpp"
+#include "report/text.hpp"
+
+namespace uroce::tester {
+namespace {
+
+constexpr unsigned samples = 60;
+constexpr double converged_within = 0.1;
+// DCQCN's rates swing, so convergence is judged on the mean of a few samples.
+constexpr std::size_t smoothing_samples = 4;
+
+struct Shares {
+    double total = 0;
+    double worst_deviation = 0;  // from the mean, as a share of it
+    double jain_index = 0;
+    std::string worst;
+};
+
+Shares shares_in(const Window& window, const std::vector<Flow>& flows) {
+    Shares shares;
+    double squares = 0;
+    for (const Flow& flow : flows) {
+        shares.total += window.received_bits_per_second(flow);
+        squares += std::pow(window.received_bits_per_second(flow), 2);
+    }
+    if (shares.total == 0) return {.worst_deviation = 1, .worst = "nothing arrived"};
+    const double mean = shares.total / static_cast<double>(flows.size());
+    shares.jain_index = shares.total * mean / squares;
+    for (const Flow& flow : flows) {
+        const double rate = window.received_bits_per_second(flow);
+        if (std::abs(rate / mean - 1) < shares.worst_deviation) continue;
+        shares.worst_deviation = std::abs(rate / mean - 1);
+        shares.worst = fmt::format("the flow from {} got {} where a fair share is {}", flow.name,
+                                   rate_text(rate), rate_text(mean));
+    }
+    return shares;
+}
+
+std::uint64_t pauses_to_senders(const Trial& trial) {
+    std::uint64_t pauses = 0;
+    for (const unsigned port : trial.test.senders) pauses += trial.pauses_at(port);
+    return pauses;
+}
+
+// Ends the traffic, and reports what all three procedures have in common.
+Shares finish(Trial& trial, const Timeline& timeline, const Window& settled) {
+    trial.stop_traffic();
+    trial.drain(trial.flows());
+    timeline.draw(trial.result);
+    trial.report_flows();
+    Shares shares = shares_in(settled, trial.flows());
+    trial.add_figure("settled rate of all flows", shares.total / 1e9, "Gb/s");
+    trial.add_figure("furthest from a fair share", 100 * shares.worst_deviation, "%");
+    trial.add_figure("Jain's index", shares.jain_index);
+    trial.add_count("pauses", pauses_to_senders(trial));
+    trial.add_count("lost", trial.missing(trial.flows()), "frames");
+    trial.expect_no_loss(trial.flows());
+    return shares;
+}
+
+// With no pause and no loss, only the senders' own rates show that there was congestion.
+void require_congestion(const Trial& trial, const Window& window) {
+    if (trial.has_failed() || pauses_to_senders(trial) != 0) return;
+    double offered = 0;
+    for (const Flow& flow : trial.flows()) offered += window.sent_bits_per_second(flow);
+    if (offered > 1.05 * trial.setup().link_bits_per_second) return;
+    throw Inconclusive(fmt::format("the tester offered only {}, which does not congest the link",
+                                   rate_text(offered)));
+}
+
+void judge_signals(Trial& trial, const Window& whole) {
+    const std::uint64_t marks = trial.total(trial.flows(), &FlowCounts::marked);
+    const std::uint64_t cnps = trial.total(trial.flows(), &FlowCounts::cnps_received);
+    trial.add_count("marked", marks, "frames");
+    trial.add_count("CNPs", cnps);
+    if (marks == 0) {
+        require_congestion(trial, whole);
+        trial.fail(
+            "no frame was marked under congestion: ECN is off, or Kmin is above the PFC threshold");
+    } else if (cnps == 0) {
+        trial.fail(
+            fmt::format("{} frames were marked, but no CNP got back: the switch drops DSCP {}",
+                        marks, trial.setup().cnp.dscp));
+    }
+}
+
+// A switch makes DCQCN unfair by pausing the senders, or by marking their frames unequally.
+// Otherwise the rates are the tester's own doing.
+void judge_unfairness(Trial& trial, const Window& settled, const std::string& unfairness) {
+    constexpr double most_deviations = 5;
+    if (trial.has_failed()) return;
+    const auto rise = [&](const Flow& flow, std::uint64_t FlowCounts::*count) {
+        return static_cast<double>(settled.last[flow.to].flow(flow.number).*count -
+                                   settled.first[flow.to].flow(flow.number).*count);
+    };
+    double marked = 0;
+    double received = 0;
+    for (const Flow& flow : trial.flows()) {
+        if (settled.paused_share(flow.from) > 0) {
+            return trial.fail_unless_late(
+                settled, unfairness + ": PFC sets the shares, since ECN marks too little");
+        }
+        marked += rise(flow, &FlowCounts::marked);
+        received += rise(flow, &FlowCounts::received);
+    }
+    for (const Flow& flow : trial.flows()) {
+        const double expected =
+            marked * rise(flow, &FlowCounts::received) / std::max(received, 1.0);
+        if (std::abs(rise(flow, &FlowCounts::marked) - expected) >
+            most_deviations * std::sqrt(expected + 1) + expected / 2) {
+            return trial.fail_unless_late(settled,
+                                          unfairness + ": the switch marks the flows unequally");
+        }
+    }
+    throw Inconclusive(
+        unfairness +
+        ", but the switch treated the flows alike; give the tester's DCQCN a longer duration");
+}
+
+void add_flow_from_each_sender(Trial& trial) {
+    for (const unsigned sender : trial.test.senders) {
+        trial.add_flow(sender, trial.test.receiver, trial.lossless());
+    }
+}
+
+// From when the later flows joined until all stay near a fair share.
+std::optional<Time> convergence(const Trial& trial, const Timeline& timeline, std::size_t joined,
+                                std::size_t last) {
+    std::optional<Time> time;
+    for (std::size_t end = last; end >= joined + smoothing_samples; --end) {
+        const std::size_t begin = end - smoothing_samples;
+        if (shares_in(timeline.window(begin, end), trial.flows()).worst_deviation >
+            converged_within)
+            break;
+        time = timeline.between(joined, begin, trial.test.receiver);
+    }
+    return time;
+}
+
+}  // namespace
+
+void run_incast_pfc(Trial& trial) {
+    add_flow_from_each_sender(trial);
+    Timeline timeline(trial);
+    for (const Flow& flow : trial.flows()) {
+        trial.start_stream(
+            flow, {.bits_per_second = trial.test.load < 1 ? trial.ordered_bits_per_second() : 0});
+    }
+    const std::size_t last = timeline.record(trial.test.duration, samples);
+    const Window settled = timeline.window(last / 5, last);
+    const Shares shares = finish(trial, timeline, settled);
+    require_congestion(trial, settled);
+    if (trial.has_failed()) return;
+    if (pauses_to_senders(trial) == 0) {
+        throw Inconclusive(
+            "the switch's buffer took the whole incast; give the test a longer duration");
+    }
+    if (shares.worst_deviation > trial.test.tolerance) {
+        for (const Flow& flow : trial.flows()) {
+            if (settled.paused_share(flow.from) > 0) continue;
+            trial.require_load(flow, settled.sent_bits_per_second(flow),
+                               shares.total / static_cast<double>(trial.flows().size()));
+        }
+        trial.fail_unless_late(settled,
+                               shares.worst + ": the ports' PFC thresholds or weights differ");
+    }
+    trial.conclude(fmt::format("no loss at {}, with {} pauses; shares within {:.1f}%",
+                               rate_text(shares.total), pauses_to_senders(trial),
+                               100 * shares.worst_deviation));
+}
+
+void run_incast_dcqcn(Trial& trial) {
+    add_flow_from_each_sender(trial);
+    trial.connect(trial.flows(), true, trial.setup().timing.patience);
+    Timeline timeline(trial);
+    for (const Flow& flow : trial.flows()) trial.start_work(flow);
+    const std::size_t last = timeline.record(trial.test.duration, samples);
+    const Window settled = timeline.window(last / 2, last);
+    const Shares shares = finish(trial, timeline, settled);
+    judge_signals(trial, timeline.window(0, last));
+
+    double paused = 0;
+    for (const unsigned port : trial.test.senders)
+        paused = std::max(paused, settled.paused_share(port));
+    trial.add_figure("time paused, once settled", 100 * paused, "%");
+    if (paused > trial.test.tolerance) {
+        trial.fail_unless_late(
+            settled, fmt::format("a sender was still paused {:.0f}% of the time: ECN marks too "
+                                 "little below the PFC threshold",
+                                 100 * paused));
+    }
+    trial.conclude(fmt::format(
+        "no loss at {}, with {} marks, {} CNPs and {} pauses", rate_text(shares.total),
+        trial.total(trial.flows(), &FlowCounts::marked),
+        trial.total(trial.flows(), &FlowCounts::cnps_received), pauses_to_senders(trial)));
+}
+
+// The later flows all come from one port. PFC alone is fair to ports, so it cannot pass this.
+void run_fairness(Trial& trial) {
+    const std::vector<unsigned>& senders = trial.test.senders;
+    const unsigned count = trial.test.flows;
+    for (unsigned i = 0; i < 2 * count; ++i) {
+        trial.add_flow(i < count ? senders[i % senders.size()] : senders.back(),
+                       trial.test.receiver, trial.lossless(), fmt::format("QP {}", i + 1));
+    }
+    trial.connect(trial.flows(), true, trial.setup().timing.patience);
+    Timeline timeline(trial);
+    for (unsigned i = 0; i < count; ++i) trial.start_work(trial.flows()[i]);
+    const std::size_t joined = timeline.record(trial.test.duration / 5, samples / 4);
+    for (unsigned i = count; i < 2 * count; ++i) trial.start_work(trial.flows()[i]);
+    const std::size_t last = timeline.record(trial.test.duration * 4 / 5, samples);
+    const Window settled = timeline.window(last - samples / 2, last);
+    const Shares shares = finish(trial, timeline, settled);
+    judge_signals(trial, timeline.window(0, last));
+
+    const std::optional<Time> converged = convergence(trial, timeline, joined, last);
+    if (converged)
+        trial.add_figure("time until all stay within 10%", 1e3 * seconds_in(*converged), "ms");
+    if (shares.worst_deviation > trial.test.tolerance)
+        judge_unfairness(trial, settled, shares.worst);
+    trial.conclude(fmt::format(
+        "{} flows within {:.0f}% of a fair share; {}", 2 * count, 100 * shares.worst_deviation,
+        converged ? "within 10% after " + report::figure(1e3 * seconds_in(*converged)) + " ms"
+                  : "they did not stay within 10%"));
+}
+
+}  // namespace uroce::tester

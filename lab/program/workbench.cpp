@@ -1,0 +1,191 @@
+#include "lab/program/workbench.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+#include "lab/beds/real_bed.hpp"
+#include "lab/beds/virtual_bed.hpp"
+#include "lab/results/run.hpp"
+
+namespace uroce::tester {
+namespace {
+
+using namespace std::chrono_literals;
+using toml_file::Mistake;
+
+constexpr std::size_t max_file_bytes = 1 << 20;
+// For a switch that was started a moment ago.
+constexpr Time cable_patience = 3s;
+
+volatile std::sig_atomic_t interrupted = 0;
+
+template <typename Bed>
+class Interruptible final : public Testbed {
+public:
+    template <typename... Arguments>
+    explicit Interruptible(Arguments&&... arguments)
+        : bed_(std::forward<Arguments>(arguments)...) {}
+
+    Snapshot step(const Orders& orders, Time duration) override {
+        if (is_interrupted()) throw std::runtime_error("the run was interrupted");
+        return bed_.step(orders, duration);
+    }
+
+private:
+    Bed bed_;
+};
+
+Mistake file_mistake(const std::string& action, const std::string& path) {
+    return Mistake(fmt::format("cannot {} {}: {}", action, path, std::strerror(errno)));
+}
+
+void check_ranks(const Plan& plan, unsigned count) {
+    if (plan.is_virtual() && count > 1) {
+        throw Mistake(plan.ports.front().origin +
+                      ": a plan in virtual time is one process; run it without mpirun");
+    }
+    const PlannedPort& last = *std::ranges::max_element(plan.ports, {}, &PlannedPort::rank);
+    if (last.rank < count) return;
+    throw Mistake(
+        fmt::format("{}: port {} is on rank {}, so this plan needs `mpirun -n {}`; it has {}",
+                    last.origin, last.name, last.rank, last.rank + 1, count));
+}
+
+}  // namespace
+
+void catch_interruptions() {
+    struct sigaction action {};
+    action.sa_handler = [](int) { interrupted = 1; };
+    action.sa_flags = SA_RESETHAND | SA_RESTART;  // a second signal ends the process at once
+    for (const int number : {SIGINT, SIGTERM, SIGHUP}) ::sigaction(number, &action, nullptr);
+}
+
+bool is_interrupted() {
+    return interrupted != 0;
+}
+
+std::string read_text(const std::string& path, bool may_be_missing) {
+    std::ifstream file(path, std::ios::binary);
+    if (!file && errno == ENOENT && may_be_missing) return "";
+    std::string text(max_file_bytes + 1, '\0');
+    if (!file || file.read(text.data(), static_cast<std::streamsize>(text.size())).bad())
+        throw file_mistake("read", path);
+    text.resize(file.gcount());
+    if (text.size() > max_file_bytes)
+        throw Mistake(path + " is over the limit of 1 MiB; check that it is the right file");
+    return text;
+}
+
+void write_text(const std::string& path, const std::string& text) {
+    std::ofstream file(path, std::ios::binary);
+    if (!(file << text).flush()) throw file_mistake("write", path);
+}
+
+void check_writable(const std::string& path) {
+    std::error_code ignored;
+    const bool existed = std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
+    if (!std::ofstream(path, std::ios::app)) throw file_mistake("write", path);
+    if (!existed) ::unlink(path.c_str());
+}
+
+Workbench::Workbench(const Request& request, Ranks& all_ranks) : ranks(all_ranks) {
+    plan = read_plan(on_first_rank([&] { return read_text(request.plan); }), request.plan,
+                     request.rehearse);
+    plan.seed = request.seed.value_or(plan.seed);
+    if (!request.check) check_ranks(plan, ranks.count());
+}
+
+std::string Workbench::on_first_rank(const std::function<std::string()>& work, Time patience) {
+    std::string own;
+    try {
+        if (ranks.is_first()) own = work() + '+';
+    } catch (const Mistake& mistake) {
+        own = mistake.what() + std::string("-");
+    }
+    std::string text = ranks.all_gather(own, patience).front();
+    const bool succeeded = text.back() == '+';
+    text.pop_back();
+    if (!succeeded) throw Mistake(text);
+    return text;
+}
+
+void Workbench::say(const std::string& text) const {
+    if (!ranks.is_first()) return;
+    std::fputs(text.c_str(), stdout);
+    std::fflush(stdout);
+}
+
+std::unique_ptr<Testbed> Workbench::virtual_bed(const Phase& phase) const {
+    return std::make_unique<Interruptible<VirtualBed>>(plan, phase.model);
+}
+
+std::unique_ptr<Testbed> Workbench::real_bed() {
+    auto bed = std::make_unique<Interruptible<RealBed>>(plan, ranks);
+    Session session(*bed, plan.setup, plan.setup.lossless, epoch);
+    for (unsigned index = 0; index < plan.ports.size(); ++index) {
+        const PlannedPort& port = plan.ports[index];
+        if (port.is_hardware() ||
+            session.run_until([&] { return session.seen(index).port.up; }, cable_patience))
+            continue;
+        throw Mistake(fmt::format(
+            "{}: port {}: nothing is at the other end of {}; start `uroce switch` with that cable",
+            port.origin, port.name, port.device));
+    }
+    return bed;
+}
+
+std::vector<Pair> Workbench::ring_of_pairs() const {
+    const auto count = static_cast<unsigned>(plan.ports.size());
+    std::vector<Pair> pairs;
+    for (unsigned port = 0; port < (count == 2 ? 1 : count); ++port)
+        pairs.emplace_back(port, (port + 1) % count);
+    return pairs;
+}
+
+std::vector<Measurement> Workbench::measure(const std::vector<Pair>& pairs) {
+    constexpr std::uint64_t virtual_frames = 2000;
+    const Time duration = plan.is_virtual() ? time_for(virtual_frames * plan.setup.payload_bytes,
+                                                       plan.setup.link_bits_per_second)
+                                            : 500ms;
+    const bool has_hardware = std::ranges::any_of(plan.ports, &PlannedPort::is_hardware);
+    std::vector<Measurement> measurements;
+    Plan rewired = plan;
+    std::unique_ptr<Testbed> bed;
+    for (const auto& [a, b] : pairs) {
+        if (plan.is_virtual()) {
+            bed = std::make_unique<Interruptible<VirtualBed>>(plan, a, b);
+        } else if (!has_hardware || !bed) {
+            // Cables are moved from the switch to one of their own.
+            bed.reset();
+            for (unsigned port = 0; port < plan.ports.size(); ++port) {
+                if (plan.ports[port].is_hardware()) continue;
+                rewired.ports[port].device =
+                    plan.ports[port == b ? a : port].device + ".calibration";
+            }
+            ranks.all_gather("", usual_rank_patience);
+            bed = std::make_unique<Interruptible<RealBed>>(rewired, ranks);
+        }
+        try {
+            const auto both = calibrate_pair(*bed, plan.setup, a, b, duration, epoch);
+            measurements.insert(measurements.end(), both.begin(), both.end());
+        } catch (const Inconclusive&) {
+            // In virtual time they are surely joined, so they can do nothing at all.
+            if (!plan.is_virtual()) throw;
+            measurements.insert(measurements.end(), {{a, b}, {b, a}});
+        }
+    }
+    return measurements;
+}
+
+std::vector<Measurement> Workbench::stored_measurements() {
+    if (plan.calibration_path.empty()) return {};
+    const std::string text = on_first_rank([&] { return read_text(plan.calibration_path, true); });
+    return text.empty() ? std::vector<Measurement>{} : calibration_from_json(plan, text);
+}
+
+}  // namespace uroce::tester

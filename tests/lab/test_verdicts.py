@@ -1,0 +1,166 @@
+"""Every procedure, on right and wrong switches and with poor testers, in virtual time."""
+
+import os
+import re
+
+import pytest
+
+from support.lab import FAILED, INCONCLUSIVE, PASSED, PLANS, edited, run_plan
+
+SEEDS = range(1, 1 + int(os.environ.get("UROCE_LAB_SEEDS", 3)))
+SIGN_OFF = PLANS / "sign-off.toml"
+PROCEDURES = {"baseline", "pause-honoured", "lossy-ignores-pfc", "headroom", "watchdog",
+              "victim-flow", "ecn-curve", "incast-pfc", "incast-dcqcn", "fairness", "go-back-n"}
+
+# The tests that each wrong switch fails, and the cause that each must name.
+CAUSES = {
+    "dscp-rewritten": {"preflight": "rewrites DSCP 26 to 0"},
+    "ecn-off": dict.fromkeys(["ecn-curve", "incast-dcqcn", "fairness"], "ECN is off"),
+    "ecn-thresholds": {"ecn-curve": r"Kmin is [34]\d\d KB and not 150 KB, Kmax is .* Pmax is "},
+    "ecn-too-late": dict.fromkeys(["incast-dcqcn", "fairness"], "ECN marks too little"),
+    "global-pause": {"lossy-ignores-pfc": "obeys 802.3x"},
+    "little-headroom": dict.fromkeys(["headroom", "incast-pfc"], "too little headroom"),
+    "lossy-is-paused": {"lossy-ignores-pfc": "PFC is on for the lossy priority 0"},
+    "pfc-off": dict.fromkeys(["pause-honoured", "headroom", "victim-flow", "incast-pfc"],
+                             "PFC is off"),
+    "pfc-one-way": dict.fromkeys(["pause-honoured", "headroom", "incast-pfc"], "never paused"),
+    "shared-queue": dict.fromkeys(["pause-honoured", "victim-flow"], "shares a queue"),
+    "slow-link": {"baseline": "frames were lost", "go-back-n": r"lost \d+ frames besides"},
+    "small-mtu": {"preflight": "MTU is too small"},
+    "tight-headroom": {"headroom": r"answered 1\d\d quanta late.*too little headroom"},
+    "uneven-thresholds": {"incast-pfc": "from b to c got 2.*thresholds or weights differ"},
+    "watchdog-hasty": {"watchdog": "fires sooner"},
+    "watchdog-off": {"watchdog": "watchdog is off"},
+    "wrong-priority": {"preflight": "wrong priority: 4 and not 3",
+                       "pause-honoured": "DSCP 26 is on another",
+                       "incast-pfc": "but on 4: DSCP 26 is on the wrong priority"},
+}
+
+
+def one_test(test, model="", expect="", flaws="{}", features='["pfc", "ecn"]'):
+    return f"""
+        rate = "100 Gb/s"
+        port = [{{ name = "a", flaws = {flaws} }}, {{ name = "b" }}, {{ name = "c" }}]
+        phase = [{{ name = "only", features = {features}, test = [{{ {test} }}] }}]
+        model = {{ {model} }}
+        expect = {{ {expect} }}
+    """
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("plan", sorted(PLANS.glob("*.toml")), ids=lambda path: path.stem)
+def test_a_good_switch_passes(sandbox, plan, seed):
+    results = run_plan(sandbox, plan, "--seed", seed)
+    assert results.with_verdict("pass").keys() == results.tests.keys()
+    assert plan != SIGN_OFF or results.tests.keys() == PROCEDURES | {"preflight"}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("name", CAUSES)
+def test_a_wrong_switch_fails_and_the_cause_is_named(sandbox, name, seed):
+    plan = PLANS / f"misconfigured/{name}.toml"
+    failures = run_plan(sandbox, plan, "--seed", seed, status=FAILED).with_verdict("fail")
+    assert failures.keys() == CAUSES[name].keys()
+    for test, cause in CAUSES[name].items():
+        assert re.search(cause, failures[test])
+
+
+def test_every_wrong_switch_is_tested_and_every_procedure_meets_one():
+    assert {path.stem for path in PLANS.glob("misconfigured/*")} == CAUSES.keys()
+    assert {test for causes in CAUSES.values() for test in causes} == PROCEDURES | {"preflight"}
+
+
+@pytest.mark.parametrize("plan", sorted(PLANS.glob("hardware/*")), ids=lambda path: path.stem)
+def test_a_template_for_real_ports_can_be_rehearsed(sandbox, plan):
+    assert run_plan(sandbox, plan, "--virtual").json["testbed"] == "virtual time"
+
+
+def test_a_seed_repeats_its_run(sandbox):
+    plan = one_test('procedure = "incast-dcqcn"')
+    first, again, other = (run_plan(sandbox, plan, "--seed", seed).tests for seed in (7, 7, 8))
+    assert first == again != other
+
+
+def test_the_headroom_that_is_found_follows_the_switch(sandbox):
+    def found(kilobytes):
+        plan = one_test('procedure = "headroom"', model=f'pfc.headroom = "{kilobytes} KB"')
+        return run_plan(sandbox, plan).figure("headroom", "largest safe lateness in bytes")["value"]
+    assert found(300) - found(100) == pytest.approx(200_000, abs=10_000)
+
+
+@pytest.mark.parametrize("mark_at, words",
+                         [("enqueue", "as they enter"), ("dequeue", "as they leave")])
+def test_the_ecn_intervals_hold_the_true_curve(sandbox, mark_at, words):
+    curve = 'kmin = "60 KB", kmax = "300 KB", pmax = "25%"'
+    results = run_plan(sandbox, one_test('procedure = "ecn-curve"', expect=f"ecn = {{ {curve} }}",
+                                         model=f'ecn = {{ {curve}, mark-at = "{mark_at}" }}'))
+    assert words in results["ecn-curve"]["reason"]
+    for name, truth in (("Kmin", 60), ("Kmax", 300), ("Pmax", 25)):
+        low, high = results.figure("ecn-curve", name)["interval"]
+        # A depth is known only to within a frame.
+        assert low - 1.1 <= truth <= high + 1.1 and high - low < truth / 4
+
+
+@pytest.mark.parametrize("name, curve", [
+    ("Kmin", 'kmin = "100 KB", kmax = "300 KB", pmax = "25%"'),
+    ("Kmax", 'kmin = "60 KB", kmax = "260 KB", pmax = "25%"'),
+    ("Kmax", 'kmin = "60 KB", kmax = "400 KB", pmax = "25%"'),
+    ("Pmax", 'kmin = "60 KB", kmax = "300 KB", pmax = "35%"')])
+def test_one_wrong_ecn_value_is_named(sandbox, name, curve):
+    plan = one_test('procedure = "ecn-curve"', model=f"ecn = {{ {curve} }}",
+                    expect='ecn = { kmin = "60 KB", kmax = "300 KB", pmax = "25%" }')
+    assert f"thresholds: {name} is" in run_plan(sandbox, plan, status=FAILED)["ecn-curve"]["reason"]
+
+
+@pytest.mark.parametrize("plan, reason", [
+    (one_test('procedure = "ecn-curve"', model='pfc.xoff = "200 KB"',
+              expect='ecn = { kmin = "150 KB", kmax = "1.43 MB", pmax = 1 }'), "more senders"),
+    (one_test('procedure = "ecn-curve", rounds = 5',
+              expect='ecn = { kmin = "5 KB", kmax = "200 KB", pmax = "1%" }'), "least 34 rounds"),
+    (one_test('procedure = "incast-pfc", duration = "100 us"'), "longer duration"),
+    (one_test('procedure = "headroom"', model='pfc.headroom = "60 KB"',
+              expect="headroom-quanta = 420"), "adds up to"),
+], ids=["paused below Kmax", "few rounds", "short incast", "too near to tell"])
+def test_what_cannot_be_told_is_inconclusive(sandbox, plan, reason):
+    (found,) = run_plan(sandbox, plan, status=INCONCLUSIVE).with_verdict("inconclusive").values()
+    assert reason in found
+
+
+STORMS = {"pause-honoured", "lossy-ignores-pfc", "headroom", "victim-flow", "ecn-curve", "watchdog"}
+
+
+@pytest.mark.parametrize("port, flaws, spoiled, reason", [
+    ("c", 'swallows-pauses = "sent"', STORMS, "port c cannot send pause frames"),
+    ("a", 'swallows-pauses = "received"', PROCEDURES - {"lossy-ignores-pfc", "go-back-n"},
+     "port a cannot see pause frames"),
+    ("c", 'drops = "1%"', PROCEDURES | {"preflight"}, "port c receives only"),
+    ("c", 'misses = "1%"', PROCEDURES | {"preflight"}, "port c receives only"),
+    ("a", 'top-rate = "60 Gb/s"',
+     {"baseline", "pause-honoured", "victim-flow", "incast-pfc", "incast-dcqcn", "fairness"},
+     "port a sends only 60.0 Gb/s"),
+])
+def test_a_poor_tester_is_inconclusive(sandbox, port, flaws, spoiled, reason):
+    plan = edited(SIGN_OFF, (f'name = "{port}"', f'name = "{port}"\nflaws = {{ {flaws} }}'))
+    results = run_plan(sandbox, plan, status=INCONCLUSIVE)
+    doubts = results.with_verdict("inconclusive")
+    assert doubts.keys() == spoiled
+    assert all(reason in text for text in doubts.values())
+    assert not results.with_verdict("fail")
+
+
+def test_drops_too_rare_for_calibration_are_caught_by_the_ports_count(sandbox):
+    plan = one_test('procedure = "baseline", senders = "b", receiver = "a", duration = "100 ms"',
+                    flaws="{ misses = 0.00003 }")
+    reason = run_plan(sandbox, plan, status=INCONCLUSIVE)["baseline"]["reason"]
+    assert reason == "the tester's port a dropped frames itself"
+
+
+@pytest.mark.parametrize("flaws, status, row", [
+    ("{}", PASSED, r"a +b +100 +yes +\d+ +0\.\d+ "),
+    ('{ swallows-pauses = "received" }', INCONCLUSIVE, r"a +b +100 +no +- "),
+    ('{ top-rate = "40 Gb/s" }', INCONCLUSIVE, r"a +c +40\.0 +yes ")])
+def test_calibration_finds_what_a_port_can_do(sandbox, flaws, status, row):
+    (sandbox.folder / "plan.toml").write_text(one_test('procedure = "baseline"', flaws=flaws))
+    output = sandbox.uroce("lab", "calibrate", "plan.toml", status=status).stdout
+    assert re.search("^" + row, output, re.M)
+    assert re.search(r"^b +c +100 +yes", output, re.M)

@@ -1,0 +1,55 @@
+"""Plans for `uroce lab`, and what comes of running them."""
+
+import json
+import shutil
+from pathlib import Path
+
+PLANS = Path(__file__).parents[2] / "config/lab"
+PASSED, FAILED, REFUSED, INCONCLUSIVE, CUT_SHORT = range(5)
+
+
+class Results:
+    """What a run with `--output results` has written into the sandbox's folder."""
+
+    def __init__(self, sandbox):
+        self.json = json.loads((sandbox.folder / "results.json").read_text())
+        self.tests = {test["name"]: test
+                      for phase in self.json["phases"] for test in phase["tests"]}
+
+    def __getitem__(self, name):
+        return self.tests[name]
+
+    def with_verdict(self, verdict):
+        """The reason of each test that has it."""
+        return {name: test["reason"] for name, test in self.tests.items()
+                if test["verdict"] == verdict}
+
+    def figure(self, test, name):
+        return next(figure for figure in self[test]["figures"] if figure["name"] == name)
+
+
+def run_plan(sandbox, plan, *flags, status=PASSED):
+    """`plan` is a path, or the text of one."""
+    if isinstance(plan, str):
+        (sandbox.folder / "plan.toml").write_text(plan)
+        plan = "plan.toml"
+    sandbox.uroce("lab", "run", plan, "--output", "results", *flags, status=status)
+    return Results(sandbox)
+
+
+def edited(path, *replacements):
+    text = path.read_text()
+    for old, new in replacements:
+        assert old in text, f"{path} does not have {old}"
+        text = text.replace(old, new)
+    return text
+
+
+def start_switch(sandbox, *flags):
+    """Puts the real-time example into the sandbox's folder, and starts its switch."""
+    shutil.copytree(PLANS / "real-time", sandbox.folder, dirs_exist_ok=True,
+                    copy_function=shutil.copyfile, ignore=shutil.ignore_patterns("*.cable"))
+    switch = sandbox.spawn(sandbox.executable, "switch", "--config", "switch.toml", "--json",
+                           *flags)
+    switch.wait_until(lambda: "is ready" in switch.output, "the switch is ready")
+    return switch
