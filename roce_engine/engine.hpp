@@ -47,6 +47,9 @@ public:
     void handle_frames(std::span<const Frame> frames, Time now);
     void handle_doorbell(QueuePair& qp, Time now);
     void handle_timeouts(Time now);
+    // Only those that no unread frame could put off: pacing, and the renewal of a pause. For a host
+    // that keeps the others back while it works through a backlog.
+    void handle_transmit_timeouts(Time now);
 
     // Fills buffers of wire::max_frame_bytes from the front, and returns how many it took. Of
     // those, the ones with length 0 hold nothing for the port. Offer only what the port will take

@@ -21,6 +21,11 @@ void Engine::handle_congestion_timeouts() {
     if (core_.now >= core_.pauses.next_deadline()) {
         resume(core_.pauses.handle_timeout(core_.now, link_counters()));
     }
+    handle_transmit_timeouts(core_.now);
+}
+
+void Engine::handle_transmit_timeouts(Time now) {
+    core_.now = now;
     core_.backpressure.handle_timeout(core_.now);
     while (Timer* timer = core_.pacing_timers.pop_expired(core_.now)) {
         QueuePair& qp = static_cast<QpTimer*>(timer)->qp;

@@ -41,7 +41,9 @@ bool Worker::take_turn() {
     worked |= answer_doorbells();
     const bool acks_may_wait =
         port_unread_ || std::max(full_bursts_, full_relay_bursts_) % max_bursts_before_timers != 0;
-    if (now_ >= engine_.next_deadline() && !acks_may_wait) engine_.handle_timeouts(now_);
+    if (now_ >= engine_.next_deadline()) {
+        acks_may_wait ? engine_.handle_transmit_timeouts(now_) : engine_.handle_timeouts(now_);
+    }
     // They take turns at being first, since the first may use up the port's room.
     tenants_first_ = !tenants_first_;
     if (tenants_first_) worked |= transmit_for_tenants();

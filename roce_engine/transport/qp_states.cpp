@@ -2,6 +2,7 @@
 
 #include "roce_engine/transport/qp_errors.hpp"
 #include "roce_engine/transport/requester.hpp"
+#include "roce_engine/transport/responder.hpp"
 
 namespace uroce {
 namespace {
@@ -61,9 +62,18 @@ void reset(QueuePair& qp) {
     qp.pacing_timer.stop();
 }
 
+// The program may reuse its memory now, and a paused or paced READ would be answered long after.
+// A QP that had failed already keeps the replies that come before its NAK.
+void stop(Core& core, QueuePair& qp) {
+    if (qp.state() != QpState::error && !qp.responder.replies.empty()) {
+        responder::drop_replies_from(qp, qp.responder.replies.front().first);
+    }
+    enter_error(core, qp);
+}
+
 void enter(Core& core, QueuePair& qp, QpState state, bool notify_drained) {
     if (state == QpState::reset) return reset(qp);
-    if (state == QpState::error) return enter_error(core, qp);
+    if (state == QpState::error) return stop(core, qp);
 
     const QpState previous = std::exchange(qp.attributes.state, state);
     if (state == QpState::rtr && qp.type == abi::QpType::ud) {

@@ -55,6 +55,7 @@ struct RequesterState {
     std::uint8_t rnr_retries_left = 0;
     bool recovering = false;  // has gone back, and nothing has been acknowledged since
     bool waiting_for_rnr = false;
+    std::uint8_t unpaused_looks = 0;  // since the ACK became overdue
 
     // The request that fails once all before it have completed.
     struct Failure {

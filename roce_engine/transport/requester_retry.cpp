@@ -8,6 +8,7 @@ namespace syndrome = wire::syndrome;
 
 constexpr std::uint8_t endless_rnr_retries = 7;
 constexpr Time ack_timeout_unit{4096};
+constexpr std::uint8_t looks_per_timeout = 16;
 
 // Codes 1 and 2 are 10 and 20 microseconds. From there the delay doubles every second code, and
 // code 0 is the longest.
@@ -22,10 +23,20 @@ Time ack_timeout(const Core& core, const QueuePair& qp) {
                     core.config.min_ack_timeout);
 }
 
-// A pause holds our packets or the peer's answers, so the wait counts from its end.
 Time end_of_pauses(const Core& core, const QueuePair& qp) {
     if (!contains(core.config.congestion.lossless, qp.route.priority)) return {};
     return std::max(core.pauses.end_of_pause(qp.route.priority), core.backpressure.end_of_pause());
+}
+
+// A pause holds our packets or the peer's answers, so the wait counts from its end. Under steady
+// congestion there is always another, so the gaps between them are sampled, and add up.
+bool waits_for_pauses(Core& core, QueuePair& qp) {
+    const Time end = end_of_pauses(core, qp);
+    const Time timeout = ack_timeout(core, qp);
+    if (end + timeout <= core.now) return false;
+    if (end <= core.now && qp.requester.unpaused_looks++ == looks_per_timeout) return false;
+    core.timers.start(qp.timer, std::min(end + timeout, core.now + timeout / looks_per_timeout));
+    return true;
 }
 
 void go_back(QueuePair& qp) {
@@ -96,9 +107,7 @@ void handle_implied_nak(Core& core, QueuePair& qp) {
 
 void handle_timeout(Core& core, QueuePair& qp) {
     if (std::exchange(qp.requester.waiting_for_rnr, false)) return core.schedule(qp.requester_turn);
-    if (const Time due = end_of_pauses(core, qp) + ack_timeout(core, qp); due > core.now) {
-        return core.timers.start(qp.timer, std::min(due, core.now + ack_timeout(core, qp)));
-    }
+    if (waits_for_pauses(core, qp)) return;
     ++core.counters.local_ack_timeout_err;
     core.neighbours.doubt(qp.attributes.path.destination, core.now);
     qp.requester.recovering = false;  // nothing is in flight, so the next complaint is news
@@ -107,6 +116,7 @@ void handle_timeout(Core& core, QueuePair& qp) {
 
 void start_ack_timer(Core& core, QueuePair& qp) {
     if (qp.attributes.timeout == 0) return qp.timer.stop();
+    qp.requester.unpaused_looks = 0;
     core.timers.start(qp.timer, core.now + ack_timeout(core, qp));
 }
 

@@ -6,6 +6,7 @@ import pytest
 
 from support.capture import (
     INBOUND, OUTBOUND, capturing, packets_in, pingpong, requests, two_cores)
+from support.network import converse
 from support.sandbox import LEFT, RIGHT
 from support.system import free_tcp_port, is_listening, wait_until
 
@@ -186,3 +187,24 @@ def test_rping_connects_with_a_fifth_lost_at_both_ends(sandbox, cable):
 ])
 def test_mistakes_are_named(sandbox, loopback, words, status, message):
     assert message in sandbox.uroce("fault", *words.split(), status=status).stderr
+
+
+@pytest.mark.parametrize("driver", ["af_packet", "af_xdp"])
+def test_a_kernel_interface_is_damaged_and_captured(network, driver):
+    left, right = network.pair()
+    left.share("--driver", driver)
+    right.share()
+    kinds = {"drop": "dropped", "mark": "marked", "duplicate": "duplicated",
+             "reorder": "reordered", "delay": "delayed"}
+    with capturing(left, "roce") as path:
+        left.uroce("fault", "roce", "--delay-time", "200us",
+                   *(word for kind in kinds for word in (f"--{kind}", "0.03")))
+        output = converse(left, right, "ibv_rc_pingpong", "-g0", "-c", "-s30000", "-n20")
+    assert "20 iters" in output
+    counters = left.stat("roce")["counters"]
+    assert all(counters[f"fault_{name}"] for name in kinds.values())
+    packets = packets_in(left, path)
+    for direction in (INBOUND, OUTBOUND):
+        assert len({p.psn for p in requests(packets) if p.direction == direction}) == 20 * 30
+    assert CONGESTION_EXPERIENCED in {packet.ecn for packet in packets}
+    assert counters["rx_icrc_encapsulated"] == 0

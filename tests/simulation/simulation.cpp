@@ -11,6 +11,9 @@ using abi::QpType;
 
 constexpr std::uint32_t max_requests_per_flow = 32, max_connections = 8;
 
+// Any slower, and paced READ responses would outlast these short timeouts.
+constexpr std::uint32_t least_rate_kbps = 2'000'000;
+
 // A host, and the queues that its QPs share.
 struct Node {
     Node(lab::Network& network, const EngineConfig& config, std::uint32_t receive_bytes)
@@ -45,7 +48,8 @@ public:
         : random_(seed),
           network_(random_.bits()),
           impairments_(impairments.value_or(random_impairments(random_))),
-          max_message_bytes_(random_.one_of({600U, 5000U, 5000U, 14000U})) {}
+          max_message_bytes_(random_.one_of({600U, 5000U, 5000U, 14000U})),
+          congested_(random_.chance(0.4)) {}
 
     Outcome run() {
         Outcome outcome;
@@ -87,6 +91,8 @@ private:
             config.loopback = count == 1;
             config.window_packets = random_.one_of({1, 2, 3, 8, 32, 256, 256});
             config.seed = random_.bits();
+            config.congestion.lossless = only_priority(0);
+            config.congestion.dcqcn->least_rate = least_rate_kbps * 1e3;
             nodes_.emplace_back(network_, config, receive_bytes());
         }
         // Asking again for an address takes longer than all the retries of these short timeouts.
@@ -172,6 +178,7 @@ private:
             act();
             run_for(random_.up_to(random_.one_of<Time>({1us, 10us, 100us})));
         }
+        for (Node& node : nodes_) node.host.engine.handle_receive_fill(0);
         // What is still on its way must change nothing.
         run_for(20ms);
     }
@@ -180,6 +187,7 @@ private:
     void act() {
         Flow& flow = flows_[random_.below(flows_.size())];
         for (unsigned left = random_.one_of({1, 4, 32}); left != 0; --left) flow.post_another();
+        if (congested_) congest(flow);
         Qp& qp = flow.requester();
         if (qp.pair.state() == QpState::sqd) {
             qp.move_to(QpState::rts);
@@ -192,6 +200,18 @@ private:
                 if (random_.chance(0.3)) inbox.pay(random_);
             }
         }
+    }
+
+    // A filling ring sends CNPs, and then pauses.
+    void congest(const Flow& flow) {
+        for (Node& node : nodes_) {
+            node.host.engine.handle_receive_fill(random_.one_of({0.0, 0.0, 0.0, 0.0, 0.3, 0.9}));
+        }
+        // Never later, when a new limit would wake a QP that had wrongly stalled.
+        if (flow.has_posted_all() || flow.requester().pair.state() != QpState::rts) return;
+        const abi::QpAttributes limit{.rate_limit_kbps = least_rate_kbps * random_.below(4),
+                                      .max_burst_bytes = random_.one_of({0U, 1U, 20000U})};
+        require(!flow.requester().modify(limit, abi::qp_mask::rate_limit), "a limit was refused");
     }
 
     void run_for(Time duration) {
@@ -244,6 +264,7 @@ private:
     lab::Network network_;
     const lab::Impairments impairments_;
     const std::uint32_t max_message_bytes_;
+    const bool congested_;
     std::deque<Node> nodes_;
     std::deque<Flow> flows_;
 };

@@ -59,7 +59,8 @@ TEST(Simulation, RandomSeeds) {
     for (const char* name :
          {"bytes_mapped", "bytes_copied", "rx_write_requests", "rx_read_requests",
           "rx_atomic_requests", "rx_icrc_encapsulated", "duplicate_request", "packet_seq_err",
-          "implied_nak_seq_err", "local_ack_timeout_err", "rnr_nak_retry_err"}) {
+          "implied_nak_seq_err", "local_ack_timeout_err", "rnr_nak_retry_err", "rp_cnp_handled",
+          "rx_prio0_pause"}) {
         EXPECT_GT(sums[name], 100U) << "the seeds hardly reach " << name;
     }
 }

@@ -91,6 +91,59 @@ TEST_F(Pauses, OneLongerThanTheAckTimeoutCostsNoRetry) {
     EXPECT_EQ(sent(3 * slack), "send_only 0");  // so it really was lost
 }
 
+TEST_F(Pauses, ALossIsRetriedThoughPausesKeepComing) {
+    Qp& qp = open();
+    qp.post(work(1, WorkOpcode::send, 8));
+    const auto pause_half_of = [this](Time duration) {
+        for (const Time end = network.now() + duration; network.now() < end;) {
+            pause(3, 5 * ten_microseconds);
+            sent(100us);
+        }
+    };
+    EXPECT_EQ(sent(), "send_only 0");
+    pause_half_of(2 * ack_timeout - 200us);
+    EXPECT_EQ(counters().local_ack_timeout_err, 0U);
+    pause_half_of(2 * ack_timeout);
+    EXPECT_EQ(counters().retransmitted_packets, 1U);
+}
+
+TEST_F(Pauses, ABacklogPutsOffRetriesButNotTheRenewalOfItsPause) {
+    open().post(work(1, WorkOpcode::send, 8));
+    EXPECT_EQ(sent(), "send_only 0");
+    host.engine.handle_receive_fill(0.6);
+    sent();
+    ASSERT_FALSE(host.engine.wants_to_transmit());
+    host.engine.handle_transmit_timeouts(network.now() + 2 * ack_timeout);
+    EXPECT_TRUE(host.engine.wants_to_transmit());
+    EXPECT_EQ(counters().local_ack_timeout_err, 0U);
+}
+
+TEST_F(Pauses, AQpThatIsResetWhileHeldSendsNothingLater) {
+    Qp& paused = open();
+    Qp& paced = open();
+    ASSERT_FALSE(paced.modify({.rate_limit_kbps = 100'000}, abi::qp_mask::rate_limit));
+    paced.post(work(1, WorkOpcode::write, 2 * mtu));
+    EXPECT_EQ(sent(), "write_first 0");
+    pause(3, ten_microseconds);
+    paused.post(work(1, WorkOpcode::send, 8));
+    give(paused, {.code = Code::write_only});
+    EXPECT_EQ(sent(), "");
+    paused.move_to(QpState::reset);
+    paced.move_to(QpState::reset);
+    EXPECT_EQ(sent(2 * ack_timeout), "");
+    EXPECT_FALSE(paced.pair.pacer.is_pacing());
+}
+
+TEST_F(Pauses, AQpThatIsStoppedWhileHeldAnswersNoRead) {
+    Qp& qp = open();
+    pause(3, ten_microseconds);
+    give(qp, {.code = Code::read_request, .remote = source.remote(), .length = 2 * mtu});
+    give(qp, {.code = Code::read_request, .psn = 2, .remote = source.remote(), .length = 8});
+    EXPECT_EQ(sent(), "");
+    qp.move_to(QpState::error);
+    EXPECT_EQ(sent(20us), "");
+}
+
 TEST_F(Pauses, EachKindIsObeyedOnlyWhereItIsChosen) {
     Qp& qp = open();
     pause(wire::Pause::of_whole_port(ten_microseconds));
