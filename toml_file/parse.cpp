@@ -13,6 +13,7 @@ namespace uroce::toml_file {
 namespace {
 
 constexpr std::size_t max_file_bytes = 1 << 20;
+constexpr std::size_t max_key_dots = 1000;
 
 // The first word of a line, which is probably meant as a key.
 std::string_view key_on_line(std::string_view text, std::size_t line) {
@@ -40,6 +41,18 @@ std::string with_plain_spacing(std::string_view text) {
         plain += c;
     }
     return plain;
+}
+
+// toml++ limits the nesting of values, but a dotted key can nest tables until the stack overflows.
+void refuse_deep_keys(std::string_view text, const std::string& file_name) {
+    std::size_t line = 1, dots = 0;
+    for (const char c : text) {
+        if (c == '\n') ++line;
+        if (c == '\n' || c == ',') dots = 0;
+        if (c != '.' || ++dots <= max_key_dots) continue;
+        throw Mistake(fmt::format("{}:{}: over {} dots are more than a key may have", file_name,
+                                  line, max_key_dots));
+    }
 }
 
 }  // namespace
@@ -106,6 +119,7 @@ Value parse(std::string_view text, const std::string& file_name, const Advice& a
     if (plain.find_first_not_of(" \t\r\n") == std::string::npos) {
         throw Mistake(file_name + " is empty" + then(advice.when_empty));
     }
+    refuse_deep_keys(plain, file_name);
     const Parser parser(file_name);
     try {
         return parser.convert("", toml::parse(plain));

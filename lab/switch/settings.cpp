@@ -14,6 +14,8 @@ using toml_file::Words;
 
 constexpr std::uint64_t most_bytes = 4ULL << 30;
 constexpr double least_alpha = 1.0 / 1024, most_alpha = 1024;
+// A shorter pause is due again before its frame has left, and its port would send nothing else.
+constexpr std::int64_t least_quanta = 4;
 
 Words joined(Words words, const Words& more) {
     words.insert(words.end(), more.begin(), more.end());
@@ -88,7 +90,8 @@ void read_pfc(const Value& table, PfcSettings& pfc) {
         pfc.priorities = 0;
     }
     if (const Value* v = table.find("quanta")) {
-        pfc.quanta = static_cast<std::uint16_t>(v->integer(1, wire::longest_pause_quanta));
+        pfc.quanta =
+            static_cast<std::uint16_t>(v->integer(least_quanta, wire::longest_pause_quanta));
     }
     read_pfc_thresholds(table, pfc);
 }

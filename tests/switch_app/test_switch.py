@@ -207,6 +207,7 @@ def test_examples_load_and_flags_override_them(sandbox, name, flags, line):
     ("rate = 100 Gb/s", "units in quotes"),
     ("pfc = true", "a table"),
     ("pfc.priorities = [8]", "0 to 7"),
+    ("pfc.quanta = 1", "from 4 to 65535"),
     ("pfc.xon = '1 KB'", "needs a fixed xoff"),
     ("pfc = {xoff = '1 KB', xon = '2 KB'}", 'to "1 KB"'),
     ("pfc = {xoff = '1 KB', alpha = 1}", "remove one"),

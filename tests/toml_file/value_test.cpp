@@ -67,5 +67,12 @@ TEST(Value, ComplaintsNameTheLineTheKeyAndTheRemedy) {
               "a.toml:1: n cannot be nan; give a number from 0 to 1");
 }
 
+TEST(Value, AKeyTooDeepForTheStackIsRefused) {
+    std::string text = "\n";
+    for (unsigned i = 0; i < 200'000; ++i) text += "a.";
+    EXPECT_EQ(complaint(text + "a = 1", [](auto&) {}),
+              "a.toml:2: over 1000 dots are more than a key may have");
+}
+
 }  // namespace
 }  // namespace uroce::toml_file
