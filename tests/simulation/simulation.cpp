@@ -92,7 +92,7 @@ private:
             config.window_packets = random_.one_of({1, 2, 3, 8, 32, 256, 256});
             config.seed = random_.bits();
             config.congestion.lossless = only_priority(0);
-            config.congestion.dcqcn->least_rate = least_rate_kbps * 1e3;
+            config.congestion.dcqcn = DcqcnProfile{.least_rate = least_rate_kbps * 1e3};
             nodes_.emplace_back(network_, config, receive_bytes());
         }
         // Asking again for an address takes longer than all the retries of these short timeouts.
