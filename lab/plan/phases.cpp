@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 using toml_file::shortened;
 using toml_file::Words;
 
-const Words feature_names{"pfc", "ecn", "watchdog"};
+constexpr std::array<std::string_view, 3> feature_names{"pfc", "ecn", "watchdog"};
 using Features = std::array<bool, 3>;
 
 // In virtual time, by default a test lasts as long as the link takes for this many frames.
@@ -168,7 +168,8 @@ Phase read_phase(const Value& table, const Plan& plan, const lab::SwitchSettings
     Features features{true, true, false};
     if (const Value* list = table.find("features")) {
         features = {};
-        for (const Value& item : list->items()) features[item.choice(feature_names)] = true;
+        for (const Value& item : list->items())
+            features[item.choice({feature_names.begin(), feature_names.end()})] = true;
     }
     if (const Value* v = table.find("configure")) phase.configure = read_command(*v);
     if (const Value* v = table.find("counters")) phase.counters = read_command(*v);

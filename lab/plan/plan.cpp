@@ -33,7 +33,7 @@ void read_traffic(const Value& table, Setup& setup) {
 void read_dcqcn(const Value& table, DcqcnProfile& profile) {
     if (const Value* v = table.find("profile")) {
         profile = DcqcnProfile::named(v->choice({"connectx", "paper"}) == 0 ? "connectx" : "paper")
-                      .value();
+                      .value_or(profile);
     }
     for (const Value& entry : table.entries()) {
         if (entry.key() == "profile") continue;

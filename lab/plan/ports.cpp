@@ -65,7 +65,8 @@ PlannedPort read_port(const Value& table, std::size_t index) {
     // No address is made up for a port that is on a real network.
     port.address = table.find("address") != nullptr || port.is_hardware()
                        ? read_address(table.at("address"))
-                       : parse_link_address(fmt::format("198.18.0.{}/24", index + 1)).value();
+                       : parse_link_address(fmt::format("198.18.0.{}/24", index + 1))
+                             .value_or(abi::LinkAddress{});
     if (const Value* v = table.find("gateway")) {
         port.gateway = read_address(*v).gid;
         if (!on_subnet(port.address, *port.gateway))

@@ -165,7 +165,9 @@ void judge(Trial& trial, const std::vector<DepthBin>& bins, const Filling& filli
 }  // namespace
 
 void run_ecn_curve(Trial& trial) {
-    const EcnCurve planned = trial.setup().expected.ecn.value();
+    const std::optional<EcnCurve>& expected = trial.setup().expected.ecn;
+    if (!expected) throw Inconclusive("the plan expects no ECN curve");
+    const EcnCurve planned = *expected;
     const Filling filling = plan_filling(trial, planned);
     const double rounds = trial.test.rounds;
     const double ramp_frames = (planned.kmax_bytes - planned.kmin_bytes) / filling.bytes_per_frame;

@@ -92,7 +92,9 @@ void long_storm(Trial& trial, const WatchdogTimes& times, StreamOrder trickle) {
 }  // namespace
 
 void run_watchdog(Trial& trial) {
-    const WatchdogTimes times = trial.setup().expected.watchdog.value();
+    const std::optional<WatchdogTimes>& expected = trial.setup().expected.watchdog;
+    if (!expected) throw Inconclusive("the plan expects no watchdog");
+    const WatchdogTimes times = *expected;
     const double rate =
         8 * trial.wire_bytes(payload_bytes) * frames_per_detection / seconds_in(times.detect);
     const StreamOrder trickle{.payload_bytes = payload_bytes,

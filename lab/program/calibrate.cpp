@@ -34,6 +34,7 @@ std::vector<Pair> pairs_for(const Workbench& bench, const Request& request) {
                         plan.ports[0].name, plan.ports[1].name));
     }
     std::vector<Pair> pairs;
+    pairs.reserve(request.pairs.size());
     for (const std::string& text : request.pairs) pairs.push_back(read_pair(plan, text));
     return pairs.empty() ? bench.ring_of_pairs() : pairs;
 }

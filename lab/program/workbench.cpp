@@ -142,6 +142,7 @@ std::unique_ptr<Testbed> Workbench::real_bed() {
 std::vector<Pair> Workbench::ring_of_pairs() const {
     const auto count = static_cast<unsigned>(plan.ports.size());
     std::vector<Pair> pairs;
+    pairs.reserve(count);
     for (unsigned port = 0; port < (count == 2 ? 1 : count); ++port)
         pairs.emplace_back(port, (port + 1) % count);
     return pairs;

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 PLANS = Path(__file__).parents[2] / "config/lab"
+REAL_TIME = PLANS / "real-time/plan.toml"
 PASSED, FAILED, REFUSED, INCONCLUSIVE, CUT_SHORT = range(5)
 
 
@@ -43,6 +44,11 @@ def edited(path, *replacements):
         assert old in text, f"{path} does not have {old}"
         text = text.replace(old, new)
     return text
+
+
+def real_time_with(*tests):
+    """The real-time example, with other tests."""
+    return REAL_TIME.read_text().partition("test = [")[0] + f"test = [{', '.join(tests)}]\n"
 
 
 def start_switch(sandbox, *flags):
