@@ -52,6 +52,7 @@ public:
           statistics_{.start = std::chrono::system_clock::now()},
           rings_(start_capture(link_, options)),
           signals_(watch_signals()) {
+        output_.discard_old_contents();
         pcapng::append_header(output_.buffer(), name, options.snap_bytes);
     }
 

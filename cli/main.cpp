@@ -34,6 +34,7 @@ struct Request {
 
 CLI::App& add_command(CLI::App& parent, const char* name, const char* summary, Request& request,
                       const std::function<int()>& action) {
+    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): it loses track of std::function.
     return *parent.add_subcommand(name, summary)->callback([&request, action] {
         if (!request.action) request.action = action;  // the innermost command is called first
     });

@@ -1,9 +1,9 @@
 #include "toml_file/value.hpp"
 
 #include <fmt/core.h>
-#include <strings.h>
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <numeric>
@@ -132,12 +132,10 @@ std::string Value::path() const {
 }
 
 std::size_t Value::choice(const Words& words) const {
+    const auto lower = [](unsigned char letter) { return std::tolower(letter); };
     std::string all;
     for (std::size_t i = 0; i < words.size(); ++i) {
-        if (text_.size() == words[i].size() &&
-            ::strncasecmp(text_.data(), words[i].data(), text_.size()) == 0) {
-            return i;
-        }
+        if (std::ranges::equal(text_, words[i], {}, lower, lower)) return i;
         all += fmt::format("{}\"{}\"",
                            i == 0                  ? ""
                            : i + 1 == words.size() ? " or "

@@ -29,10 +29,12 @@ std::optional<iphdr> ipv4_header_in(const ibv_grh& header) {
 
 // A datagram sent to a group is answered from the link's first address of the same family.
 std::optional<std::uint8_t> index_of(const abi::LinkInfo& link, const abi::Gid& local) {
-    for (std::uint8_t index = 0; index < link.address_count; ++index) {
+    for (std::uint32_t index = 0; index < link.address_count; ++index) {
         if (!link.has_address_at(index)) continue;
         const abi::Gid& gid = link.addresses[index].gid;
-        if (gid == local || (is_multicast(local) && is_ipv4(gid) == is_ipv4(local))) return index;
+        if (gid == local || (is_multicast(local) && is_ipv4(gid) == is_ipv4(local))) {
+            return static_cast<std::uint8_t>(index);
+        }
     }
     return std::nullopt;
 }

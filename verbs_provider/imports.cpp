@@ -126,7 +126,8 @@ void redirect_imports(std::span<const Redirection> redirections) {
         void* handle = ::dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
         if (handle == nullptr) continue;
         link_map* map = nullptr;
-        if (::dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0 && map->l_addr == library.base) {
+        if (::dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0 &&
+            map->l_addr == library.base) {
             redirect(library, *map);
         }
         ::dlclose(handle);

@@ -11,11 +11,10 @@ namespace uroce::cli {
 
 // A new file is private, since packets hold programs' memory and its keys.
 CaptureOutput::CaptureOutput(const std::string& path)
-    : name_(path == "-" ? "standard output" : path) {
-    fd_.reset(path == "-"
-                  ? ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-                  : ::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY,
-                           S_IRUSR | S_IWUSR));
+    : name_(path == "-" ? "standard output" : path), is_standard_output_(path == "-") {
+    fd_.reset(path == "-" ? ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+                          : ::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY,
+                                   S_IRUSR | S_IWUSR));
     if (!fd_) throw system_failure("cannot write to " + name_);
     if (::isatty(fd()) != 0) {
         throw Failure(name_ + " is a terminal, and a capture is not text; give --output FILE, " +
@@ -24,6 +23,13 @@ CaptureOutput::CaptureOutput(const std::string& path)
     original_flags_ = ::fcntl(fd(), F_GETFL);
     ::fcntl(fd(), F_SETFL, original_flags_ | O_NONBLOCK);
     for (const int number : {SIGPIPE, SIGXFSZ}) std::signal(number, SIG_IGN);
+}
+
+void CaptureOutput::discard_old_contents() {
+    // A pipe or a device has none.
+    if (!is_standard_output_ && ::ftruncate(fd(), 0) != 0 && errno != EINVAL) {
+        throw system_failure("cannot write to " + name_);
+    }
 }
 
 // The shell may give the same pipe to another command.

@@ -15,6 +15,9 @@ public:
     CaptureOutput& operator=(const CaptureOutput&) = delete;
     ~CaptureOutput();
 
+    // Apart from opening, so that a capture that the link refuses costs no file.
+    void discard_old_contents();
+
     int fd() const { return fd_.get(); }
 
     // Append to it.
@@ -25,6 +28,7 @@ public:
 
 private:
     std::string name_;
+    bool is_standard_output_;
     UniqueFd fd_;
     int original_flags_ = 0;
     std::string buffer_;

@@ -173,6 +173,7 @@ void DpdkDevice::make_pool(std::uint16_t queues) {
 
 std::vector<Port*> DpdkDevice::queues() {
     std::vector<Port*> ports;
+    ports.reserve(ports_.size());
     for (EthdevPort& port : ports_) ports.push_back(&port);
     return ports;
 }

@@ -179,8 +179,8 @@ Manager::Done Manager::run(Id& id, const abi::CmJoin& request) {
 }
 
 std::optional<std::uint8_t> Manager::index_of(const Gid& address) const {
-    for (std::uint8_t index = 0; index < link_.address_count; ++index) {
-        if (link_.addresses[index].gid == address) return index;
+    for (std::uint32_t index = 0; index < link_.address_count; ++index) {
+        if (link_.addresses[index].gid == address) return static_cast<std::uint8_t>(index);
     }
     return std::nullopt;
 }

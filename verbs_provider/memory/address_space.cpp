@@ -31,6 +31,7 @@ public:
     // Without its newline. Null at the end.
     const char* next() {
         const ssize_t size = ::getline(&line_, &capacity_, file_);
+        // NOLINTNEXTLINE(clang-analyzer-unix.Stream): the destructor closes it.
         require(size > 0 || std::feof(file_) != 0, ENOMEM);
         if (size <= 0) return nullptr;
         line_[size - 1] = '\0';
