@@ -74,7 +74,7 @@ UniqueFd open_log(const std::string& path) {
 }
 
 void detach(int log, int ready_pipe) {
-    ::setsid();
+    leave_terminal();
     sigset_t none;
     ::sigemptyset(&none);
     ::sigprocmask(SIG_SETMASK, &none, nullptr);

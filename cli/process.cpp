@@ -1,12 +1,15 @@
 #include "cli/process.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 
 #include "cli/failure.hpp"
+#include "host_abi/unique_fd.hpp"
 
 namespace uroce::cli {
 
@@ -45,6 +48,12 @@ std::optional<std::string> read_to_end(int fd, std::chrono::milliseconds patienc
         text.append(piece.data(), size);
     }
     return std::nullopt;
+}
+
+void leave_terminal() {
+    ::setpgid(0, 0);
+    const UniqueFd terminal(::open("/dev/tty", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC));
+    if (terminal) ::ioctl(terminal.get(), TIOCNOTTY);
 }
 
 }  // namespace uroce::cli

@@ -24,4 +24,8 @@ bool becomes_readable(int fd, std::chrono::milliseconds patience);
 // Nothing, if the writer falls silent for longer than `patience`.
 std::optional<std::string> read_to_end(int fd, std::chrono::milliseconds patience);
 
+// Puts this process out of reach of the terminal's signals, as setsid would. But it stays in its
+// session: where Linux schedules by session (autogroup), a yield passes the core only within one.
+void leave_terminal();
+
 }  // namespace uroce::cli

@@ -53,8 +53,3 @@ add_executable(uroced
   ports/xdp_program.cpp)
 target_compile_definitions(uroced PRIVATE UROCE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(uroced PRIVATE dpdk_ports PkgConfig::netdev)
-
-# PREFETCHW does nothing on a processor that lacks it.
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  set_source_files_properties(ports/cable_port.cpp PROPERTIES COMPILE_OPTIONS -mprfchw)
-endif()

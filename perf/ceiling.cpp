@@ -48,8 +48,8 @@ void send_burst(End& end) {
     for (Frame& frame : buffers) {
         std::byte* ip = frame.data + ethernet_bytes;
         store(ip + covered_bytes,
-              icrc_kernel().copy_and_compute({ip, covered_bytes}, false,
-                                             {end.next_payload(), payload_bytes}));
+              icrc_kernel().copier(frame.bypass_cache)({ip, covered_bytes}, false,
+                                                       {end.next_payload(), payload_bytes}));
         frame.length = ethernet_bytes + covered_bytes + icrc_bytes;
     }
     end.port.transmit(buffers.size());

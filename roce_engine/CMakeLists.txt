@@ -53,3 +53,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   target_compile_options(roce_engine PRIVATE -O3 -flto=auto)
   target_link_options(roce_engine INTERFACE -flto=auto)
 endif()
+
+# PREFETCHW does nothing on a processor that lacks it.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_compile_options(roce_engine PUBLIC -mprfchw)
+endif()

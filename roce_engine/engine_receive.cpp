@@ -28,7 +28,10 @@ void Engine::handle_frames(std::span<const Frame> frames, Time now) {
     core_.now = now;
     handovers_.clear();
     core_.counters.port_rcv_packets += frames.size();
-    for (const Frame& frame : frames) {
+    for (std::size_t i = 0; i != frames.size() + prefetch_distance; ++i) {
+        if (i < frames.size()) prefetch_ends<false>(frames[i], frames[i].length);
+        if (i < prefetch_distance) continue;
+        const Frame& frame = frames[i - prefetch_distance];
         core_.counters.port_rcv_bytes += frame.length;
         handle_frame(frame);
     }

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "verbs_provider/backlog.hpp"
 #include "verbs_provider/context.hpp"
 #include "verbs_provider/queue_lock.hpp"
 #include "verbs_provider/use_count.hpp"
@@ -41,6 +42,7 @@ struct CompletionQueue : ibv_cq_ex {
     std::uint32_t announced;
     abi::CompletionRing ring;
     const abi::DoorbellPage* doorbell_page;
+    Backlog backlog;
 
     // Between ibv_start_poll and ibv_end_poll.
     std::atomic<pthread_t> poller;

@@ -1,6 +1,8 @@
 #include "verbs_provider/polling.hpp"
 
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <chrono>
 
@@ -11,14 +13,26 @@ namespace {
 
 [[gnu::tls_model("initial-exec")]] thread_local bool last_poll_found_work = false;
 
+// Not through libc, where sleeping is a cancellation point, and a signal would change errno.
+void take_nap() {
+    constexpr timespec length{0, std::chrono::nanoseconds(Backlog::nap).count()};
+    const int error = errno;
+    ::syscall(SYS_nanosleep, &length, nullptr);
+    errno = error;
+}
+
 // `look` returns how many completions it found. The empty poll that ends a batch is not waiting:
 // the program has that batch to act on.
 template <typename Look>
-int poll_and_give_way(const CompletionQueue& queue, Look&& look) {
+int poll_and_give_way(CompletionQueue& queue, Look&& look) {
     int found = look();
     if (found == 0 && !last_poll_found_work &&
         queue.doorbell_page->should_yield(::sched_getcpu())) {
-        ::sched_yield();
+        if (queue.backlog.allows_nap()) {
+            take_nap();
+        } else {
+            ::sched_yield();
+        }
         // Much may have happened. libfabric would next hear of a disconnect, and destroy the QP
         // with its last completions unseen.
         found = look();
@@ -36,6 +50,8 @@ int take(CompletionQueue& queue, int room, Deliver&& deliver) {
         const abi::CompletionEntry* entry = queue.written(index);
         if (entry == nullptr) break;
         deliver(entry->completion, taken++);
+        if (entry->completion.opcode >= abi::CompletionOpcode::receive)
+            queue.backlog.note_received(entry->completion.length);
     }
     queue.consume_up_to(index);
     return taken;

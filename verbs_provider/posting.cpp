@@ -4,6 +4,7 @@
 #include <span>
 
 #include "verbs_provider/address.hpp"
+#include "verbs_provider/completion_queue.hpp"
 #include "verbs_provider/queue_pair.hpp"
 #include "verbs_provider/shared_receive_queue.hpp"
 
@@ -101,8 +102,30 @@ int set_bind(const QueuePair& qp, SendEntry& entry, const ibv_mw* window, ibv_mw
     return 0;
 }
 
+// Takes the queue's entries to be like its last. The NIC's index is a cache miss away, so it is
+// read only if the backlog may be deep, and then not for every short message.
+void note_backlog(QueuePair& qp, std::uint32_t end) {
+    if (qp.qp_base.recv_cq != nullptr) ours(qp.qp_base.recv_cq).backlog.note_answer();
+    const WorkQueue& queue = qp.sends;
+    const auto& last = *reinterpret_cast<const SendEntry*>(queue.ring.entry(end - 1));
+    const bool has_sges = last.count != 0 && (last.flags & abi::send_flag::inline_data) == 0;
+    const std::uint64_t each =
+        std::max<std::uint64_t>(has_sges ? reinterpret_cast<const abi::Sge*>(&last + 1)->length : 0,
+                                Backlog::least_message_bytes);
+    constexpr std::uint32_t short_messages_per_look = 32;
+    if (each * queue.ring.capacity() < Backlog::deep_bytes ||
+        (each == Backlog::least_message_bytes &&
+         (end ^ queue.producer) < short_messages_per_look)) {
+        return;
+    }
+    const std::uint64_t bytes =
+        each * (end - queue.ring.header().consumer.load(std::memory_order_relaxed));
+    if (bytes >= Backlog::deep_bytes) ours(qp.qp_base.send_cq).backlog.note_sends(bytes);
+}
+
 // Releases the send queue's lock.
 void submit(QueuePair& qp, std::uint32_t end) {
+    if (end != qp.sends.producer) note_backlog(qp, end);
     const bool posted = qp.sends.publish_up_to(end, std::memory_order_release);
     qp.sends.lock.unlock();
     if (posted) qp.device->ring_doorbell(qp.core, qp.doorbell_slot);

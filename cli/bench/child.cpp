@@ -22,7 +22,7 @@ namespace {
 
 [[noreturn]] void become(const Command& command, int output) {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-    ::setsid();  // Ctrl-C is for the bench, which then ends its programs
+    leave_terminal();  // Ctrl-C is for the bench, which then ends its programs
     ::dup2(::open("/dev/null", O_RDONLY), STDIN_FILENO);
     ::dup2(output, STDOUT_FILENO);
     ::dup2(output, STDERR_FILENO);

@@ -1,8 +1,13 @@
 #include "dpdk_app/ports/cable_port.hpp"
 
+#include <rte_atomic.h>
+#include <sched.h>
 #include <sys/eventfd.h>
 
 #include <algorithm>
+
+#include "dpdk_app/system/clock.hpp"
+#include "dpdk_app/system/eal.hpp"
 
 namespace uroce {
 
@@ -11,13 +16,11 @@ using cable::slot_count;
 
 namespace {
 
-// All of a small frame, which the other end's core touched last.
-template <bool writing>
-void prefetch_start(const cable::Slot& slot) {
-    for (std::size_t line = 0; line < 3; ++line) {
-        __builtin_prefetch(reinterpret_cast<const std::byte*>(&slot) + line * abi::cache_line_bytes,
-                           writing ? 1 : 0);
-    }
+constexpr std::uint32_t bulk_burst_bytes = 32 << 10;
+constexpr Time least_time_between_moves = std::chrono::milliseconds(1);
+
+std::uint32_t core_mark() {
+    return static_cast<std::uint32_t>(::sched_getcpu() + 1);
 }
 
 }  // namespace
@@ -35,8 +38,8 @@ void CablePort::plug(const cable::Connection* connection) {
 std::span<const Frame> CablePort::receive() {
     if (peer_ == nullptr) return {};
     unreleased_ = std::min(peer_->sent.load(std::memory_order_acquire) - received_, burst_frames);
-    for (std::uint32_t i = 0; i < unreleased_; ++i)
-        prefetch_start<false>(peer_->slots[(received_ + i) % slot_count]);
+    if (unreleased_ == burst_frames) keep_off_peers_core();
+
     std::size_t count = 0;
     for (std::uint32_t i = 0; i < unreleased_; ++i) {
         cable::Slot& slot = peer_->slots[(received_ + i) % slot_count];
@@ -45,6 +48,16 @@ std::span<const Frame> CablePort::receive() {
     }
     if (count == 0 && unreleased_ != 0) release_received();
     return std::span(incoming_).first(count);
+}
+
+// Two ends that take turns look to the scheduler like half a load each, so it leaves them together.
+void CablePort::keep_off_peers_core() {
+    if (peer_->core.load(std::memory_order_relaxed) != core_mark()) return;
+    const Time now = monotonic_now();
+    if (now < next_move_) return;
+    next_move_ = now + least_time_between_moves;
+    own_->core.store(0, std::memory_order_relaxed);  // or the peer might follow
+    move_to_another_core();
 }
 
 void CablePort::release_received() {
@@ -57,23 +70,32 @@ std::span<Frame> CablePort::transmit_buffers() {
     const std::uint32_t count = own_ != nullptr ? std::min(room(), burst_frames) : burst_frames;
     for (std::uint32_t i = 0; i < count; ++i) {
         cable::Slot& slot = own_ != nullptr ? own_->slots[(sent_ + i) % slot_count] : (*floor_)[i];
-        outgoing_[i].data = slot.frame.data();
+        outgoing_[i] = {slot.frame.data(), 0, in_bulk_ && stores_.bypasses_cache()};
     }
+
     return std::span(outgoing_).first(count);
 }
 
 void CablePort::transmit(std::size_t count) {
     while (count != 0 && outgoing_[count - 1].length == 0) --count;
     if (own_ == nullptr || count == 0) return;
-    for (std::size_t i = 0; i < count; ++i)
+    std::uint32_t bytes = 0;
+    for (std::size_t i = 0; i < count; ++i) {
         own_->slots[sent_++ % slot_count].length = outgoing_[i].length;
+        bytes += outgoing_[i].length;
+    }
+    if (in_bulk_) rte_wmb();  // for stores that bypassed the cache
+    in_bulk_ = bytes >= bulk_burst_bytes;
+    if (in_bulk_) stores_.note_burst(bytes, monotonic_now);
+    if (count == burst_frames) own_->core.store(core_mark(), std::memory_order_relaxed);
     own_->sent.store(sent_);
     wake_peer_if(Sleep::until_frames);
 
-    // The next burst is likely to be as long as this one.
+    // The engine prefetches within a burst. The next is likely to begin as this one ended.
     const std::size_t known_room = slot_count - std::min(sent_ - known_peer_received_, slot_count);
-    for (std::uint32_t i = 0; i < std::min(count, known_room); ++i) {
-        prefetch_start<true>(own_->slots[(sent_ + i) % slot_count]);
+    for (std::uint32_t i = 0; i < std::min({count, known_room, prefetch_distance}); ++i) {
+        prefetch_ends<true>({own_->slots[(sent_ + i) % slot_count].frame.data(), 0, in_bulk_},
+                            outgoing_[count - 1].length);
     }
 }
 

@@ -5,6 +5,7 @@
 
 #include "dpdk_app/ports/cable_layout.hpp"
 #include "dpdk_app/ports/port.hpp"
+#include "dpdk_app/ports/store_chooser.hpp"
 
 namespace uroce {
 
@@ -25,6 +26,7 @@ public:
 
 private:
     std::uint32_t room();
+    void keep_off_peers_core();
     void wake_peer_if(cable::Sleep at_least);
 
     cable::End* own_ = nullptr;
@@ -34,6 +36,10 @@ private:
     std::uint32_t received_ = 0;
     std::uint32_t known_peer_received_ = 0;
     std::uint32_t unreleased_ = 0;
+    StoreChooser stores_;
+    bool in_bulk_ = false;  // the last burst was of many large frames
+
+    Time next_move_{};
     std::array<Frame, burst_frames> incoming_{};
     std::array<Frame, burst_frames> outgoing_{};
     std::unique_ptr<std::array<cable::Slot, burst_frames>> floor_ =

@@ -62,7 +62,8 @@ std::span<Frame> EthdevPort::transmit_buffers() {
 void EthdevPort::transmit(std::size_t count) {
     std::size_t filled = 0;
     for (std::size_t i = 0; i < count; ++i) {
-        auto [data, length] = spare_frames_[i];
+        std::byte* data = spare_frames_[i].data;
+        std::uint32_t length = spare_frames_[i].length;
         if (length == 0) {
             rte_pktmbuf_free(spare_[i]);
             continue;

@@ -29,6 +29,15 @@ std::vector<unsigned> allowed_cores() {
     return cores;
 }
 
+void move_to_another_core() {
+    cpu_set_t allowed;
+    if (::sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+    cpu_set_t others = allowed;
+    CPU_CLR(::sched_getcpu(), &others);
+    if (CPU_COUNT(&others) == 0 || ::sched_setaffinity(0, sizeof others, &others) != 0) return;
+    ::sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 Eal::Eal(const std::string& runtime_dir, const std::vector<unsigned>& dataplane_cores,
          const EalPort& port) {
     ::setenv("RUNTIME_DIRECTORY", runtime_dir.c_str(), 1);

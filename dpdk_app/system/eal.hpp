@@ -9,6 +9,8 @@ namespace uroce {
 
 // The cores that the calling thread may run on.
 std::vector<unsigned> allowed_cores();
+// If this thread may use another. It stays free to come back.
+void move_to_another_core();
 
 // What DPDK must be told at its start of the port to come.
 struct EalPort {

@@ -13,6 +13,8 @@ void Burst::open(const Route& route, const wire::TransportHeaders& headers,
     Frame& frame = frames_[count_];
     const std::uint32_t offset = route.headers.write(frame.data, headers, payload_bytes);
     frame.length = offset + payload_bytes + wire::pad_for(payload_bytes) + wire::icrc_bytes;
+    if (count_ + prefetch_distance < frames_.size())
+        prefetch_ends<true>(frames_[count_ + prefetch_distance], frame.length);
     slots_[count_] = {sender, route.delivery, route.headers.ip_offset(), route.headers.is_ipv6(),
                       false,  false};
     cursor_ = frame.data + offset;
@@ -65,8 +67,8 @@ bool Burst::append_mapped(const Piece& piece) {
                           wire::pad_for(piece.length) == 0;
     if (one_pass) {
         wire::store(cursor_ + piece.length,
-                    icrc_.copy_and_compute(covered_by_icrc(count_), slot.ipv6,
-                                           {piece.mapped, piece.length}));
+                    icrc_.copier(frames_[count_].bypass_cache)(covered_by_icrc(count_), slot.ipv6,
+                                                               {piece.mapped, piece.length}));
     } else {
         std::memcpy(cursor_, piece.mapped, piece.length);
     }

@@ -81,7 +81,8 @@ public:
         if (!work.well_formed) work.entry.count = 0;
         work.inline_data = is_inline ? data : nullptr;
         work.sges.assign(data, is_inline ? 0 : work.entry.count);
-        if (index + 1 != producer_) __builtin_prefetch(ring_.entry(index + 1));
+        if (producer_ - index > prefetch_entries)
+            __builtin_prefetch(ring_.entry(index + prefetch_entries));
     }
 
     void read(std::uint32_t index, ReceiveWork& work) const {
@@ -102,6 +103,9 @@ public:
     }
 
 private:
+    // The program's core wrote them, and may be several requests' time away.
+    static constexpr std::uint32_t prefetch_entries = 6;
+
     template <typename T>
     T copy_of(std::uint32_t index) const {
         T copy;
@@ -113,9 +117,11 @@ private:
     // A producer index that runs backwards or past the ring's end is ignored.
     std::uint32_t refresh() {
         const std::uint32_t claimed = ring_.header().producer.load();
-        if (claimed - head_ <= capacity() && claimed - head_ > producer_ - head_)
-            producer_ = claimed;
-        return producer_;
+        if (claimed - head_ > capacity() || claimed - head_ <= producer_ - head_) return producer_;
+        for (std::uint32_t i = 0; i != std::min(claimed - producer_, prefetch_entries); ++i) {
+            __builtin_prefetch(ring_.entry(producer_ + i));
+        }
+        return producer_ = claimed;
     }
 
     abi::WorkRing ring_;

@@ -18,8 +18,15 @@ struct IcrcKernel {
     std::uint32_t (*compute)(std::span<const std::byte> packet, bool ipv6);
     // First fills the end of `packet` with `payload`. The result covers the bytes that were
     // copied, even if a program changes the payload meanwhile.
-    std::uint32_t (*copy_and_compute)(std::span<std::byte> packet, bool ipv6,
-                                      std::span<const std::byte> payload);
+    using Copy = std::uint32_t (*)(std::span<std::byte> packet, bool ipv6,
+                                   std::span<const std::byte> payload);
+    Copy copy_and_compute;
+    // The same, with non-temporal stores where it can.
+    Copy stream_and_compute;
+
+    Copy copier(bool bypass_cache) const {
+        return bypass_cache ? stream_and_compute : copy_and_compute;
+    }
 };
 
 extern const IcrcKernel isal_icrc_kernel;

@@ -29,6 +29,6 @@ std::uint32_t copy_and_compute(std::span<std::byte> packet, bool ipv6,
 
 }  // namespace
 
-const IcrcKernel isal_icrc_kernel{"isa-l", compute, copy_and_compute};
+const IcrcKernel isal_icrc_kernel{"isa-l", compute, copy_and_compute, copy_and_compute};
 
 }  // namespace uroce::wire

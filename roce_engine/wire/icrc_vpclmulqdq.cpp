@@ -19,6 +19,8 @@ namespace {
 
 constexpr std::size_t block_bytes = 16, lane_bytes = 32, step_bytes = 128;
 
+enum class Stores { none, cached, non_temporal };
+
 // Polynomials are bit-reflected, so x^0 is the top bit.
 constexpr std::uint32_t one = 0x80000000, polynomial = 0xedb88320;
 
@@ -105,25 +107,31 @@ constexpr auto shifts = [] {
     return sum;
 }
 
-template <bool copying>
+template <Stores stores>
 [[UROCE_VPCLMULQDQ]] __m256i take_lane(const std::byte* from, std::byte* to, std::size_t at) {
     const __m256i lane = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from + at));
-    if constexpr (copying) _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + at), lane);
+    if constexpr (stores == Stores::cached) {
+        _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + at), lane);
+    } else if constexpr (stores == Stores::non_temporal) {
+        auto* blocks = reinterpret_cast<__m128i*>(to + at);
+        _mm_stream_si128(blocks, _mm256_castsi256_si128(lane));
+        _mm_stream_si128(blocks + 1, _mm256_extracti128_si256(lane, 1));
+    }
     return lane;
 }
 
-template <bool copying>
+template <Stores stores>
 [[UROCE_VPCLMULQDQ]] __m128i fold_bulk(const std::byte* from, std::byte* to, std::size_t bytes) {
     const Distance one_step = step_distances[0];
-    __m256i a = take_lane<copying>(from, to, 0);
-    __m256i b = take_lane<copying>(from, to, lane_bytes);
-    __m256i c = take_lane<copying>(from, to, 2 * lane_bytes);
-    __m256i d = take_lane<copying>(from, to, 3 * lane_bytes);
+    __m256i a = take_lane<stores>(from, to, 0);
+    __m256i b = take_lane<stores>(from, to, lane_bytes);
+    __m256i c = take_lane<stores>(from, to, 2 * lane_bytes);
+    __m256i d = take_lane<stores>(from, to, 3 * lane_bytes);
     for (std::size_t at = step_bytes; at != bytes; at += step_bytes) {
-        a = fold(a, one_step, take_lane<copying>(from, to, at));
-        b = fold(b, one_step, take_lane<copying>(from, to, at + lane_bytes));
-        c = fold(c, one_step, take_lane<copying>(from, to, at + 2 * lane_bytes));
-        d = fold(d, one_step, take_lane<copying>(from, to, at + 3 * lane_bytes));
+        a = fold(a, one_step, take_lane<stores>(from, to, at));
+        b = fold(b, one_step, take_lane<stores>(from, to, at + lane_bytes));
+        c = fold(c, one_step, take_lane<stores>(from, to, at + 2 * lane_bytes));
+        d = fold(d, one_step, take_lane<stores>(from, to, at + 3 * lane_bytes));
     }
     const __m256i sum = fold(fold(a, two_lanes, c), one_lane, fold(b, two_lanes, d));
     return fold(_mm256_castsi256_si128(sum), one_block, _mm256_extracti128_si256(sum, 1));
@@ -145,11 +153,11 @@ template <bool copying>
 }
 
 // The head is read last: by then the stores that wrote it no longer stall its loads.
-template <bool copying>
+template <Stores stores>
 [[UROCE_VPCLMULQDQ]] std::uint32_t combine(std::span<const std::byte> head, bool ipv6,
                                            std::span<const std::byte> bulk, std::byte* copy) {
     if (bulk.empty()) return reduce(fold_head(head.data(), head.size(), ipv6));
-    const __m128i bulk_sum = fold_bulk<copying>(bulk.data(), copy, bulk.size());
+    const __m128i bulk_sum = fold_bulk<stores>(bulk.data(), copy, bulk.size());
     return reduce(fold(fold_head(head.data(), head.size(), ipv6),
                        step_distances[bulk.size() / step_bytes - 1], bulk_sum));
 }
@@ -157,19 +165,30 @@ template <bool copying>
 [[UROCE_VPCLMULQDQ]] std::uint32_t compute(std::span<const std::byte> packet, bool ipv6) {
     const std::size_t masked = (ipv6 ? ipv6_bytes : ipv4_bytes) + udp_bytes + bth_bytes;
     const std::size_t head = masked + (packet.size() - masked) % step_bytes;
-    return combine<false>(packet.first(head), ipv6, packet.subspan(head), nullptr);
+    return combine<Stores::none>(packet.first(head), ipv6, packet.subspan(head), nullptr);
 }
 
+template <Stores stores>
 [[UROCE_VPCLMULQDQ]] std::uint32_t copy_and_compute(std::span<std::byte> packet, bool ipv6,
                                                     std::span<const std::byte> payload) {
     const std::size_t odd = payload.size() % step_bytes;
     const std::size_t headers = packet.size() - payload.size();
     if (odd != 0) std::memcpy(&packet[headers], payload.data(), odd);
-    return combine<true>(packet.first(headers + odd), ipv6, payload.subspan(odd),
-                         packet.data() + headers + odd);
+    return combine<stores>(packet.first(headers + odd), ipv6, payload.subspan(odd),
+                           packet.data() + headers + odd);
 }
 
-constexpr IcrcKernel kernel{"vpclmulqdq", compute, copy_and_compute};
+// The bulk ends where the packet does, and non-temporal stores need their alignment.
+std::uint32_t stream_and_compute(std::span<std::byte> packet, bool ipv6,
+                                 std::span<const std::byte> payload) {
+    const bool aligned =
+        reinterpret_cast<std::uintptr_t>(packet.data() + packet.size()) % block_bytes == 0;
+    return aligned ? copy_and_compute<Stores::non_temporal>(packet, ipv6, payload)
+                   : copy_and_compute<Stores::cached>(packet, ipv6, payload);
+}
+
+constexpr IcrcKernel kernel{"vpclmulqdq", compute, copy_and_compute<Stores::cached>,
+                            stream_and_compute};
 
 }  // namespace
 

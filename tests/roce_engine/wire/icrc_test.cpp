@@ -26,13 +26,14 @@ void compare_with_zlib(const wire::IcrcKernel& kernel, bool ipv6) {
             const std::size_t headers = std::min(length, least + 4 * random.below(8));
             const std::span<std::byte> payload(&payload_room[random.below(alignments)],
                                                length - headers);
-            std::memset(room.data(), 0, room.size());
-            std::memcpy(packet.data(), noise.data(), headers);
             std::memcpy(payload.data(), &noise[headers], payload.size());
-
-            ASSERT_EQ(kernel.copy_and_compute(packet, ipv6, payload), expected) << length;
-            ASSERT_EQ(std::memcmp(packet.data(), noise.data(), length), 0) << length;
-            ASSERT_EQ(room[alignment + length], std::byte{}) << length;
+            for (const bool bypass_cache : {false, true}) {
+                std::memset(room.data(), 0, room.size());
+                std::memcpy(packet.data(), noise.data(), headers);
+                ASSERT_EQ(kernel.copier(bypass_cache)(packet, ipv6, payload), expected) << length;
+                ASSERT_EQ(std::memcmp(packet.data(), noise.data(), length), 0) << length;
+                ASSERT_EQ(room[alignment + length], std::byte{}) << length;
+            }
             ASSERT_EQ(kernel.compute(packet, ipv6), expected) << length;
         }
     }

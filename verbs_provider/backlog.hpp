@@ -1,0 +1,57 @@
+// Tells when a CQ's poller has so much work under way that it had better sleep than yield.
+//
+// A yield gives nothing to a NIC in another session or cgroup, which then gets half its core. A nap
+// gives it all, but lasts far longer, so it suits only a program that will not run dry meanwhile.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+
+namespace uroce::provider {
+
+class Backlog {
+public:
+    static constexpr std::chrono::microseconds nap{50};
+    // About three naps at the NIC's best, and a nap may take twice as long as it should.
+    static constexpr std::uint64_t deep_bytes = 2 << 20;
+    // A short message takes the NIC as long as this many bytes of a long one.
+    static constexpr std::uint64_t least_message_bytes = 2048;
+
+    // The bytes that a send queue holds, if they are at least `deep_bytes`.
+    void note_sends(std::uint64_t bytes) {
+        const std::chrono::nanoseconds spare((bytes - deep_bytes) / bytes_per_nanosecond);
+        nap_until_.store(Clock::now() + nap + spare, std::memory_order_relaxed);
+    }
+
+    // Under the CQ's lock. A program that only receives has nobody waiting for its answer.
+    void note_received(std::uint32_t bytes) {
+        if (bytes < large_message_bytes) return;
+        const std::uint64_t total = unanswered_bytes_.load(std::memory_order_relaxed) + bytes;
+        unanswered_bytes_.store(total, std::memory_order_relaxed);
+        if (total >= 2 * deep_bytes) note_sends(deep_bytes);
+    }
+    void note_answer() {
+        if (unanswered_bytes_.load(std::memory_order_relaxed) == 0) return;
+        unanswered_bytes_.store(0, std::memory_order_relaxed);
+    }
+
+    bool allows_nap() {
+        const Clock::time_point until = nap_until_.load(std::memory_order_relaxed);
+        if (until == Clock::time_point{}) return false;
+        if (Clock::now() < until) return true;
+        nap_until_.store({}, std::memory_order_relaxed);
+        return false;
+    }
+
+private:
+    using Clock = std::chrono::steady_clock;
+
+    static constexpr std::uint64_t bytes_per_nanosecond = 12;  // 100 Gb/s
+    static constexpr std::uint32_t large_message_bytes = 16 << 10;
+
+    std::atomic<Clock::time_point> nap_until_{};
+    std::atomic<std::uint64_t> unanswered_bytes_{0};
+};
+
+}  // namespace uroce::provider
