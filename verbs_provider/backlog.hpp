@@ -4,6 +4,7 @@
 // gives it all, but lasts far longer, so it suits only a program that will not run dry meanwhile.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -12,8 +13,7 @@ namespace uroce::provider {
 
 class Backlog {
 public:
-    static constexpr std::chrono::microseconds nap{50};
-    // About three naps at the NIC's best, and a nap may take twice as long as it should.
+    // At the NIC's best, about three of the shortest naps, which may last twice as long as asked.
     static constexpr std::uint64_t deep_bytes = 2 << 20;
     // A short message takes the NIC as long as this many bytes of a long one.
     static constexpr std::uint64_t least_message_bytes = 2048;
@@ -21,7 +21,7 @@ public:
     // The bytes that a send queue holds, if they are at least `deep_bytes`.
     void note_sends(std::uint64_t bytes) {
         const std::chrono::nanoseconds spare((bytes - deep_bytes) / bytes_per_nanosecond);
-        nap_until_.store(Clock::now() + nap + spare, std::memory_order_relaxed);
+        nap_until_.store(Clock::now() + shortest_nap + spare, std::memory_order_relaxed);
     }
 
     // Under the CQ's lock. A program that only receives has nobody waiting for its answer.
@@ -36,17 +36,20 @@ public:
         unanswered_bytes_.store(0, std::memory_order_relaxed);
     }
 
-    bool allows_nap() {
+    // 0 if it should only yield.
+    std::chrono::nanoseconds nap() {
         const Clock::time_point until = nap_until_.load(std::memory_order_relaxed);
-        if (until == Clock::time_point{}) return false;
-        if (Clock::now() < until) return true;
+        if (until == Clock::time_point{}) return {};
+        const std::chrono::nanoseconds left = until - Clock::now();
+        if (left.count() > 0) return std::clamp(left / 2, shortest_nap, longest_nap);
         nap_until_.store({}, std::memory_order_relaxed);
-        return false;
+        return {};
     }
 
 private:
     using Clock = std::chrono::steady_clock;
 
+    static constexpr std::chrono::nanoseconds shortest_nap{50'000}, longest_nap{250'000};
     static constexpr std::uint64_t bytes_per_nanosecond = 12;  // 100 Gb/s
     static constexpr std::uint32_t large_message_bytes = 16 << 10;
 

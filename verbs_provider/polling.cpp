@@ -14,8 +14,8 @@ namespace {
 [[gnu::tls_model("initial-exec")]] thread_local bool last_poll_found_work = false;
 
 // Not through libc, where sleeping is a cancellation point, and a signal would change errno.
-void take_nap() {
-    constexpr timespec length{0, std::chrono::nanoseconds(Backlog::nap).count()};
+void sleep_for(std::chrono::nanoseconds nap) {
+    const timespec length{0, nap.count()};
     const int error = errno;
     ::syscall(SYS_nanosleep, &length, nullptr);
     errno = error;
@@ -28,8 +28,8 @@ int poll_and_give_way(CompletionQueue& queue, Look&& look) {
     int found = look();
     if (found == 0 && !last_poll_found_work &&
         queue.doorbell_page->should_yield(::sched_getcpu())) {
-        if (queue.backlog.allows_nap()) {
-            take_nap();
+        if (const std::chrono::nanoseconds nap = queue.backlog.nap(); nap.count() != 0) {
+            sleep_for(nap);
         } else {
             ::sched_yield();
         }

@@ -10,6 +10,10 @@ using namespace std::chrono_literals;
 // How long an unpinned dataplane goes on polling after its last work.
 constexpr Time polling_time = 200us;
 
+// A program that has just yielded is waiting for a frame. Yielding straight back would put two
+// context switches in that frame's way.
+constexpr Time lingering_time = 6us;
+
 // Longer than a neighbour's turn at real work, shorter than a time slice.
 constexpr Time late_yield = 500us;
 
@@ -21,6 +25,7 @@ constexpr Time trial_time = 10ms;
 }  // namespace
 
 void IdlePolicy::note_yield(Time began, Time returned) {
+    lingers_until_ = returned + lingering_time;
     if (returned - began < late_yield) return;
     const bool late_again = began - blocking_until_ < trial_time;
     blocking_period_ =
@@ -32,7 +37,7 @@ void IdlePolicy::note_yield(Time began, Time returned) {
 IdlePolicy::Action IdlePolicy::choose(Time now) const {
     if (has_own_core_) return Action::spin;
     if (now < blocking_until_ || (!pinned_ && idle_for(now) > polling_time)) return Action::block;
-    return Action::yield;
+    return now < lingers_until_ ? Action::spin : Action::yield;
 }
 
 }  // namespace uroce

@@ -19,6 +19,8 @@ public:
     void set_has_own_core(bool has_own_core) { has_own_core_ = has_own_core; }
 
     void note_work(Time now) { worked_at_ = now; }
+    // Frames may have brought a program something, so it should have the core at once.
+    void note_frames() { lingers_until_ = {}; }
     void note_yield(Time began, Time returned);
 
     Action choose(Time now) const;
@@ -28,6 +30,7 @@ private:
     bool pinned_;
     bool has_own_core_ = false;
     Time worked_at_{};
+    Time lingers_until_{};
     Time blocking_until_{};
     Time blocking_period_{};
 };

@@ -65,6 +65,7 @@ bool Worker::receive() {
         engine_.handle_receive_fill(receive_fill_);
     }
     if (frames.empty()) return false;
+    idle_.note_frames();
     engine_.handle_frames(instrumented ? instruments_.admit(Origin::port, frames) : frames, now_);
     hand_over();
     port_->release_received();
@@ -95,6 +96,7 @@ bool Worker::receive_from_siblings() {
     for (const Sibling& sibling : siblings_) {
         const std::span<const Frame> frames = sibling.relay->receive();
         if (frames.empty()) continue;
+        idle_.note_frames();
         engine_.handle_handed_over(frames, now_);
         sibling.relay->release_received();
         any = true;

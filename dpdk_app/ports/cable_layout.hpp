@@ -30,7 +30,7 @@ enum class Sleep : std::uint32_t { awake, until_frames, until_frames_or_room };
 // What one end writes.
 struct End {
     alignas(abi::cache_line_bytes) std::atomic<std::uint32_t> sent;
-    std::atomic<std::uint32_t> core;  // one more than the core of the last full burst, or 0
+    std::atomic<std::uint32_t> core;  // one more than the core that sent last, or 0
     alignas(abi::cache_line_bytes) std::atomic<std::uint32_t> received;
     alignas(abi::cache_line_bytes) std::atomic<Sleep> sleep;  // the waker clears it
     std::array<Slot, slot_count> slots;

@@ -17,7 +17,8 @@ using cable::slot_count;
 namespace {
 
 constexpr std::uint32_t bulk_burst_bytes = 32 << 10;
-constexpr Time least_time_between_moves = std::chrono::milliseconds(1);
+constexpr Time least_move_interval = std::chrono::milliseconds(1),
+               longest_move_interval = std::chrono::milliseconds(128);
 
 std::uint32_t core_mark() {
     return static_cast<std::uint32_t>(::sched_getcpu() + 1);
@@ -38,7 +39,9 @@ void CablePort::plug(const cable::Connection* connection) {
 std::span<const Frame> CablePort::receive() {
     if (peer_ == nullptr) return {};
     unreleased_ = std::min(peer_->sent.load(std::memory_order_acquire) - received_, burst_frames);
-    if (unreleased_ == burst_frames) keep_off_peers_core();
+    // Where it is woken is the scheduler's choice, and the best one unless it is kept busy.
+    if (unreleased_ != 0 && (!std::exchange(has_blocked_, false) || unreleased_ == burst_frames))
+        keep_off_peers_core();
 
     std::size_t count = 0;
     for (std::uint32_t i = 0; i < unreleased_; ++i) {
@@ -55,7 +58,11 @@ void CablePort::keep_off_peers_core() {
     if (peer_->core.load(std::memory_order_relaxed) != core_mark()) return;
     const Time now = monotonic_now();
     if (now < next_move_) return;
-    next_move_ = now + least_time_between_moves;
+    // With more ends than cores, no move helps.
+    move_interval_ = now - next_move_ < move_interval_
+                         ? std::min(2 * move_interval_, longest_move_interval)
+                         : least_move_interval;
+    next_move_ = now + move_interval_;
     own_->core.store(0, std::memory_order_relaxed);  // or the peer might follow
     move_to_another_core();
 }
@@ -87,7 +94,7 @@ void CablePort::transmit(std::size_t count) {
     if (in_bulk_) rte_wmb();  // for stores that bypassed the cache
     in_bulk_ = bytes >= bulk_burst_bytes;
     if (in_bulk_) stores_.note_burst(bytes, monotonic_now);
-    if (count == burst_frames) own_->core.store(core_mark(), std::memory_order_relaxed);
+    own_->core.store(core_mark(), std::memory_order_relaxed);
     own_->sent.store(sent_);
     wake_peer_if(Sleep::until_frames);
 
@@ -106,6 +113,7 @@ Time CablePort::prepare_to_block(bool wants_room, Time /*idle_for*/) {
 }
 
 void CablePort::resume() {
+    has_blocked_ = true;
     if (own_ != nullptr) own_->sleep.store(Sleep::awake, std::memory_order_relaxed);
 }
 

@@ -39,7 +39,9 @@ private:
     StoreChooser stores_;
     bool in_bulk_ = false;  // the last burst was of many large frames
 
+    bool has_blocked_ = false;  // since the last frame came
     Time next_move_{};
+    Time move_interval_{};
     std::array<Frame, burst_frames> incoming_{};
     std::array<Frame, burst_frames> outgoing_{};
     std::unique_ptr<std::array<cable::Slot, burst_frames>> floor_ =
