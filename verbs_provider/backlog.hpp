@@ -22,14 +22,17 @@ public:
     void note_sends(std::uint64_t bytes) {
         const std::chrono::nanoseconds spare((bytes - deep_bytes) / bytes_per_nanosecond);
         nap_until_.store(Clock::now() + shortest_nap + spare, std::memory_order_relaxed);
+        awaits_send_.store(true, std::memory_order_relaxed);
     }
+    void note_completions() { awaits_send_.store(false, std::memory_order_relaxed); }
 
     // Under the CQ's lock. A program that only receives has nobody waiting for its answer.
     void note_received(std::uint32_t bytes) {
         if (bytes < large_message_bytes) return;
         const std::uint64_t total = unanswered_bytes_.load(std::memory_order_relaxed) + bytes;
         unanswered_bytes_.store(total, std::memory_order_relaxed);
-        if (total >= 2 * deep_bytes) note_sends(deep_bytes);
+        if (total < 2 * deep_bytes) return;
+        nap_until_.store(Clock::now() + shortest_nap, std::memory_order_relaxed);
     }
     void note_answer() {
         if (unanswered_bytes_.load(std::memory_order_relaxed) == 0) return;
@@ -41,7 +44,10 @@ public:
         const Clock::time_point until = nap_until_.load(std::memory_order_relaxed);
         if (until == Clock::time_point{}) return {};
         const std::chrono::nanoseconds left = until - Clock::now();
-        if (left.count() > 0) return std::clamp(left / 2, shortest_nap, longest_nap);
+        // A slower link is still at work on sends if none has completed.
+        if (left.count() > 0 || awaits_send_.load(std::memory_order_relaxed)) {
+            return std::clamp(left / 2, shortest_nap, longest_nap);
+        }
         nap_until_.store({}, std::memory_order_relaxed);
         return {};
     }
@@ -54,6 +60,7 @@ private:
     static constexpr std::uint32_t large_message_bytes = 16 << 10;
 
     std::atomic<Clock::time_point> nap_until_{};
+    std::atomic<bool> awaits_send_{false};
     std::atomic<std::uint64_t> unanswered_bytes_{0};
 };
 

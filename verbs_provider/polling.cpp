@@ -53,6 +53,7 @@ int take(CompletionQueue& queue, int room, Deliver&& deliver) {
         if (entry->completion.opcode >= abi::CompletionOpcode::receive)
             queue.backlog.note_received(entry->completion.length);
     }
+    if (taken != 0) queue.backlog.note_completions();
     queue.consume_up_to(index);
     return taken;
 }
