@@ -28,7 +28,7 @@ class Measure:
     options: str
 
 
-MEASURES = [Measure("WRITE, 64 KiB", "Mb/s", 65536, "-t 16"),
+MEASURES = [Measure("WRITE, 64 KiB", "Mb/s", 65536, "-Q 16"),
             Measure("WRITE, 64 B", "k/s", 64, "-l 32 -Q 32")]
 
 
@@ -69,13 +69,14 @@ def take(guest: Guest, stack: str, measure: Measure, options: argparse.Namespace
     server.wait_until(lambda: guest.is_listening(port), "the server listens")
     output = guest.run(*command(CLIENT), "127.0.0.1")
     server.finish()
-    row = re.search(rf"^ *{measure.size}\s+([1-9]\d*)\s+\S+\s+\S+\s+([\d.]+)", output, re.MULTILINE)
+    row = re.search(rf"^ *{measure.size}\s+([1-9]\d*)\s", output, re.MULTILINE)
     if not row:
         raise GuestError(f"ib_write_bw gave no result on {stack}:\n{output}")
     if bytes_across(guest, stack) - before < int(row[1]) * measure.size:
         raise GuestError(f"{stack}'s messages did not cross its veth pair")
-    million_messages = float(row[2])
-    return million_messages * (measure.size * 8 if measure.unit == "Mb/s" else 1000)
+    # Under emulation perftest may fail to measure the clock, and its own rates are then 0.
+    messages_per_second = int(row[1]) / int(options.seconds)
+    return messages_per_second * (measure.size * 8e-6 if measure.unit == "Mb/s" else 1e-3)
 
 
 def report(samples: dict[tuple[Measure, str], list[float]]) -> bool:

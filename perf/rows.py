@@ -10,7 +10,7 @@ SMALL_BYTES = 64
 LATENCY_BYTES = 2
 GIBIBYTE = str(1 << 30)
 RATE = "million_messages_per_second"
-POST_LISTS = ("--post-list", "32", "--cq-moderation", "32")
+POST_LISTS = ("--post-list", "32", "--cq-moderation", "32", "--tx-depth", "2048")
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,8 @@ public:
                bool ends_message);
 
     void complete(const PendingCompletion& completion);
+    // False if work that has succeeded so far could still turn out to have failed.
+    bool is_settled(QueuePair& qp, Side side) const { return copy_count_ == 0 && !qp.fault(side); }
 
     // Makes the listed copies and writes the completions that waited for them.
     void flush() {

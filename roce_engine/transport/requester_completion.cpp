@@ -71,7 +71,7 @@ void retire(Core& core, QueuePair& qp) {
     RequesterState& state = qp.requester;
     while (qp.sends.head() != state.unstarted) {
         const std::uint32_t head = qp.sends.head();
-        const Started request = qp.started_at(head);
+        const Started& request = qp.started_at(head);
         if (state.failure && state.failure->index == head) {
             complete_head(core, qp, request, state.failure->status);
             return stop_after_send_error(core, qp);
@@ -79,7 +79,11 @@ void retire(Core& core, QueuePair& qp) {
         if (state.unacknowledged.since(request.first()) < psns_of(qp, request)) return;
         if (awaits_data(request.opcode())) --state.reads_started;
         if (state.sending == head) ++state.sending;
-        complete_head(core, qp, request, Status::success);
+        if (request.signalled == 0 && core.placement.is_settled(qp, Side::requester)) {
+            qp.sends.pop();
+        } else {
+            complete_head(core, qp, request, Status::success);
+        }
     }
     if (std::exchange(qp.attributes.draining, 0) != 0 && qp.attributes.notify_drained != 0) {
         raise_event(core, qp, abi::AsyncEventType::sq_drained);

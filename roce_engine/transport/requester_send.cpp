@@ -150,7 +150,7 @@ bool append_payload(Core& core, const QueuePair& qp, const SendWork& work, std::
 // Sends from the request that `sending` names, until it ends or `budget` does.
 void send_packets(Core& core, QueuePair& qp, const SendWork& work, std::uint32_t& budget) {
     RequesterState& state = qp.requester;
-    const Started request = qp.started_at(state.sending);
+    const Started& request = qp.started_at(state.sending);
     const bool carries_data = !awaits_data(request.opcode());
     const Psn end = request.first() + psns_of(qp, request);
 

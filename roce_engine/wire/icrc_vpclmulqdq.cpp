@@ -57,6 +57,14 @@ constexpr auto step_distances = [] {
     return table;
 }();
 
+// The last entry moves a block by one block, the one before it by two, and so on.
+constexpr auto distances_to_end = [] {
+    std::array<Distance, (max_overhead_bytes + step_bytes) / block_bytes + 1> table{};
+    for (std::size_t i = 0; i < table.size(); ++i)
+        table[i] = distance_of((table.size() - i) * block_bytes);
+    return table;
+}();
+
 // The bits to set in a head whose IP header is at `block_bytes`. The CRC's initial ones cancel the
 // first four of the eight leading 0xff bytes, which leaves four.
 constexpr std::size_t lead_bytes = 4;
@@ -90,26 +98,41 @@ constexpr auto shifts = [] {
     return _mm_clmulepi64_si128(block, by, 0x00) ^ _mm_clmulepi64_si128(block, by, 0x11) ^ onto;
 }
 
-[[UROCE_VPCLMULQDQ]] __m256i fold(__m256i lane, const Distance& distance, __m256i onto) {
-    const __m256i by = _mm256_broadcastsi128_si256(block_at(&distance));
+[[UROCE_VPCLMULQDQ]] __m256i lane_at(const void* at) {
+    return _mm256_loadu_si256(static_cast<const __m256i*>(at));
+}
+
+[[UROCE_VPCLMULQDQ]] __m256i fold(__m256i lane, __m256i by, __m256i onto) {
     return _mm256_clmulepi64_epi128(lane, by, 0x00) ^ _mm256_clmulepi64_epi128(lane, by, 0x11) ^
            onto;
 }
 
+[[UROCE_VPCLMULQDQ]] __m256i fold(__m256i lane, const Distance& distance, __m256i onto) {
+    return fold(lane, _mm256_broadcastsi128_si256(block_at(&distance)), onto);
+}
+
+// Each block goes straight to the end, so no multiplication waits for another.
 [[UROCE_VPCLMULQDQ]] __m128i fold_head(const std::byte* ip, std::size_t bytes, bool ipv6) {
     const std::size_t in_first_block = (bytes + lead_bytes - 1) % block_bytes + 1 - lead_bytes;
     const std::uint8_t* mask = head_masks[ipv6 ? 1 : 0].data();
-    __m128i sum = _mm_shuffle_epi8(block_at(ip), block_at(&shifts[in_first_block])) |
-                  block_at(mask + in_first_block);
-    for (std::size_t at = in_first_block; at != bytes; at += block_bytes) {
-        sum = fold(sum, one_block, block_at(ip + at) | block_at(mask + block_bytes + at));
+    const __m128i first = _mm_shuffle_epi8(block_at(ip), block_at(&shifts[in_first_block])) |
+                          block_at(mask + in_first_block);
+    mask += block_bytes;
+    const std::size_t last = bytes - block_bytes;
+    const Distance* distance = distances_to_end.end() - (bytes - in_first_block) / block_bytes;
+    __m128i sum = fold(first, *distance++, block_at(ip + last) | block_at(mask + last));
+    __m256i pairs = _mm256_setzero_si256();
+    std::size_t at = in_first_block;
+    for (; at + lane_bytes <= last; at += lane_bytes, distance += 2) {
+        pairs = fold(lane_at(ip + at) | lane_at(mask + at), lane_at(distance), pairs);
     }
-    return sum;
+    if (at != last) sum = fold(block_at(ip + at) | block_at(mask + at), *distance, sum);
+    return sum ^ _mm256_castsi256_si128(pairs) ^ _mm256_extracti128_si256(pairs, 1);
 }
 
 template <Stores stores>
 [[UROCE_VPCLMULQDQ]] __m256i take_lane(const std::byte* from, std::byte* to, std::size_t at) {
-    const __m256i lane = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from + at));
+    const __m256i lane = lane_at(from + at);
     if constexpr (stores == Stores::cached) {
         _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + at), lane);
     } else if constexpr (stores == Stores::non_temporal) {
