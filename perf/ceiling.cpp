@@ -21,6 +21,7 @@ using namespace wire;
 
 constexpr std::size_t message_bytes = 65536, payload_bytes = max_path_mtu;
 constexpr std::uint32_t covered_bytes = ipv4_bytes + udp_bytes + bth_bytes + payload_bytes;
+constexpr std::uint32_t frame_bytes = ethernet_bytes + covered_bytes + icrc_bytes;
 
 struct End {
     End(const SharedMemory& cable, unsigned side)
@@ -45,20 +46,25 @@ void pin_to(unsigned core) {
 
 void send_burst(End& end) {
     const std::span<Frame> buffers = end.port.transmit_buffers();
-    for (Frame& frame : buffers) {
+    for (std::size_t i = 0; i != buffers.size(); ++i) {
+        if (i + prefetch_distance < buffers.size())
+            prefetch_ends<true>(buffers[i + prefetch_distance], frame_bytes);
+        Frame& frame = buffers[i];
         std::byte* ip = frame.data + ethernet_bytes;
         store(ip + covered_bytes,
               icrc_kernel().copier(frame.bypass_cache)({ip, covered_bytes}, false,
                                                        {end.next_payload(), payload_bytes}));
-        frame.length = ethernet_bytes + covered_bytes + icrc_bytes;
+        frame.length = frame_bytes;
     }
     end.port.transmit(buffers.size());
 }
 
 void receive_burst(End& end) {
     const std::span<const Frame> frames = end.port.receive();
-    for (const Frame& frame : frames) {
-        const std::byte* ip = frame.data + ethernet_bytes;
+    for (std::size_t i = 0; i != frames.size(); ++i) {
+        if (i + prefetch_distance < frames.size())
+            prefetch_ends<false>(frames[i + prefetch_distance], frame_bytes);
+        const std::byte* ip = frames[i].data + ethernet_bytes;
         if (icrc_kernel().compute({ip, covered_bytes}, false) !=
             load<std::uint32_t>(ip + covered_bytes)) {
             std::abort();

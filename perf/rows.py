@@ -10,7 +10,7 @@ SMALL_BYTES = 64
 LATENCY_BYTES = 2
 GIBIBYTE = str(1 << 30)
 RATE = "million_messages_per_second"
-POST_LISTS = ("--post-list", "32", "--cq-moderation", "32", "--tx-depth", "2048")
+POST_LISTS = ("--post-list", "32", "--cq-moderation", "32")
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,12 @@ class Row:
 def bandwidth(name: str, test: str, env: dict[str, str] | None = None) -> Measure:
     return Measure(name, "Gb/s",
                    lambda bed: bed.bench(test, BULK_BYTES, "gbps", links=bed.cable, env=env))
+
+
+def write_rate(depth: int) -> Measure:
+    return Measure(f"WRITE 64 B, {depth} deep", "M/s",
+                   lambda bed: bed.bench("write_bw", SMALL_BYTES, RATE, *POST_LISTS,
+                                         "--tx-depth", str(depth), links=bed.cable))
 
 
 def latency(test: str) -> Measure:
@@ -64,9 +70,6 @@ WRITE = bandwidth("WRITE 64 KiB", "write_bw")
 READ = bandwidth("READ 64 KiB", "read_bw")
 SEND = bandwidth("SEND 64 KiB", "send_bw")
 COPIED_WRITE = bandwidth("copied WRITE 64 KiB", "write_bw", {"UROCE_MEMORY": "copy"})
-WRITE_RATE = Measure(
-    "WRITE 64 B", "M/s",
-    lambda bed: bed.bench("write_bw", SMALL_BYTES, RATE, *POST_LISTS, links=bed.cable))
 SEND_LATENCY = latency("send_lat")
 PINNED_READ_LATENCY = Measure("ib_read_lat, pinned", "us",
                               lambda bed: bed.pinned_latency("read_lat", LATENCY_BYTES))
@@ -85,7 +88,7 @@ ROWS = [
     *(Row(measure, TCP, at_least=1.5) for measure in (WRITE, READ, SEND)),
     *(Row(measure, CEILING, at_least=0.85) for measure in (WRITE, READ, SEND)),
     Row(COPIED_WRITE, TCP, at_least=1),
-    Row(WRITE_RATE, TCP_RATE, at_least=10),
+    Row(write_rate(2048), TCP_RATE, at_least=10),
     Row(SEND_LATENCY, TCP_LATENCY, at_most=0.75),
     Row(PINNED_READ_LATENCY, TCP_ROUND_TRIP, at_most=0.1),
     Row(writer("shared pool", "--pool", GIBIBYTE, "--shared"),
@@ -98,6 +101,7 @@ ROWS = [
         writer("one QP alone", "--size", "4096"), at_least=0.95),
     Row(Measure("WRITE, 0.1% loss", "Gb/s", write_with_loss), WRITE, at_least=0.7),
     # For the record
+    Row(write_rate(128), TCP_RATE),
     Row(VETH_WRITE, TCP),
     Row(VETH_LATENCY, TCP_LATENCY),
 ]

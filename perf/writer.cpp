@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <cstring>
 #include <future>
+#include <numeric>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -24,7 +25,7 @@ constexpr const char* usage =
     "  --pool    each side's buffer, which the WRITEs walk through\n"
     "  --shared  take it from a memfd, with a second thread running, instead of private memory\n";
 
-constexpr std::uint32_t in_flight = 128;
+constexpr std::uint32_t least_in_flight = 128;
 constexpr auto warm_up = std::chrono::milliseconds(300), duration = std::chrono::milliseconds(1000);
 
 struct Options {
@@ -33,6 +34,11 @@ struct Options {
     std::size_t idle_qps = 0;
     std::size_t pool = 1 << 20;
     bool shared = false;
+
+    // Enough to keep every QP busy at once.
+    std::uint32_t in_flight() const {
+        return std::max(least_in_flight, static_cast<std::uint32_t>(qps));
+    }
 };
 
 void check(bool succeeded, const char* action) {
@@ -48,17 +54,20 @@ T* made(T* object, const char* action) {
 
 // The process's exit frees it all.
 struct Side {
-    Side(ibv_device* device, const Options& options, int content)
+    Side(ibv_device* device, const Options& options, std::uint32_t seed)
         : context(made(ibv_open_device(device), "open a device")),
           pd(made(ibv_alloc_pd(context), "allocate a PD")),
-          cq(made(ibv_create_cq(context, in_flight, nullptr, nullptr, 0), "create a CQ")) {
+          cq(made(
+              ibv_create_cq(context, static_cast<int>(options.in_flight()), nullptr, nullptr, 0),
+              "create a CQ")) {
         const int file = options.shared ? ::memfd_create("pool", 0) : -1;
         check(!options.shared || ::ftruncate(file, static_cast<off_t>(options.pool)) == 0,
               "size the pool");
         void* pool = ::mmap(nullptr, options.pool, PROT_READ | PROT_WRITE,
                             options.shared ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, file, 0);
         check(pool != MAP_FAILED, "map the pool");
-        std::memset(pool, content, options.pool);
+        auto* words = static_cast<std::uint32_t*>(pool);
+        std::iota(words, words + options.pool / sizeof *words, seed);
         region = made(
             ibv_reg_mr(pd, pool, options.pool, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE),
             "register the pool");
@@ -103,7 +112,7 @@ public:
     Stream(const Side& from, const Side& to, const Options& options)
         : from_(from), to_(to), options_(options) {
         // A QP that lags may come to hold several of the WRITEs, and one of few may hold them all.
-        const std::uint32_t depth = options.qps > in_flight ? 8 : in_flight;
+        const std::uint32_t depth = options.qps > least_in_flight ? 8 : least_in_flight;
         for (std::size_t i = 0; i < options.qps + options.idle_qps; ++i) {
             ibv_qp* sender = from.create_qp(i < options.qps ? depth : 1);
             ibv_qp* receiver = to.create_qp(1);
@@ -117,9 +126,16 @@ public:
     std::uint64_t run_for(Clock::duration time) {
         const std::uint64_t before = completed_;
         for (const auto end = Clock::now() + time; Clock::now() < end; poll()) {
-            while (posted_ - completed_ < in_flight) post();
+            while (posted_ - completed_ < options_.in_flight()) post();
         }
         return (completed_ - before) * options_.size;
+    }
+
+    // Waits for the last WRITEs, and compares all that was written.
+    bool arrived_whole() {
+        while (completed_ != posted_) poll();
+        const std::size_t messages = std::min<std::size_t>(posted_, options_.pool / options_.size);
+        return std::memcmp(from_.region->addr, to_.region->addr, messages * options_.size) == 0;
     }
 
 private:
@@ -193,9 +209,7 @@ double measure(const Options& options) {
     Stream stream(from, to, options);
     stream.run_for(warm_up);
     const std::uint64_t bytes = stream.run_for(duration);
-    if (std::memcmp(from.region->addr, to.region->addr, options.size) != 0) {
-        throw std::runtime_error("the bytes did not arrive");
-    }
+    if (!stream.arrived_whole()) throw std::runtime_error("the bytes did not arrive");
     return static_cast<double>(8 * bytes) /
            static_cast<double>(std::chrono::nanoseconds(duration).count());
 }

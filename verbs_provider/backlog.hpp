@@ -18,34 +18,22 @@ public:
     // A short message takes the NIC as long as this many bytes of a long one.
     static constexpr std::uint64_t least_message_bytes = 2048;
 
-    // The bytes that a send queue holds, if they are at least `deep_bytes`.
+    // An estimate of the bytes that a send queue holds, if they are at least `deep_bytes`.
     void note_sends(std::uint64_t bytes) {
         const std::chrono::nanoseconds spare((bytes - deep_bytes) / bytes_per_nanosecond);
-        nap_until_.store(Clock::now() + shortest_nap + spare, std::memory_order_relaxed);
+        nap_for(std::min(spare, 2 * longest_nap));
         awaits_send_.store(true, std::memory_order_relaxed);
     }
+    void note_receiving_only() { nap_for({}); }
     void note_completions() { awaits_send_.store(false, std::memory_order_relaxed); }
-
-    // Under the CQ's lock. A program that only receives has nobody waiting for its answer.
-    void note_received(std::uint32_t bytes) {
-        if (bytes < large_message_bytes) return;
-        const std::uint64_t total = unanswered_bytes_.load(std::memory_order_relaxed) + bytes;
-        unanswered_bytes_.store(total, std::memory_order_relaxed);
-        if (total < 2 * deep_bytes) return;
-        nap_until_.store(Clock::now() + shortest_nap, std::memory_order_relaxed);
-    }
-    void note_answer() {
-        if (unanswered_bytes_.load(std::memory_order_relaxed) == 0) return;
-        unanswered_bytes_.store(0, std::memory_order_relaxed);
-    }
 
     // 0 if it should only yield.
     std::chrono::nanoseconds nap() {
         const Clock::time_point until = nap_until_.load(std::memory_order_relaxed);
         if (until == Clock::time_point{}) return {};
         const std::chrono::nanoseconds left = until - Clock::now();
-        // A slower link is still at work on sends if none has completed.
-        if (left.count() > 0 || awaits_send_.load(std::memory_order_relaxed)) {
+        const bool awaits_send = awaits_send_.load(std::memory_order_relaxed);
+        if (left.count() > 0 || (awaits_send && -left < slow_link_allowance)) {
             return std::clamp(left / 2, shortest_nap, longest_nap);
         }
         nap_until_.store({}, std::memory_order_relaxed);
@@ -57,11 +45,36 @@ private:
 
     static constexpr std::chrono::nanoseconds shortest_nap{50'000}, longest_nap{250'000};
     static constexpr std::uint64_t bytes_per_nanosecond = 12;  // 100 Gb/s
-    static constexpr std::uint32_t large_message_bytes = 16 << 10;
+    // A slower link is still at work if nothing has completed, but the sends may be unsignalled.
+    static constexpr std::chrono::milliseconds slow_link_allowance{20};
+
+    void nap_for(std::chrono::nanoseconds spare) {
+        nap_until_.store(Clock::now() + shortest_nap + spare, std::memory_order_relaxed);
+    }
 
     std::atomic<Clock::time_point> nap_until_{};
     std::atomic<bool> awaits_send_{false};
-    std::atomic<std::uint64_t> unanswered_bytes_{0};
+};
+
+// The large messages that an open device has received since it last sent. A program that only
+// receives has nobody waiting for its answer. Racing threads may lose a count, which is harmless.
+class UnansweredBytes {
+public:
+    // True if there are now very many.
+    bool add(std::uint32_t bytes) {
+        if (bytes < large_message_bytes) return false;
+        const std::uint64_t total = bytes_.load(std::memory_order_relaxed) + bytes;
+        bytes_.store(total, std::memory_order_relaxed);
+        return total >= 2 * Backlog::deep_bytes;
+    }
+    void clear() {
+        if (bytes_.load(std::memory_order_relaxed) != 0) bytes_.store(0, std::memory_order_relaxed);
+    }
+
+private:
+    static constexpr std::uint32_t large_message_bytes = 16 << 10;
+
+    std::atomic<std::uint64_t> bytes_{0};
 };
 
 }  // namespace uroce::provider

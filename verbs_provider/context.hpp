@@ -10,6 +10,7 @@
 #include <unordered_map>
 
 #include "host_abi/doorbell.hpp"
+#include "verbs_provider/backlog.hpp"
 #include "verbs_provider/control_channel.hpp"
 #include "verbs_provider/device.hpp"
 #include "verbs_provider/events.hpp"
@@ -50,6 +51,7 @@ struct Context : verbs_context {
     const pid_t opener = ::getpid();
     ControlChannel control;
     Lifeline lifeline;
+    UnansweredBytes unanswered;
     abi::LinkInfo link{};  // as it was at opening: the state, addresses and counters go stale
     RingArenas arenas;
 

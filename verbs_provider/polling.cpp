@@ -50,8 +50,10 @@ int take(CompletionQueue& queue, int room, Deliver&& deliver) {
         const abi::CompletionEntry* entry = queue.written(index);
         if (entry == nullptr) break;
         deliver(entry->completion, taken++);
-        if (entry->completion.opcode >= abi::CompletionOpcode::receive)
-            queue.backlog.note_received(entry->completion.length);
+        if (entry->completion.opcode >= abi::CompletionOpcode::receive &&
+            ours(queue.context).unanswered.add(entry->completion.length)) {
+            queue.backlog.note_receiving_only();
+        }
     }
     if (taken != 0) queue.backlog.note_completions();
     queue.consume_up_to(index);

@@ -105,7 +105,7 @@ int set_bind(const QueuePair& qp, SendEntry& entry, const ibv_mw* window, ibv_mw
 // Takes the queue's entries to be like its last. The NIC's index is a cache miss away, so it is
 // read only if the backlog may be deep, and then not for every short message.
 void note_backlog(QueuePair& qp, std::uint32_t end) {
-    if (qp.qp_base.recv_cq != nullptr) ours(qp.qp_base.recv_cq).backlog.note_answer();
+    qp.device->unanswered.clear();
     const WorkQueue& queue = qp.sends;
     const auto& last = *reinterpret_cast<const SendEntry*>(queue.ring.entry(end - 1));
     const bool has_sges = last.count != 0 && (last.flags & abi::send_flag::inline_data) == 0;

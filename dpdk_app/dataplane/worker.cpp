@@ -129,6 +129,8 @@ bool Worker::transmit() {
     const std::size_t taken =
         instrumented ? poll_through_instruments(buffers) : engine_.poll_frames(buffers, now_);
     hand_over();
+    // Those of length 0 were for the link itself, and have arrived.
+    if (taken != 0 && buffers[taken - 1].length == 0) idle_.note_frames();
     port_->transmit(taken);
     return true;
 }

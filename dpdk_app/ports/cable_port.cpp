@@ -85,13 +85,13 @@ std::span<Frame> CablePort::transmit_buffers() {
 
 void CablePort::transmit(std::size_t count) {
     while (count != 0 && outgoing_[count - 1].length == 0) --count;
+    if (std::exchange(in_bulk_, false)) rte_wmb();  // for stores that bypassed the cache
     if (own_ == nullptr || count == 0) return;
     std::uint32_t bytes = 0;
     for (std::size_t i = 0; i < count; ++i) {
         own_->slots[sent_++ % slot_count].length = outgoing_[i].length;
         bytes += outgoing_[i].length;
     }
-    if (in_bulk_) rte_wmb();  // for stores that bypassed the cache
     in_bulk_ = bytes >= bulk_burst_bytes;
     if (in_bulk_) stores_.note_burst(bytes, monotonic_now);
     own_->core.store(core_mark(), std::memory_order_relaxed);

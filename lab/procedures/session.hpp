@@ -83,7 +83,7 @@ public:
     std::uint64_t total(const std::vector<Flow>& flows, std::uint64_t FlowCounts::*count) const;
     bool is_held(unsigned port) const { return seen_[port].port.held != 0; }
 
-    // The first thing that the tester did wrong in this session, if any.
+    // The first thing that the tester has done wrong, if any.
     const std::string& mishap() const { return mishap_; }
 
 private:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import signal
 import socket
 from pathlib import Path
@@ -51,7 +52,7 @@ def test_a_link_keeps_nothing_of_its_starter(sandbox):
     files = {fd.name: os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir()}
     assert inherited.name not in files.values()
     assert (files["0"], files["2"]) == ("/dev/null", str(sandbox.runtime_dir / "loop.log"))
-    assert os.getsid(pid) == pid
+    assert os.getpgid(pid) == pid
     assert os.readlink(f"/proc/{pid}/cwd") == "/"
 
 
@@ -120,3 +121,18 @@ def test_stat_shows_a_client_in_text_as_in_json(sandbox, loopback):
     for expected in (f"Client {server.pid}", hex(region["address"]), region["copy_reason"],
                      *report["counters"], *report["objects"]):
         assert expected in text
+
+
+def test_a_link_leaves_its_terminal_but_not_its_session(sandbox):
+    shell, terminal = pty.fork()
+    if shell == 0:
+        os.execvpe("sh", ["sh", "-c", '"$0" link add a; read line', sandbox.executable],
+                   sandbox.env)
+    wait_until(sandbox.links, "the link runs")
+    pid = sandbox.links()[0]["pid"]
+    assert os.getsid(pid) == shell and os.getpgid(pid) != os.getpgid(shell)
+    controlling_terminal = Path(f"/proc/{pid}/stat").read_text().rsplit(")")[1].split()[4]
+    assert controlling_terminal == "0"
+    os.close(terminal)  # which hangs it up
+    os.waitpid(shell, 0)
+    sandbox.wait_for_state("a", "up")
