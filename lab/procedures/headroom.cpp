@@ -33,6 +33,14 @@ public:
         trial.flush(flow.from, flow.to, trial.setup().lossy);
         trial.end_storm(flow.to);
         trial.drain({flow});
+        // The sender stopped before it had used up its lateness, so no loss proves nothing.
+        if (!paused && trial.missing(flow) == 0) {
+            if (quanta > trial.setup().expected.headroom_quanta) return false;
+            throw Inconclusive(
+                fmt::format("the switch took more than expect.buffer before the sender was {} "
+                            "quanta late; raise expect.buffer",
+                            quanta));
+        }
         losses.points.push_back(
             {static_cast<double>(quanta), static_cast<double>(trial.missing(flow))});
         return trial.missing(flow) == 0;

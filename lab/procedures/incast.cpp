@@ -63,12 +63,15 @@ Shares finish(Trial& trial, const Timeline& timeline, const Window& settled) {
     return shares;
 }
 
-// With no pause and no loss, only the senders' own rates show that there was congestion.
-void require_congestion(const Trial& trial, const Window& window) {
+// With no pause and no loss, the queue never grew deep enough to show what the switch would do.
+void require_deep_queue(const Trial& trial, const Window& window) {
     if (trial.has_failed() || pauses_to_senders(trial) != 0) return;
     double offered = 0;
     for (const Flow& flow : trial.flows()) offered += window.sent_bits_per_second(flow);
-    if (offered > 1.05 * trial.setup().link_bits_per_second) return;
+    if (offered > 1.05 * trial.setup().link_bits_per_second) {
+        throw Inconclusive(
+            "the switch's buffer took the whole incast; give the test a longer duration");
+    }
     throw Inconclusive(fmt::format("the tester offered only {}, which does not congest the link",
                                    rate_text(offered)));
 }
@@ -79,7 +82,7 @@ void judge_signals(Trial& trial, const Window& whole) {
     trial.add_count("marked", marks, "frames");
     trial.add_count("CNPs", cnps);
     if (marks == 0) {
-        require_congestion(trial, whole);
+        require_deep_queue(trial, whole);
         trial.fail(
             "no frame was marked under congestion: ECN is off, or Kmin is above the PFC threshold");
     } else if (cnps == 0) {
@@ -89,15 +92,38 @@ void judge_signals(Trial& trial, const Window& whole) {
     }
 }
 
+double rise_in(const Window& window, const Flow& flow, std::uint64_t FlowCounts::*count) {
+    return static_cast<double>(window.last[flow.to].flow(flow.number).*count -
+                               window.first[flow.to].flow(flow.number).*count);
+}
+
+// A switch that marks nearly every frame while it pauses can do no more to slow the senders.
+void require_scarce_marks(const Trial& trial, const Timeline& timeline, std::size_t first,
+                          std::size_t last) {
+    constexpr double nearly_all = 0.9;
+    double marked = 0;
+    double received = 0;
+    for (std::size_t sample = first; sample < last; ++sample) {
+        const Window window = timeline.window(sample, sample + 1);
+        const auto was_paused = [&](unsigned port) { return window.paused_share(port) > 0; };
+        if (std::ranges::none_of(trial.test.senders, was_paused)) continue;
+        for (const Flow& flow : trial.flows()) {
+            marked += rise_in(window, flow, &FlowCounts::marked);
+            received += rise_in(window, flow, &FlowCounts::received);
+        }
+    }
+    if (trial.has_failed() || marked <= nearly_all * received) return;
+    throw Inconclusive(fmt::format(
+        "the switch marked {:.0f}% of the frames while it paused, and the tester's DCQCN had not "
+        "settled; give the test a longer duration, or fewer flows",
+        100 * marked / received));
+}
+
 // A switch makes DCQCN unfair by pausing the senders, or by marking their frames unequally.
 // Otherwise the rates are the tester's own doing.
 void judge_unfairness(Trial& trial, const Window& settled, const std::string& unfairness) {
     constexpr double most_deviations = 5;
     if (trial.has_failed()) return;
-    const auto rise = [&](const Flow& flow, std::uint64_t FlowCounts::*count) {
-        return static_cast<double>(settled.last[flow.to].flow(flow.number).*count -
-                                   settled.first[flow.to].flow(flow.number).*count);
-    };
     double marked = 0;
     double received = 0;
     for (const Flow& flow : trial.flows()) {
@@ -105,13 +131,13 @@ void judge_unfairness(Trial& trial, const Window& settled, const std::string& un
             return trial.fail_unless_late(
                 settled, unfairness + ": PFC sets the shares, since ECN marks too little");
         }
-        marked += rise(flow, &FlowCounts::marked);
-        received += rise(flow, &FlowCounts::received);
+        marked += rise_in(settled, flow, &FlowCounts::marked);
+        received += rise_in(settled, flow, &FlowCounts::received);
     }
     for (const Flow& flow : trial.flows()) {
         const double expected =
-            marked * rise(flow, &FlowCounts::received) / std::max(received, 1.0);
-        if (std::abs(rise(flow, &FlowCounts::marked) - expected) >
+            marked * rise_in(settled, flow, &FlowCounts::received) / std::max(received, 1.0);
+        if (std::abs(rise_in(settled, flow, &FlowCounts::marked) - expected) >
             most_deviations * std::sqrt(expected + 1) + expected / 2) {
             return trial.fail_unless_late(settled,
                                           unfairness + ": the switch marks the flows unequally");
@@ -154,12 +180,8 @@ void run_incast_pfc(Trial& trial) {
     const std::size_t last = timeline.record(trial.test.duration, samples);
     const Window settled = timeline.window(last / 5, last);
     const Shares shares = finish(trial, timeline, settled);
-    require_congestion(trial, settled);
+    require_deep_queue(trial, settled);
     if (trial.has_failed()) return;
-    if (pauses_to_senders(trial) == 0) {
-        throw Inconclusive(
-            "the switch's buffer took the whole incast; give the test a longer duration");
-    }
     if (shares.worst_deviation > trial.test.tolerance) {
         for (const Flow& flow : trial.flows()) {
             if (settled.paused_share(flow.from) > 0) continue;
@@ -189,6 +211,7 @@ void run_incast_dcqcn(Trial& trial) {
         paused = std::max(paused, settled.paused_share(port));
     trial.add_figure("time paused, once settled", 100 * paused, "%");
     if (paused > trial.test.tolerance) {
+        require_scarce_marks(trial, timeline, last / 2, last);
         trial.fail_unless_late(
             settled, fmt::format("a sender was still paused {:.0f}% of the time: ECN marks too "
                                  "little below the PFC threshold",
@@ -221,8 +244,10 @@ void run_fairness(Trial& trial) {
     const std::optional<Time> converged = convergence(trial, timeline, joined, last);
     if (converged)
         trial.add_figure("time until all stay within 10%", 1e3 * seconds_in(*converged), "ms");
-    if (shares.worst_deviation > trial.test.tolerance)
+    if (shares.worst_deviation > trial.test.tolerance) {
+        require_scarce_marks(trial, timeline, last - samples / 2, last);
         judge_unfairness(trial, settled, shares.worst);
+    }
     trial.conclude(fmt::format(
         "{} flows within {:.0f}% of a fair share; {}", 2 * count, 100 * shares.worst_deviation,
         converged ? "within 10% after " + report::figure(1e3 * seconds_in(*converged)) + " ms"

@@ -131,12 +131,21 @@ std::string check_priorities(Trial& trial) {
     }
     std::vector<unsigned> obeyed;
     std::optional<unsigned> holder;
+    std::string stray;
     for (std::uint8_t priority = 0; priority < priority_count; ++priority) {
         const std::vector<unsigned> held = held_dscps(trial, priority, classes);
         if (!held.empty()) obeyed.push_back(priority);
         if (std::ranges::count(held, lossless.dscp) != 0) holder = priority;
+        for (const TrafficClass other : {trial.setup().lossy, trial.setup().cnp}) {
+            if (priority == other.priority || std::ranges::count(held, other.dscp) == 0) continue;
+            stray = fmt::format(
+                "a pause on priority {} holds DSCP {}, which is planned for {}: it is on the wrong "
+                "priority, or shares a queue",
+                priority, other.dscp, other.priority);
+        }
     }
     if (holder == lossless.priority) {
+        if (!stray.empty()) trial.fail(stray);
         return fmt::format("DSCP {} is on priority {}", lossless.dscp, lossless.priority);
     }
     if (holder) {

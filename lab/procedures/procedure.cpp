@@ -20,7 +20,7 @@ constexpr auto table = std::to_array<Procedure>({
      .storms = true, .watches_pauses = true, .load = 0.5},
     {.name = "watchdog", .run = run_watchdog, .pfc = on, .watchdog = on,
      .storms = true, .watches_pauses = true, .load = 0.01},
-    {.name = "victim-flow", .run = run_victim_flow, .pfc = on,
+    {.name = "victim-flow", .run = run_victim_flow, .pfc = on, .watchdog = off,
      .least_senders = 2, .storms = true, .watches_pauses = true, .flows_at_a_port = 3,
      .keys = "duration load tolerance", .load = 0.3},
     {.name = "ecn-curve", .run = run_ecn_curve, .pfc = on, .ecn = on, .watchdog = off,
@@ -44,6 +44,28 @@ std::string uncalibrated(const PortFacts& port) {
                        port.name);
 }
 
+double needed_rate(const Setup& setup, const Test& test) {
+    return std::min(test.load * test.procedure->flows_at_a_port, 1.0) * setup.link_bits_per_second;
+}
+
+std::string shortfall(const Setup& setup, unsigned port, bool receives, double needed) {
+    const PortFacts& facts = setup.ports[port];
+    if (!facts.ability) return uncalibrated(facts);
+    const double able =
+        receives ? facts.ability->receives_bits_per_second : facts.ability->sends_bits_per_second;
+    if (able >= setup.least_load * needed) return "";
+    return fmt::format("the tester's port {} {} only {} without loss, and the test needs {}",
+                       facts.name, receives ? "receives" : "sends", rate_text(able),
+                       rate_text(needed));
+}
+
+// ACKs, CNPs and pauses go against the data, and losing them looks like the switch's fault.
+// In victim-flow, data goes both ways.
+std::string doubt_about_failure(const Setup& setup, const Test& test, unsigned port) {
+    const double share = test.procedure->run == run_victim_flow ? 1 : 0.1;
+    return shortfall(setup, port, port != test.receiver, share * needed_rate(setup, test));
+}
+
 // What calibration says against using a port in a test, if anything.
 std::string objection(const Setup& setup, const Test& test, unsigned port) {
     const Procedure& procedure = *test.procedure;
@@ -52,13 +74,9 @@ std::string objection(const Setup& setup, const Test& test, unsigned port) {
     if (!facts.ability) return receives && procedure.passes_if_mute ? uncalibrated(facts) : "";
 
     const Ability& ability = *facts.ability;
-    const double needed =
-        std::min(test.load * procedure.flows_at_a_port, 1.0) * setup.link_bits_per_second;
-    const double able = receives ? ability.receives_bits_per_second : ability.sends_bits_per_second;
-    if (able < setup.least_load * needed) {
-        return fmt::format("the tester's port {} {} only {} without loss, and the test needs {}",
-                           facts.name, receives ? "receives" : "sends", rate_text(able),
-                           rate_text(needed));
+    if (std::string reason = shortfall(setup, port, receives, needed_rate(setup, test));
+        !reason.empty()) {
+        return reason;
     }
     if (receives && procedure.storms && !ability.sends_pauses) {
         return fmt::format("the tester's port {} cannot send pause frames", facts.name);
@@ -107,8 +125,9 @@ Result judge(Testbed& testbed, const Setup& setup, const Test& test, unsigned& e
         result.attempts = n;
     }
     for (const unsigned port : test.ports()) {
-        if (result.verdict != Verdict::fail || setup.ports[port].ability) continue;
-        make_inconclusive(result, result.reason + "; but " + uncalibrated(setup.ports[port]));
+        const std::string doubt = doubt_about_failure(setup, test, port);
+        if (result.verdict != Verdict::fail || doubt.empty()) continue;
+        make_inconclusive(result, result.reason + "; but " + doubt);
     }
     return result;
 }

@@ -39,6 +39,7 @@ def assert_refused(sandbox, text, at, complaint):
     ('"incast-pfc" }', '"incast-pfc", load = "40%" }', "do not congest"),
     ('"victim-flow" }', '"victim-flow", load = "50%" }', "from 0.1% to 33.3%"),
     ('"incast-pfc" }', '"headroom", name = "late" }', "needs the switch's watchdog off"),
+    ('"incast-pfc" }', '"victim-flow", name = "late" }', "needs the switch's watchdog off"),
     ('"victim-flow" }', '"watchdog", name = "early" }', "needs the switch's watchdog on"),
     ('"victim-flow" }', '"baseline", load = 0.5 }', "has a test called baseline already"),
     ('name = "b"', 'address = "198.18.0.300/24"\nname = "b"', "give an address such as"),

@@ -24,7 +24,7 @@ CAUSES = {
     "pfc-off": dict.fromkeys(["pause-honoured", "headroom", "victim-flow", "incast-pfc"],
                              "PFC is off"),
     "pfc-one-way": dict.fromkeys(["pause-honoured", "headroom", "incast-pfc"], "never paused"),
-    "shared-queue": dict.fromkeys(["pause-honoured", "victim-flow"], "shares a queue"),
+    "shared-queue": dict.fromkeys(["preflight", "pause-honoured", "victim-flow"], "shares a queue"),
     "slow-link": {"baseline": "frames were lost", "go-back-n": r"lost \d+ frames besides"},
     "small-mtu": {"preflight": "MTU is too small"},
     "tight-headroom": {"headroom": r"answered 1\d\d quanta late.*too little headroom"},
@@ -75,6 +75,14 @@ def test_a_template_for_real_ports_can_be_rehearsed(sandbox, plan):
     assert run_plan(sandbox, plan, "--virtual").json["testbed"] == "virtual time"
 
 
+@pytest.mark.parametrize("dscp", [0, 48])
+def test_another_class_on_a_spare_lossless_priority_fails_the_preflight(sandbox, dscp):
+    plan = one_test('procedure = "lossy-ignores-pfc"',
+                    model=f"pfc.priorities = [3, 4], dscp-priority = {{ {dscp} = 4 }}")
+    reason = run_plan(sandbox, plan, status=FAILED)["preflight"]["reason"]
+    assert f"a pause on priority 4 holds DSCP {dscp}," in reason
+
+
 def test_a_seed_repeats_its_run(sandbox):
     plan = one_test('procedure = "incast-dcqcn"')
     first, again, other = (run_plan(sandbox, plan, "--seed", seed).tests for seed in (7, 7, 8))
@@ -120,7 +128,13 @@ def test_one_wrong_ecn_value_is_named(sandbox, name, curve):
     (one_test('procedure = "incast-pfc", duration = "100 us"'), "longer duration"),
     (one_test('procedure = "headroom"', model='pfc.headroom = "60 KB"',
               expect="headroom-quanta = 420"), "adds up to"),
-], ids=["paused below Kmax", "few rounds", "short incast", "too near to tell"])
+    (one_test('procedure = "incast-dcqcn", duration = "100 us"').replace("100 Gb/s", "10 Gb/s"),
+     "longer duration"),
+    (one_test('procedure = "headroom"', model='pfc = { xoff = "200 KB", headroom = "2 MB" }',
+              expect='buffer = "500 KB", headroom-quanta = 100_000'), "raise expect.buffer"),
+    (one_test('procedure = "fairness", flows = 64'), "DCQCN had not settled"),
+], ids=["paused below Kmax", "few rounds", "short incast", "too near to tell", "short DCQCN",
+        "buffer understated", "many flows"])
 def test_what_cannot_be_told_is_inconclusive(sandbox, plan, reason):
     (found,) = run_plan(sandbox, plan, status=INCONCLUSIVE).with_verdict("inconclusive").values()
     assert reason in found
@@ -146,6 +160,13 @@ def test_a_poor_tester_is_inconclusive(sandbox, port, flaws, spoiled, reason):
     assert doubts.keys() == spoiled
     assert all(reason in text for text in doubts.values())
     assert not results.with_verdict("fail")
+
+
+@pytest.mark.parametrize("procedure", ["baseline", "victim-flow", "incast-pfc"])
+def test_a_sender_that_drops_what_comes_back_is_inconclusive(sandbox, procedure):
+    plan = one_test(f'procedure = "{procedure}"', flaws='{ drops = "1%" }')
+    reason = run_plan(sandbox, plan, status=INCONCLUSIVE)[procedure]["reason"]
+    assert "; but the tester's port a receives only" in reason
 
 
 def test_drops_too_rare_for_calibration_are_caught_by_the_ports_count(sandbox):
