@@ -70,7 +70,8 @@ Measurement Cluster::measure(Time duration) {
         change.rates[i] -= before.rates[i];
         change.rates[i] /= std::chrono::duration<double>(duration).count();
     }
-    for (const auto count : {&M::pauses, &M::marks, &M::drops, &M::sent, &M::retransmitted, &M::cnps}) {
+    for (const auto count :
+         {&M::pauses, &M::marks, &M::drops, &M::sent, &M::retransmitted, &M::cnps}) {
         change.*count -= before.*count;
     }
     return change;
