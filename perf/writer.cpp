@@ -12,6 +12,7 @@
 #include <cstring>
 #include <future>
 #include <numeric>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -66,8 +67,8 @@ struct Side {
         void* pool = ::mmap(nullptr, options.pool, PROT_READ | PROT_WRITE,
                             options.shared ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, file, 0);
         check(pool != MAP_FAILED, "map the pool");
-        auto* words = static_cast<std::uint32_t*>(pool);
-        std::iota(words, words + options.pool / sizeof *words, seed);
+        const std::span words(static_cast<std::uint32_t*>(pool), options.pool / sizeof seed);
+        std::iota(words.begin(), words.end(), seed);
         region = made(
             ibv_reg_mr(pd, pool, options.pool, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE),
             "register the pool");

@@ -30,8 +30,8 @@ public:
 
     // Without its newline. Null at the end.
     const char* next() {
-        const ssize_t size = ::getline(&line_, &capacity_, file_);
         // NOLINTNEXTLINE(clang-analyzer-unix.Stream): the destructor closes it.
+        const ssize_t size = ::getline(&line_, &capacity_, file_);
         require(size > 0 || std::feof(file_) != 0, ENOMEM);
         if (size <= 0) return nullptr;
         line_[size - 1] = '\0';
