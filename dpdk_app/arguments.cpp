@@ -71,8 +71,8 @@ void store(bool& field, const char* /*text*/) {
 }  // namespace
 
 const char* const usage =
-    "uroced is the process behind one uroce link. `uroce link add` starts it.\n\n"
-    "usage: uroced --name NAME [--leave-when-unused] [--ready-fd FD] [--check] [FLAG]...\n\n"
+    "The process behind one uroce link, which `uroce link add` starts\n"
+    "Usage: uroced --name NAME [--leave-when-unused] [--ready-fd FD] [--check] [FLAG]...\n\n"
     "The other flags are those of `uroce link add`, apart from --config and --foreground.\n";
 
 Arguments read_arguments(int argc, char** argv) {

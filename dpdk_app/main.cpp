@@ -9,6 +9,7 @@
 
 #include "dpdk_app/control/server.hpp"
 #include "dpdk_app/devices/dpdk_device.hpp"
+#include "dpdk_app/system/service_manager.hpp"
 #include "dpdk_app/system/signals.hpp"
 #include "host_abi/runtime_dir.hpp"
 
@@ -57,6 +58,7 @@ void run_link(const Options& options, UniqueFd& starter) {
     const Server server(link, loop, folder.socket_path(options.name));
 
     spdlog::info("link {} is ready, with the {} ICRC", options.name, wire::icrc_kernel().name);
+    if (!starter) tell_service_manager_ready();  // a link in the background is not the service
     tell_starter(starter, "ready");
     loop.run();
     spdlog::info("link {} is stopping", options.name);

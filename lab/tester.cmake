@@ -47,7 +47,7 @@ if(mpi_FOUND)
   target_compile_definitions(uroce-lab-mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
   target_link_libraries(uroce-lab-mpi PRIVATE PkgConfig::mpi)
   set_target_properties(uroce-lab-mpi PROPERTIES
-    PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+    PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/uroce)
 endif()
 
 add_executable(uroce-lab

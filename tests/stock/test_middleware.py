@@ -102,7 +102,7 @@ def mpi_check():
     with Sandbox() as sandbox:
         program = sandbox.folder / "mpi_check"
         sandbox.call("mpicc", "-O2", "-Wall", "-Wextra", "-Werror", "-o", program,
-                     Path(__file__).with_name("mpi_check.c"))
+                     Path(__file__).parents[2] / "docs/examples/mpi_check.c")
         yield program
 
 
