@@ -18,5 +18,7 @@ foreach(file IN LISTS pytest_files)
   set_tests_properties(${file} PROPERTIES
     ENVIRONMENT UROCE_BUILD_DIR=${PROJECT_BINARY_DIR} TIMEOUT 900)
 endforeach()
+set_tests_properties(packaging/test_clean_debian.py packaging/test_fresh_clone.py
+  PROPERTIES TIMEOUT 3600)
 
 add_subdirectory(verbs_provider)

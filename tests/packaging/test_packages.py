@@ -10,15 +10,12 @@ import subprocess
 
 import pytest
 
-from support.installed import SOURCE_DIR, check_lab_plan, check_rping, install_into
+from support.installed import (
+    SOURCE_DIR, can_mount, check_installation, install_into, make_deb, output_of, stranger)
 from support.sandbox import BUILD_DIR, Sandbox
 from support.system import PATIENCE_SECONDS
 
 UNIT = "lib/systemd/system/uroce@.service"
-
-
-def output_of(*command):
-    return subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE).stdout
 
 
 @pytest.fixture(scope="module")
@@ -31,26 +28,28 @@ def prefix():
 def deb(tmp_path_factory):
     if not shutil.which("dpkg-shlibdeps"):
         pytest.skip("dpkg-dev is not installed")
-    folder = tmp_path_factory.mktemp("deb")
-    return output_of(SOURCE_DIR / "packaging/make_deb.sh", BUILD_DIR, folder, "-Znone").strip()
+    return make_deb(tmp_path_factory.mktemp("deb"), "-Znone")
 
 
-def test_a_moved_prefix_serves_an_unprivileged_user(unprivileged):
-    moved = install_into(unprivileged.folder / "first").rename(unprivileged.folder / "moved here")
-    unprivileged.executable = moved / "bin/uroce"
-    assert unprivileged.call("id", "-u").stdout != "0\n"
-    check_rping(unprivileged)
-    check_lab_plan(unprivileged, moved)
+def test_a_moved_prefix_serves_an_unprivileged_user():
+    with stranger() as user:
+        check_installation(user, install_into(user.folder / "a").rename(user.folder / "moved here"))
 
 
-def test_nothing_names_the_checkout_or_the_build(prefix):
-    files = list(prefix.rglob("*"))
-    assert prefix / "bin/uroced" in files
-    for path in files:
-        content = os.readlink(bytes(path)) if path.is_symlink() else (
-            path.read_bytes() if path.is_file() else b"")
-        for tree in (SOURCE_DIR, BUILD_DIR):
-            assert not re.search(rb"(?<![\w./])" + re.escape(bytes(tree)) + rb"/", content), path
+def test_that_user_has_no_checkout_and_no_build():
+    if not can_mount():
+        pytest.skip("hiding them needs root")
+    with stranger() as user:
+        for path in (SOURCE_DIR / "README.md", BUILD_DIR / "bin/uroce"):
+            user.call("test", "-e", path, status=1)
+
+
+def test_no_link_or_library_path_leads_to_the_checkout_or_the_build(prefix):
+    ways = [str(path.resolve()) for path in prefix.rglob("*")]
+    for path in (*prefix.glob("bin/*"), *prefix.glob("lib/uroce/*.so*")):
+        ways += re.findall(r"\(R(?:UN)?PATH\).*\[(.*)\]", output_of("readelf", "-d", path))
+    assert "$ORIGIN" in ways
+    assert not [way for way in ways if way.startswith((f"{SOURCE_DIR}/", f"{BUILD_DIR}/"))]
 
 
 def test_the_provider_is_out_of_the_loaders_way(prefix):
@@ -128,18 +127,18 @@ def test_the_deb_offers_no_library_to_others(deb, tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["control", "md5sums", "postinst", "postrm", "prerm"]
 
 
-def test_the_debs_files_serve_an_unprivileged_user(deb, unprivileged):
-    root = unprivileged.folder / "root"
-    output_of("dpkg-deb", "--extract", deb, root)
-    for path in ("etc/uroce", "usr/bin/uroce-switch", "usr/share/man/man1/uroce-link-add.1.gz",
-                 "usr/share/bash-completion/completions/uroce", "usr/share/doc/uroce/copyright"):
-        assert (root / path).exists()
-    assert 'ExecStart="/usr/bin/uroce" ' in (root / UNIT).read_text()
+def test_the_debs_files_serve_an_unprivileged_user(deb):
+    with stranger() as user:
+        root = user.folder / "root"
+        output_of("dpkg-deb", "--extract", deb, root)
+        for path in ("etc/uroce", "usr/bin/uroce-switch", "usr/share/doc/uroce/copyright",
+                     "usr/share/man/man1/uroce-link-add.1.gz",
+                     "usr/share/bash-completion/completions/uroce"):
+            assert (root / path).exists()
+        assert 'ExecStart="/usr/bin/uroce" ' in (root / UNIT).read_text()
 
-    # Stands in for libibverbs1, to which the package has a relative link.
-    real = (root / "usr/lib/uroce/libibverbs-real.so.1").resolve()
-    real.parent.mkdir(exist_ok=True)
-    real.symlink_to("/" / real.relative_to(root))
-    unprivileged.executable = root / "usr/bin/uroce"
-    check_rping(unprivileged)
-    check_lab_plan(unprivileged, root / "usr")
+        # Stands in for libibverbs1, to which the package has a relative link.
+        real = (root / "usr/lib/uroce/libibverbs-real.so.1").resolve()
+        real.parent.mkdir(exist_ok=True)
+        real.symlink_to("/" / real.relative_to(root))
+        check_installation(user, root / "usr")
