@@ -14,4 +14,72 @@ add_library(lab_fabric STATIC
   switch/switch.cpp)
 target_link_libraries(lab_fabric PUBLIC lab toml_file)
 
-include(tester.cmake)
+# `uroce lab`: the tester, its procedures, and the program that runs a plan.
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+# All that needs no I/O.
+add_library(lab_tester STATIC
+  beds/virtual_bed.cpp
+  plan/phases.cpp
+  plan/plan.cpp
+  plan/ports.cpp
+  procedures/baseline.cpp
+  procedures/calibration.cpp
+  procedures/curve_fit.cpp
+  procedures/ecn_curve.cpp
+  procedures/go_back_n.cpp
+  procedures/headroom.cpp
+  procedures/incast.cpp
+  procedures/pause_storms.cpp
+  procedures/preflight.cpp
+  procedures/procedure.cpp
+  procedures/session.cpp
+  procedures/timeline.cpp
+  procedures/trial.cpp
+  procedures/watchdog.cpp
+  results/html.cpp
+  results/json.cpp
+  results/junit.cpp
+  results/run.cpp
+  results/text.cpp
+  tester/observation.cpp
+  tester/storm.cpp
+  tester/streams.cpp
+  tester/tester_port.cpp
+  tester/transport.cpp)
+target_link_libraries(lab_tester PUBLIC lab_fabric report fmt::fmt PRIVATE nlohmann_json::nlohmann_json)
+set_source_files_properties(results/html.cpp results/json.cpp PROPERTIES
+  COMPILE_DEFINITIONS UROCE_VERSION="${PROJECT_VERSION}")
+# These run once, and take half as long to compile this way.
+set_source_files_properties(plan/phases.cpp plan/plan.cpp plan/ports.cpp results/html.cpp
+  results/json.cpp results/junit.cpp results/run.cpp results/text.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+# With no MPI to build against, only plans for one machine can run.
+pkg_check_modules(mpi IMPORTED_TARGET mpi-c)
+if(mpi_FOUND)
+  add_library(uroce-lab-mpi MODULE beds/mpi_ranks.cpp)
+  target_include_directories(uroce-lab-mpi PRIVATE
+    $<TARGET_PROPERTY:lab,INTERFACE_INCLUDE_DIRECTORIES>)
+  target_compile_definitions(uroce-lab-mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  target_link_libraries(uroce-lab-mpi PRIVATE PkgConfig::mpi)
+  set_target_properties(uroce-lab-mpi PROPERTIES
+    PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/uroce)
+endif()
+
+add_executable(uroce-lab
+  beds/poller.cpp
+  beds/ranks.cpp
+  beds/real_bed.cpp
+  program/calibrate.cpp
+  program/command.cpp
+  program/interruptions.cpp
+  program/main.cpp
+  program/options.cpp
+  program/run.cpp
+  program/workbench.cpp)
+target_link_libraries(uroce-lab PRIVATE lab_tester dpdk_ports Threads::Threads ${CMAKE_DL_LIBS})
+set_source_files_properties(program/calibrate.cpp program/run.cpp PROPERTIES COMPILE_OPTIONS -O0)
+if(mpi_FOUND)
+  add_dependencies(uroce-lab uroce-lab-mpi)
+endif()

@@ -4,11 +4,10 @@
 
 #include <cstdio>
 
-#include "dpdk_app/devices/dpdk_device.hpp"
+#include "dpdk_app/devices/shared_eal.hpp"
 #include "dpdk_app/system/clock.hpp"
 #include "dpdk_app/system/pci.hpp"
 #include "dpdk_app/system/signals.hpp"
-#include "host_abi/runtime_dir.hpp"
 #include "switch_app/report.hpp"
 
 namespace uroce::switch_app {
@@ -20,28 +19,18 @@ bool print(const std::string& text) {
     return std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0;
 }
 
-// Cables need nothing of DPDK.
 std::unique_ptr<Eal> start_dpdk(std::vector<Attachment>& attachments) {
-    EalPort all{.buffer_mebibytes = 0};
+    std::vector<Options> devices;
     for (auto& [device, patient, origin] : attachments) {
-        if (device.port == PortKind::cable) continue;
         try {
             if (device.port == PortKind::pci)
                 device.port_argument = check_pci_device(device.port_argument);
         } catch (const Error& error) {
             throw Error(error.number(), origin + error.what());
         }
-        const EalPort one = DpdkDevice::needs_of_eal(device);
-        all.pci_devices.insert(all.pci_devices.end(), one.pci_devices.begin(),
-                               one.pci_devices.end());
-        all.buffer_mebibytes += one.buffer_mebibytes;
+        devices.push_back(device);
     }
-    if (all.buffer_mebibytes == 0) return nullptr;
-    const abi::RuntimeDir folder;
-    if (const std::string complaint = folder.prepare(); !complaint.empty()) {
-        throw Error(EACCES, complaint);
-    }
-    return std::make_unique<Eal>(folder.path(), std::vector<unsigned>{}, all);
+    return start_shared_eal(devices);
 }
 
 // Returns false if the last report could not be written.

@@ -3,16 +3,13 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
-#include <cstdio>
-#include <cstring>
-#include <memory>
 
+#include "toml_file/files.hpp"
 #include "toml_file/value.hpp"
 
 namespace uroce::toml_file {
 namespace {
 
-constexpr std::size_t max_file_bytes = 1 << 20;
 constexpr std::size_t max_key_dots = 1000;
 
 // The first word of a line, which is probably meant as a key.
@@ -136,17 +133,7 @@ Value parse(std::string_view text, const std::string& file_name, const Advice& a
 }
 
 Value load(const std::string& path, const Advice& advice) {
-    const auto close = [](std::FILE* file) { std::fclose(file); };
-    const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "re"), close);
-    std::string text(max_file_bytes + 1, '\0');
-    if (file) text.resize(std::fread(text.data(), 1, text.size(), file.get()));
-    if (!file || std::ferror(file.get()) != 0) {
-        throw Mistake("cannot read " + path + ": " + std::strerror(errno));
-    }
-    if (text.size() > max_file_bytes) {
-        throw Mistake(path + " is over the limit of 1 MiB; check that it is the right file");
-    }
-    return parse(text, path, advice);
+    return parse(read_text(path), path, advice);
 }
 
 }  // namespace uroce::toml_file

@@ -4,11 +4,10 @@
 #include <net/if.h>
 #include <unistd.h>
 
-#include "dpdk_app/devices/dpdk_device.hpp"
+#include "dpdk_app/devices/shared_eal.hpp"
 #include "dpdk_app/system/clock.hpp"
 #include "dpdk_app/system/errors.hpp"
 #include "dpdk_app/system/pci.hpp"
-#include "host_abi/runtime_dir.hpp"
 #include "lab/beds/poller.hpp"
 
 namespace uroce::tester {
@@ -45,21 +44,14 @@ Options device_options(const Plan& plan, unsigned index) {
     return options;
 }
 
-// DPDK can start only once in a process, and cables need nothing of it.
+// DPDK can start only once in a process.
 void start_dpdk(const std::map<unsigned, Options>& devices) {
     static std::unique_ptr<Eal> eal;
-    EalPort needs{.buffer_mebibytes = 0};
-    for (const auto& [index, options] : devices) {
-        if (options.port == PortKind::cable) continue;
-        const EalPort own = DpdkDevice::needs_of_eal(options);
-        std::ranges::copy(own.pci_devices, std::back_inserter(needs.pci_devices));
-        needs.buffer_mebibytes += own.buffer_mebibytes;
-    }
-    if (eal || needs.buffer_mebibytes == 0) return;
-    const abi::RuntimeDir folder;
-    const std::string complaint = folder.prepare();
-    if (!complaint.empty()) throw Error(EACCES, complaint);
-    eal = std::make_unique<Eal>(folder.path(), std::vector<unsigned>{}, needs);
+    if (eal) return;
+    std::vector<Options> ports;
+    ports.reserve(devices.size());
+    for (const auto& [index, options] : devices) ports.push_back(options);
+    eal = start_shared_eal(ports);
 }
 
 }  // namespace

@@ -112,11 +112,7 @@ void read_options(const Value& table, const Plan& plan, Test& test) {
     }
     if (const Value* v = table.find("lossless")) {
         read_traffic_class(*v, test.lossless);
-        for (const TrafficClass& other : {setup.lossy, setup.cnp}) {
-            if (other.dscp != test.lossless.dscp && other.priority != test.lossless.priority)
-                continue;
-            v->refuse("lossless traffic needs a DSCP and a priority of its own");
-        }
+        check_lossless_is_apart(*v, test.lossless, setup);
     }
 }
 

@@ -23,11 +23,7 @@ void read_traffic(const Value& table, Setup& setup) {
         setup.payload_bytes = wire::min_path_mtu
                               << v->choice({"256", "512", "1024", "2048", "4096"});
     }
-    for (const TrafficClass& other : {setup.lossy, setup.cnp}) {
-        if (other.dscp != setup.lossless.dscp && other.priority != setup.lossless.priority)
-            continue;
-        table.refuse("lossless traffic needs a DSCP and a priority of its own");
-    }
+    check_lossless_is_apart(table, setup.lossless, setup);
 }
 
 void read_dcqcn(const Value& table, DcqcnProfile& profile) {
@@ -84,6 +80,13 @@ void read_traffic_class(const Value& table, TrafficClass& traffic_class) {
     if (table.key() == "lossless" && traffic_class.dscp == 0) {
         table.at("dscp").refuse(
             "DSCP 0 is for traffic with no class; give lossless traffic 1 to 63");
+    }
+}
+
+void check_lossless_is_apart(const Value& table, TrafficClass lossless, const Setup& setup) {
+    for (const TrafficClass& other : {setup.lossy, setup.cnp}) {
+        if (other.dscp != lossless.dscp && other.priority != lossless.priority) continue;
+        table.refuse("lossless traffic needs a DSCP and a priority of its own");
     }
 }
 

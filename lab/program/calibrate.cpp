@@ -3,6 +3,7 @@
 
 #include "lab/program/workbench.hpp"
 #include "lab/results/run.hpp"
+#include "toml_file/files.hpp"
 
 namespace uroce::tester {
 namespace {
@@ -48,7 +49,7 @@ ExitStatus calibrate_ports(Workbench& bench, const Request& request) {
     std::vector<Measurement> all;
     if (stores) {
         all = bench.stored_measurements();
-        bench.on_first_rank([&] { return check_writable(plan.calibration_path), ""; });
+        bench.on_first_rank([&] { return toml_file::check_writable(plan.calibration_path), ""; });
     }
 
     bench.say(
@@ -66,8 +67,9 @@ ExitStatus calibrate_ports(Workbench& bench, const Request& request) {
     }
     bench.say(to_text(calibration_table(plan, all)));
     if (stores) {
-        bench.on_first_rank(
-            [&] { return write_text(plan.calibration_path, calibration_to_json(plan, all)), ""; });
+        bench.on_first_rank([&] {
+            return toml_file::write_text(plan.calibration_path, calibration_to_json(plan, all)), "";
+        });
         bench.say("Wrote " + plan.calibration_path + '\n');
     }
     for (unsigned port = 0; port < plan.ports.size(); ++port) {

@@ -11,7 +11,7 @@
 
 #include "dpdk_app/system/clock.hpp"
 #include "host_abi/unique_fd.hpp"
-#include "lab/program/workbench.hpp"
+#include "lab/program/interruptions.hpp"
 #include "toml_file/units.hpp"
 
 namespace uroce::tester {

@@ -1,6 +1,7 @@
 // uroce-lab: the process behind `uroce lab`.
 #include <cstdio>
 
+#include "lab/program/interruptions.hpp"
 #include "lab/program/workbench.hpp"
 
 namespace uroce::tester {

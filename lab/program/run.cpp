@@ -8,6 +8,7 @@
 #include "lab/procedures/procedure.hpp"
 #include "lab/program/command.hpp"
 #include "lab/program/workbench.hpp"
+#include "toml_file/files.hpp"
 
 namespace uroce::tester {
 namespace {
@@ -185,7 +186,7 @@ ExitStatus run_plan(Workbench& bench, const Request& request) {
                                  ? request.output
                                  : std::filesystem::path(request.plan).stem().string() + "-results";
     bench.on_first_rank([&] {
-        for (const Format& format : formats) check_writable(stem + format.first);
+        for (const Format& format : formats) toml_file::check_writable(stem + format.first);
         return "";
     });
     learn_abilities(bench);
@@ -199,7 +200,7 @@ ExitStatus run_plan(Workbench& bench, const Request& request) {
     if (bench.ranks.is_first()) {
         try {
             for (const Format& format : formats)
-                write_text(stem + format.first, format.second(run));
+                toml_file::write_text(stem + format.first, format.second(run));
         } catch (const toml_file::Mistake& mistake) {
             throw std::runtime_error(mistake.what());  // it is not the plan's
         }

@@ -1,28 +1,24 @@
 #include "lab/program/workbench.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
-#include <csignal>
-#include <cstring>
-#include <filesystem>
-#include <fstream>
+#include <cstdio>
 
 #include "lab/beds/real_bed.hpp"
 #include "lab/beds/virtual_bed.hpp"
+#include "lab/program/interruptions.hpp"
 #include "lab/results/run.hpp"
+#include "toml_file/files.hpp"
 
 namespace uroce::tester {
 namespace {
 
 using namespace std::chrono_literals;
 using toml_file::Mistake;
+using toml_file::read_text;
 
-constexpr std::size_t max_file_bytes = 1 << 20;
 // For a switch that was started a moment ago.
 constexpr Time cable_patience = 3s;
-
-volatile std::sig_atomic_t interrupted = 0;
 
 template <typename Bed>
 class Interruptible final : public Testbed {
@@ -40,10 +36,6 @@ private:
     Bed bed_;
 };
 
-Mistake file_mistake(const std::string& action, const std::string& path) {
-    return Mistake(fmt::format("cannot {} {}: {}", action, path, std::strerror(errno)));
-}
-
 void check_ranks(const Plan& plan, unsigned count) {
     if (plan.is_virtual() && count > 1) {
         throw Mistake(plan.ports.front().origin +
@@ -57,41 +49,6 @@ void check_ranks(const Plan& plan, unsigned count) {
 }
 
 }  // namespace
-
-void catch_interruptions() {
-    struct sigaction action {};
-    action.sa_handler = [](int) { interrupted = 1; };
-    action.sa_flags = SA_RESETHAND | SA_RESTART;  // a second signal ends the process at once
-    for (const int number : {SIGINT, SIGTERM, SIGHUP}) ::sigaction(number, &action, nullptr);
-}
-
-bool is_interrupted() {
-    return interrupted != 0;
-}
-
-std::string read_text(const std::string& path, bool may_be_missing) {
-    std::ifstream file(path, std::ios::binary);
-    if (!file && errno == ENOENT && may_be_missing) return "";
-    std::string text(max_file_bytes + 1, '\0');
-    if (!file || file.read(text.data(), static_cast<std::streamsize>(text.size())).bad())
-        throw file_mistake("read", path);
-    text.resize(file.gcount());
-    if (text.size() > max_file_bytes)
-        throw Mistake(path + " is over the limit of 1 MiB; check that it is the right file");
-    return text;
-}
-
-void write_text(const std::string& path, const std::string& text) {
-    std::ofstream file(path, std::ios::binary);
-    if (!(file << text).flush()) throw file_mistake("write", path);
-}
-
-void check_writable(const std::string& path) {
-    std::error_code ignored;
-    const bool existed = std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
-    if (!std::ofstream(path, std::ios::app)) throw file_mistake("write", path);
-    if (!existed) ::unlink(path.c_str());
-}
 
 Workbench::Workbench(const Request& request, Ranks& all_ranks) : ranks(all_ranks) {
     plan = read_plan(on_first_rank([&] { return read_text(request.plan); }), request.plan,

@@ -8,10 +8,6 @@
 
 namespace uroce::tester {
 
-// After SIGINT, SIGTERM or SIGHUP, every step of a test bed throws.
-void catch_interruptions();
-bool is_interrupted();
-
 using Pair = std::pair<unsigned, unsigned>;
 
 class Workbench {
@@ -39,11 +35,6 @@ public:
     Plan plan;
     unsigned epoch = 0;
 };
-
-// These throw Mistake. Reading gives nothing for a file that is not there, if it `may_be_missing`.
-std::string read_text(const std::string& path, bool may_be_missing = false);
-void write_text(const std::string& path, const std::string& text);
-void check_writable(const std::string& path);
 
 ExitStatus run_plan(Workbench& bench, const Request& request);
 ExitStatus calibrate_ports(Workbench& bench, const Request& request);
