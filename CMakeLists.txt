@@ -17,6 +17,7 @@ option(UROCE_TESTS "Build the tests" ON)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
                     -Wno-missing-field-initializers $<$<BOOL:${UROCE_WERROR}>:-Werror>)
+add_link_options(LINKER:-z,relro,-z,now)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)

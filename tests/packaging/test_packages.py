@@ -36,10 +36,11 @@ def test_a_moved_prefix_serves_an_unprivileged_user():
         check_installation(user, install_into(user.folder / "a").rename(user.folder / "moved here"))
 
 
-def test_that_user_has_no_checkout_and_no_build():
+def test_that_user_has_no_checkout_and_no_build(prefix):
     if not can_mount():
         pytest.skip("hiding them needs root")
     with stranger() as user:
+        user.executable = shutil.copy(prefix / "bin/uroce", user.folder)
         for path in (SOURCE_DIR / "README.md", BUILD_DIR / "bin/uroce"):
             user.call("test", "-e", path, status=1)
 
