@@ -53,7 +53,7 @@ def apt_install(root, *packages):
 
 @pytest.fixture(scope="module")
 def deb(tmp_path_factory):
-    return make_deb(tmp_path_factory.mktemp("deb"))
+    return make_deb(tmp_path_factory.mktemp("deb"), "-z1")
 
 
 @pytest.fixture(scope="module")
@@ -98,16 +98,16 @@ def test_depends_alone_serves_links_the_switch_and_the_lab(user):
     run_plan(user, real_time_with('{ procedure = "go-back-n" }'), status=PASSED)
 
 
-def test_depends_alone_serves_a_kernel_interface(root, user):
+def test_depends_alone_serves_a_kernel_interface(root):
     apt_install(root, "iproute2")
-    report = as_root(root, "unshare", "--net", "sh", "-ec", """
-        ip link add a type veth peer b
-        ip address add 198.18.0.1/24 dev a
-        ip link set a up; ip link set b up
+    report = output_of("unshare", "--net", *entering(root), root, "sh", "-ec", """
+        ip link add veth0 type veth peer veth1
+        ip address add 198.18.0.1/24 dev veth0
+        ip link set veth0 up; ip link set veth1 up
         trap 'uroce link del shared; uroce link del owned' EXIT
-        uroce link add shared --netdev a
-        uroce link add owned --vdev net_af_packet0,iface=b --address 198.18.0.2/24
-        uroce ping 198.18.0.1 --link owned -c 1 -W 30""")
+        uroce link add shared --netdev veth0
+        uroce link add owned --vdev net_af_packet0,iface=veth1 --address 198.18.0.2/24
+        uroce ping 198.18.0.1 --link owned -c 1 -W 30""", env=ROOT_ENV)
     assert "driver af_packet" in report
 
 
@@ -138,7 +138,7 @@ class Booted:
         self.systemd = guest.spawn("unshare", "--mount", "--pid", "--fork", "sh", "-ec", """
             read -r pid _ </proc/self/stat; echo $pid >/tmp/systemd.pid
             cd /debian; mount --rbind /sys sys; mount --rbind /dev dev; mount -t proc none proc
-            mount -t tmpfs none run; mount --move . /
+            mount -t tmpfs none run; mount -n --move . /
             exec chroot . env -i container=other /lib/systemd/systemd --unit=basic.target""")
         self.systemd.wait_until(lambda: self.start("systemctl is-active basic.target").wait() == 0,
                                 "systemd has started")
