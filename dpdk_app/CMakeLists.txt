@@ -11,6 +11,7 @@ add_library(dpdk_ports STATIC
   ports/ethdev_port.cpp
   system/eal.cpp
   system/event_loop.cpp
+  system/held_pulse.cpp
   system/pci.cpp
   system/shared_memory.cpp)
 uroce_publish_headers(dpdk_ports PUBLIC)

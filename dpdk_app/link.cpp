@@ -67,6 +67,7 @@ abi::LinkInfo Link::describe() {
                        .max_path_mtu_bytes = config.max_path_mtu,
                        .address_count = static_cast<std::uint32_t>(config.addresses.size()),
                        .guid = make_guid(config.mac, options_.name),
+                       .started_at_ns = static_cast<std::uint64_t>(started_at_.count()),
                        .lid = options_.lid ? std::uint16_t{1} : std::uint16_t{0},
                        .mac = config.mac,
                        .up = up_,

@@ -6,7 +6,9 @@
 #include "dpdk_app/cm/inbox.hpp"
 #include "dpdk_app/dataplane/dataplane.hpp"
 #include "dpdk_app/devices/device.hpp"
+#include "dpdk_app/system/clock.hpp"
 #include "dpdk_app/system/eal.hpp"
+#include "dpdk_app/system/held_pulse.hpp"
 
 namespace uroce {
 
@@ -22,6 +24,7 @@ public:
     ManagementInbox& management_inbox() { return inbox_; }
     bool is_up() const { return up_; }
     abi::LinkInfo describe();
+    HeldPulse& pulse() { return pulse_; }
 
     // Decides whether the dataplane and the programs must take turns on the cores.
     void set_process_count(std::size_t processes);
@@ -41,6 +44,8 @@ private:
 
     const Options options_;
     Eal& eal_;
+    const Time started_at_ = monotonic_now();
+    HeldPulse pulse_;
     std::unique_ptr<Device> device_;
     ManagementInbox inbox_;
     Dataplane dataplane_;

@@ -51,17 +51,19 @@ void run_link(const Options& options, UniqueFd& starter) {
     const UniqueFd name_lock = claim_name(folder, options.name);
     raise_descriptor_limit();
     EventLoop loop;
-    const Watch signals(loop, catch_signals({SIGTERM, SIGINT, SIGHUP}), [&loop] { loop.stop(); });
+    Watch signals(loop, catch_signals({SIGTERM, SIGINT, SIGHUP}), [&loop] { loop.stop(); });
     Eal eal(folder.path(), options.cores, DpdkDevice::needs_of_eal(options));
     MappedPages::install_fault_handler();
     Link link(options, eal, loop);
-    const Server server(link, loop, folder.socket_path(options.name));
+    Server server(link, loop, folder.socket_path(options.name));
 
     spdlog::info("link {} is ready, with the {} ICRC", options.name, wire::icrc_kernel().name);
     if (!starter) tell_service_manager_ready();  // a link in the background is not the service
     tell_starter(starter, "ready");
     loop.run();
     spdlog::info("link {} is stopping", options.name);
+    signals.wait_for(0);
+    server.shut_down();
 }
 
 }  // namespace

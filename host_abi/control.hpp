@@ -15,7 +15,7 @@
 namespace uroce::abi {
 
 // Covers every layout in this folder. The two headers never change, so a mismatch can be reported.
-inline constexpr std::uint32_t version = 2;
+inline constexpr std::uint32_t version = 3;
 
 enum class Operation : std::uint32_t {
     describe_link,
@@ -107,7 +107,8 @@ struct LinkInfo {
     std::uint32_t mtu_bytes;           // Ethernet
     std::uint32_t max_path_mtu_bytes;  // 256 to 4096
     std::uint32_t address_count;
-    std::uint64_t guid;  // in network order
+    std::uint64_t guid;           // in network order
+    std::uint64_t started_at_ns;  // tells a restarted link from the one before
     std::uint64_t bad_pkeys;
     std::uint64_t bad_qkeys;
     std::uint16_t lid;  // not 0: addresses without a GID are accepted, and mean address 0
@@ -146,7 +147,8 @@ struct StopLink {
 // Makes this connection an open device, which every later request needs. All its objects go when
 // the socket closes, or the process ends or executes another program. Carries the caller's pidfd,
 // its /proc/self/mem, and a pipe whose other end it alone holds, to be closed on exec. The reply
-// carries the DoorbellPage's memfd, the wake-up eventfd and the pipe of asynchronous events.
+// carries the pipe of asynchronous events, the memfd of the DoorbellPages, each core's wake-up
+// eventfd, and the memfd of the Pulse.
 struct OpenDevice {
     static constexpr Operation operation = Operation::open_device;
     using Reply = LinkInfo;

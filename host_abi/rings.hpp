@@ -9,6 +9,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "host_abi/limits.hpp"
 #include "host_abi/verbs.hpp"
@@ -78,8 +79,23 @@ struct Completion {
     std::uint8_t service_level;
 };
 
+enum class QueueKind : std::uint32_t { send, receive, shared_receive };
+
+// The work ring's entry that a completion frees. An SRQ's receives complete in any order, so the id
+// at `consumer` moves to `index` before `consumer` advances. The NIC never reads this back.
+struct Release {
+    QueueKind kind;
+    std::uint32_t owner;  // the number of the QP or SRQ
+    std::uint32_t index;
+    std::uint32_t consumer;  // the ring's, beforehand
+};
+
+// The NIC may be killed between any two stores. It fills the entry, sets `prepared`, carries out
+// the release and sets `sequence`, so the provider can finish what a dead NIC had prepared.
 struct alignas(cache_line_bytes) CompletionEntry {
     Completion completion;
+    Release release;
+    std::atomic<std::uint32_t> prepared;  // as `sequence`
     // The entry's index plus one, stored last: polling touches no line but the entry's own.
     std::atomic<std::uint32_t> sequence;
 };
@@ -87,7 +103,7 @@ static_assert(sizeof(CompletionEntry) == cache_line_bytes);
 
 struct WorkRingHeader {
     alignas(cache_line_bytes) std::atomic<std::uint32_t> producer;
-    // Entries before this one may be reused. It moves before their completions appear.
+    // The entries from here to `producer` hold the ids of exactly the work that has not completed.
     alignas(cache_line_bytes) std::atomic<std::uint32_t> consumer;
     // Receives need no doorbell until the NIC sets this on a QP in error. The provider stores
     // `producer` and then loads this, both sequentially consistent.
@@ -138,6 +154,17 @@ using CompletionRing = Ring<CompletionRingHeader>;
 
 inline CompletionEntry& completion_at(const CompletionRing& ring, std::uint32_t index) {
     return *reinterpret_cast<CompletionEntry*>(ring.entry(index));
+}
+
+// Both kinds of work entry begin with it.
+inline std::uint64_t id_at(const WorkRing& ring, std::uint32_t index) {
+    std::uint64_t id = 0;
+    std::memcpy(&id, ring.entry(index), sizeof id);
+    return id;
+}
+
+inline void set_id_at(const WorkRing& ring, std::uint32_t index, std::uint64_t id) {
+    std::memcpy(ring.entry(index), &id, sizeof id);
 }
 
 constexpr std::uint32_t round_up(std::size_t bytes, std::size_t unit) {

@@ -210,9 +210,9 @@ void rings(benchmark::State& state) {
         nic->post_write(*nic, 64);
         benchmark::DoNotOptimize(page->ring(0));
         page->doorbells.drain([&](std::uint32_t /*slot*/) {
-            for (; !queue.empty(); queue.pop()) queue.read(queue.head(), work);
+            for (; !queue.empty(); queue.take()) queue.read(queue.head(), work);
         });
-        nic->cq.push({.id = work.entry.id}, false);
+        nic->cq.push({.id = work.entry.id}, false, {}, [&] { queue.release(); });
         nic->completions.header().consumer.store(nic->posted, std::memory_order_release);
     }
 }

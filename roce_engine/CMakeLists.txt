@@ -28,6 +28,7 @@ add_library(roce_engine STATIC
   transport/qp_errors.cpp
   transport/qp_rules.cpp
   transport/qp_states.cpp
+  transport/receive_queue.cpp
   transport/requester_completion.cpp
   transport/requester_responses.cpp
   transport/requester_retry.cpp

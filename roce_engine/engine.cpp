@@ -89,6 +89,7 @@ bool Engine::add(QueuePair& qp) {
 
 bool Engine::add(ReceiveQueue& srq) {
     if (directory_.srqs.size() == abi::max_srqs) return false;
+    srq.make_shared();
     srq.number = directory_.srqs.insert(srq, [this] { return next_number(); });
     if (srq.xrc_cq != nullptr) {
         srq.lock.add_users(first_cores(core_count()));
@@ -99,6 +100,7 @@ bool Engine::add(ReceiveQueue& srq) {
 
 void Engine::remove(QueuePair& qp) {
     assert(qp.multicast_groups == 0);
+    responder::abandon_receive(qp);
     directory_.qps.erase(static_cast<std::uint32_t>(qp.number));
     if (qp.type == abi::QpType::xrc_receive) std::erase(link_->xrc_receivers, &qp);
     qp.requester_turn.unlink();

@@ -37,6 +37,7 @@ add_library(verbs_provider SHARED
   events.cpp
   exports.cpp
   exports_recent.cpp
+  flusher.cpp
   fork_handlers.cpp
   imports.cpp
   lifeline.cpp

@@ -29,6 +29,7 @@ std::uint32_t CompletionQueue::first_unannounced() const {
 
 void CompletionQueue::mark_announced() {
     const std::lock_guard lock(arm_lock);
+    awaits_event.store(false, std::memory_order_relaxed);
     announced = first_unannounced();
     while (written(announced) != nullptr) ++announced;
 }
@@ -72,6 +73,7 @@ ibv_cq_ex* create_extended_cq(ibv_context* context, ibv_cq_init_attr_ex* attribu
     queue->cq_context = attributes->cq_context;
     queue->lid = device.link.lid;
     queue->doorbell_page = &device.doorbell_page();
+    queue->flusher = device.flusher.get();
     install_extended_polling(*queue);
 
     bool single_threaded = (flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED) != 0;
@@ -88,8 +90,10 @@ ibv_cq_ex* create_extended_cq(ibv_context* context, ibv_cq_init_attr_ex* attribu
         abi::CreateCq{.entries = attributes->cqe, .channel = handle_in(context, channel)});
     if (channel != nullptr) queue->channel_use = channel->cqs.use();
     adopt_ring(*queue, created);
-    device.event_targets.add(created.reply.handle, ibv_cq_ex_to_cq(queue.get()));
-    queue->handle = created.keep();
+    queue->handle = created.reply.handle;
+    device.event_targets->add(queue->handle, ibv_cq_ex_to_cq(queue.get()));
+    device.flusher->add(*queue);
+    created.keep();
     return queue.release();
 }
 
@@ -100,13 +104,13 @@ void resize_cq(ibv_cq* cq, int entries) {
     CompletionQueue& queue = ours(cq);
     const std::lock_guard no_polling(queue.poll_lock);
     const std::lock_guard no_arming(queue.arm_lock);
+    const Flusher::Pause no_flushing = queue.flusher->pause();
     adopt_ring(queue, ours(cq->context).control.call(request));
 }
 
 void destroy_cq(ibv_cq* cq) {
-    Context& device = ours(cq->context);
-    device.control.destroy(cq->handle);
-    device.event_targets.remove(cq->handle);
+    require(ours(cq).feeders.none(), EBUSY);
+    ours(cq->context).destroy_queue(cq->handle);
     delete &ours(cq);
 }
 

@@ -42,13 +42,16 @@ struct CompletionQueue : ibv_cq_ex {
     std::uint32_t announced;
     abi::CompletionRing ring;
     const abi::DoorbellPage* doorbell_page;
+    Flusher* flusher;
     Backlog backlog;
+    std::atomic<bool> awaits_event;
 
     // Between ibv_start_poll and ibv_end_poll.
     std::atomic<pthread_t> poller;
     abi::Completion current;
 
     RingArenas::Lease memory;
+    UseCount feeders;  // QPs and XRC SRQs
     Use channel_use;
     Use domain_use;
 };

@@ -67,7 +67,9 @@ Context::Context(Device& device) : verbs_context{}, control(device) {
     const UniqueFd image = lifeline.take_nics_end();
     auto opened =
         control.call(abi::OpenDevice{}, std::array{process.get(), memory.get(), image.get()});
-    require(opened.fds.size() >= 3, EPROTO);
+    require(opened.fds.size() >= 4, EPROTO);
+    flusher = std::make_shared<Flusher>(opened.fds.back().get(), control.socket());
+    opened.fds.pop_back();
     link = opened.reply;
     async_events = std::move(opened.fds[0]);
     wake_ups.assign(std::move_iterator(opened.fds.begin() + 2),
@@ -86,12 +88,21 @@ Context::Context(Device& device) : verbs_context{}, control(device) {
     install_inline_verbs(*this);
 }
 
+void Context::destroy_queue(abi::Handle handle) {
+    event_targets->remove(handle, [&] {
+        const Flusher::Pause paused = flusher->pause();
+        control.destroy(handle);
+        flusher->remove(paused, handle);
+    });
+}
+
 ibv_context* open_device(ibv_device* device) {
     return &(new Context(ours(device)))->context;
 }
 
 void close_device(ibv_context* context) {
     const std::unique_ptr<Context> closing(&ours(context));
+    closing->flusher->retire();
     if (closing->regions.empty() || !closing->opened_here()) return;
     // The pages of forgotten regions may move back only once the NIC has stopped writing them.
     closing->control.hang_up();

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cstddef>
+#include <memory>
 #include <mutex>
 #include <unordered_map>
 
@@ -14,6 +15,7 @@
 #include "verbs_provider/control_channel.hpp"
 #include "verbs_provider/device.hpp"
 #include "verbs_provider/events.hpp"
+#include "verbs_provider/flusher.hpp"
 #include "verbs_provider/lifeline.hpp"
 #include "verbs_provider/ring_arenas.hpp"
 
@@ -46,6 +48,9 @@ struct Context : verbs_context {
         return answer.error == 0 ? answer.reply : link;
     }
 
+    // Has the NIC destroy a CQ, QP or SRQ.
+    void destroy_queue(abi::Handle handle);
+
     Mapping doorbell_memory;
     std::vector<UniqueFd> wake_ups;  // by core
     const pid_t opener = ::getpid();
@@ -56,8 +61,9 @@ struct Context : verbs_context {
     RingArenas arenas;
 
     UniqueFd async_events;
-    std::atomic<bool> fatal_event_reported = false;
-    EventTargets event_targets;
+    // Shared with the threads that wait for events, under which a program may close the device.
+    const std::shared_ptr<EventTargets> event_targets = std::make_shared<EventTargets>();
+    std::shared_ptr<Flusher> flusher;
 
     std::mutex regions_mutex;
     std::unordered_map<std::uint32_t, Region*> regions;  // by key

@@ -41,16 +41,22 @@ std::vector<std::string> visible_links(const abi::RuntimeDir& runtime) {
 // The newest first. Only ever grows, so it is read without a lock.
 std::atomic<Device*> listed_devices = nullptr;
 
-Device& device_for(const abi::RuntimeDir& runtime, const std::string& name) {
+Device& device_for(const abi::RuntimeDir& runtime, const std::string& name,
+                   std::uint64_t started_at_ns) {
+    static std::uint32_t last_index = 1U << 30;
     static std::mutex mutex;
     const std::lock_guard lock(mutex);
     std::string socket_path = runtime.socket_path(name);
     for (Device* device = listed_devices; device != nullptr; device = device->older) {
-        if (device->socket_path == socket_path) return *device;
+        if (device->socket_path == socket_path && device->started_at_ns == started_at_ns) {
+            return *device;
+        }
     }
     const abi::SysfsPaths paths(runtime, name);
     Device& device = *new Device();
     device.socket_path = std::move(socket_path);
+    device.started_at_ns = started_at_ns;
+    device.index = ++last_index;
     device._ops._dummy1 = mark;
     device.node_type = IBV_NODE_CA;
     device.transport_type = IBV_TRANSPORT_IB;
@@ -81,7 +87,7 @@ std::vector<Device*> running_links() {
         const auto link = abi::call(socket.get(), abi::DescribeLink{});
         report(link.explanation);
         if (link.error != 0) continue;
-        Device& device = device_for(runtime, name);
+        Device& device = device_for(runtime, name, link.reply.started_at_ns);
         device.guid = link.reply.guid;
         devices.push_back(&device);
     }

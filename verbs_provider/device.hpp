@@ -13,13 +13,16 @@
 
 namespace uroce::provider {
 
-// Lives as long as the process, since programs keep device pointers after freeing the list.
+// Lives as long as the process, since programs keep device pointers after freeing the list. A
+// restarted link gets a new one, or librdmacm would keep its dead context.
 struct Device : ibv_device {
     // Hardware providers recognise their own devices by a pointer that follows ibv_device.
     std::array<std::byte, 256> foreign_fields{};
     std::string socket_path;
     std::atomic<std::uint64_t> guid;  // in network order
-    Device* older = nullptr;          // listed before this one
+    std::uint64_t started_at_ns;
+    std::uint32_t index;      // for librdmacm alone, and beyond any of the kernel's
+    Device* older = nullptr;  // listed before this one
 };
 
 bool is_ours(const ibv_device* device);

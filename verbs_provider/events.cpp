@@ -12,26 +12,43 @@
 namespace uroce::provider {
 namespace {
 
-enum class Reading { event, link_gone, failed };
+// What a thread needs after its wait, during which the program may have closed the device.
+struct Waiter {
+    Waiter(ibv_context* context, int fd)
+        : pipe(fd), targets(ours(context).event_targets), flusher(ours(context).flusher) {}
+
+    int pipe;
+    std::shared_ptr<EventTargets> targets;
+    std::shared_ptr<Flusher> flusher;
+};
+
+enum class Reading { event, ended, failed };
 
 Reading read_event(int pipe, abi::Event& event) {
     const ssize_t size = ::read(pipe, &event, sizeof event);
     if (size == sizeof event) return Reading::event;
-    if (size < 0) return Reading::failed;
+    return size < 0 ? Reading::failed : Reading::ended;
+}
+
+int no_more_events() {
     errno = EIO;
-    return Reading::link_gone;
+    return -1;
 }
 
 }  // namespace
 
 void EventTargets::add(abi::Handle handle, void* object) {
     const std::lock_guard lock(mutex_);
-    targets_.emplace(handle, Target{object, 0});
+    targets_.emplace(handle, Target{.object = object});
 }
 
 void* EventTargets::claim(abi::Handle handle) {
-    const std::lock_guard lock(mutex_);
-    const auto found = targets_.find(handle);
+    std::unique_lock lock(mutex_);
+    auto found = targets_.find(handle);
+    while (found != targets_.end() && found->second.being_destroyed) {
+        attempt([&] { changed_.wait(lock); });
+        found = targets_.find(handle);
+    }
     if (found == targets_.end()) return nullptr;
     ++found->second.unacknowledged;
     return found->second.object;
@@ -42,14 +59,21 @@ void EventTargets::acknowledge(abi::Handle handle, std::uint32_t events) {
     const auto found = targets_.find(handle);
     if (found == targets_.end()) return;
     found->second.unacknowledged -= events;
-    acknowledged_.notify_all();
+    changed_.notify_all();
 }
 
-void EventTargets::remove(abi::Handle handle) {
+void EventTargets::remove(abi::Handle handle, const std::function<void()>& destroy) {
     std::unique_lock lock(mutex_);
-    const Target& target = targets_.at(handle);
-    acknowledged_.wait(lock, [&] { return target.unacknowledged <= 0; });
-    targets_.erase(handle);
+    Target& target = targets_.at(handle);
+    changed_.wait(lock, [&] { return target.unacknowledged <= 0; });
+    target.being_destroyed = true;
+    lock.unlock();
+    const int error = attempt(destroy);
+    lock.lock();
+    target.being_destroyed = false;
+    if (error == 0) targets_.erase(handle);
+    changed_.notify_all();
+    require(error == 0, error);
 }
 
 ibv_comp_channel* create_channel(ibv_context* context) {
@@ -84,28 +108,34 @@ void raise_missed_event(ibv_cq* cq) {
 }
 
 int get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) {
-    abi::Event event{};
-    while (read_event(channel->fd, event) == Reading::event) {
-        if (void* object = ours(channel->context).event_targets.claim(event.object)) {
+    const Waiter waiter(channel->context, channel->fd);
+    const abi::Handle handle = ours(channel)->handle;
+    for (;;) {
+        abi::Event event{};
+        const Reading reading = read_event(waiter.pipe, event);
+        if (reading == Reading::failed) return -1;
+        if (reading == Reading::ended) {
+            event.object = waiter.flusher->take_cq_event(handle);
+            if (event.object == 0) return no_more_events();
+        }
+        if (void* object = waiter.targets->claim(event.object)) {
             *cq = static_cast<ibv_cq*>(object);
             *cq_context = (*cq)->cq_context;
             ours(*cq).mark_announced();
             return 0;
         }
     }
-    return -1;
 }
 
 int get_async_event(ibv_context* context, ibv_async_event* event) {
+    const Waiter waiter(context, context->async_fd);
     for (;;) {
         abi::Event raised{};
-        const Reading reading = read_event(context->async_fd, raised);
+        const Reading reading = read_event(waiter.pipe, raised);
         if (reading == Reading::failed) return -1;
-        if (reading == Reading::link_gone) raised = {0, abi::AsyncEventType::device_fatal};
-        if (raised.type == abi::AsyncEventType::device_fatal &&
-            ours(context).fatal_event_reported.exchange(true)) {
-            if (reading == Reading::link_gone) return -1;
-            continue;
+        if (reading == Reading::ended) {
+            if (!waiter.flusher->take_fatal_event()) return no_more_events();
+            raised = {0, abi::AsyncEventType::device_fatal};
         }
 
         *event = {.event_type = static_cast<ibv_event_type>(raised.type)};
@@ -114,7 +144,7 @@ int get_async_event(ibv_context* context, ibv_async_event* event) {
             return 0;
         }
         // The union's pointers share their place, so one of them stands for all.
-        event->element.qp = static_cast<ibv_qp*>(ours(context).event_targets.claim(raised.object));
+        event->element.qp = static_cast<ibv_qp*>(waiter.targets->claim(raised.object));
         if (event->element.qp != nullptr) return 0;
     }
 }

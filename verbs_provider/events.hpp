@@ -5,6 +5,7 @@
 
 #include <condition_variable>
 #include <cstdint>
+#include <functional>
 #include <mutex>
 #include <unordered_map>
 
@@ -22,17 +23,19 @@ public:
     // Counts one event. Null if the object was destroyed while the event was on its way.
     void* claim(abi::Handle handle);
     void acknowledge(abi::Handle handle, std::uint32_t events);
-    // Waits for the acknowledgements that are due.
-    void remove(abi::Handle handle);
+    // Waits for the acknowledgements that are due, since an event's handler may use the object's
+    // rings, and only then calls `destroy`. If that throws, the object stays.
+    void remove(abi::Handle handle, const std::function<void()>& destroy);
 
 private:
     struct Target {
         void* object;
         std::int64_t unacknowledged;
+        bool being_destroyed;
     };
 
     std::mutex mutex_;
-    std::condition_variable acknowledged_;
+    std::condition_variable changed_;
     std::unordered_map<abi::Handle, Target> targets_;
 };
 

@@ -39,7 +39,7 @@ UROCE_EXPORT __be64 ibv_get_device_guid(ibv_device* device) {
     return ours(device).guid;
 }
 
-// An index is the kernel's. Without one, librdmacm tells devices apart by their GUIDs.
+// An index is the kernel's, and programs may take it to netlink.
 UROCE_EXPORT int ibv_get_device_index(ibv_device* device) {
     FORWARD_UNLESS_OURS(device, ibv_get_device_index, device);
     return -1;
@@ -115,7 +115,7 @@ UROCE_EXPORT void ibv_ack_async_event(ibv_async_event* event) {
     const EventSubject subject = subject_of(*event);
     if (subject.context == nullptr) return UROCE_REAL(ibv_ack_async_event)(event);
     FORWARD_UNLESS_OURS(subject.context, ibv_ack_async_event, event);
-    ours(subject.context).event_targets.acknowledge(subject.handle, 1);
+    ours(subject.context).event_targets->acknowledge(subject.handle, 1);
 }
 
 UROCE_EXPORT ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
@@ -135,7 +135,7 @@ UROCE_EXPORT int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void**
 
 UROCE_EXPORT void ibv_ack_cq_events(ibv_cq* cq, unsigned events) {
     FORWARD_UNLESS_OURS(cq->context, ibv_ack_cq_events, cq, events);
-    ours(cq->context).event_targets.acknowledge(cq->handle, events);
+    ours(cq->context).event_targets->acknowledge(cq->handle, events);
 }
 
 // ---- Domains and memory

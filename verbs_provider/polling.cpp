@@ -26,6 +26,10 @@ void sleep_for(std::chrono::nanoseconds nap) {
 template <typename Look>
 int poll_and_give_way(CompletionQueue& queue, Look&& look) {
     int found = look();
+    if (found == 0 && queue.flusher->may_be_due()) [[unlikely]] {
+        queue.flusher->fill(queue.handle);
+        found = look();
+    }
     if (found == 0 && !last_poll_found_work &&
         queue.doorbell_page->should_yield(::sched_getcpu())) {
         if (const std::chrono::nanoseconds nap = queue.backlog.nap(); nap.count() != 0) {
@@ -140,7 +144,9 @@ int poll_cq(ibv_cq* cq, int room, ibv_wc* completions) {
 
 int request_notification(ibv_cq* cq, int solicited_only) {
     CompletionQueue& queue = ours(cq);
+    if (queue.flusher->may_be_due()) queue.flusher->fill(queue.handle);
     const std::lock_guard lock(queue.arm_lock);
+    queue.awaits_event.store(true, std::memory_order_relaxed);
     std::atomic<abi::Arm>& arm = queue.ring.header().arm;
     if (solicited_only != 0) {
         abi::Arm unarmed = abi::Arm::none;  // a request for any completion outranks this one

@@ -91,6 +91,23 @@ std::unique_ptr<QueuePair> blank_qp(ibv_context* context, ibv_qp_type type, void
     return qp;
 }
 
+void join_queues(QueuePair& qp, abi::Handle handle) {
+    using enum abi::QueueKind;
+    const ibv_qp& base = qp.qp_base;
+    const auto feed = [&](ibv_cq* cq, WorkQueue& queue, abi::QueueKind kind, std::uint32_t owner) {
+        qp.device->flusher->add(handle, {cq->handle, &queue, kind, owner, base.qp_num});
+        return ours(cq).feeders.use();
+    };
+    if (base.send_cq != nullptr) qp.send_cq_use = feed(base.send_cq, qp.sends, send, base.qp_num);
+    if (base.srq != nullptr) {
+        SharedReceiveQueue& srq = ours(base.srq);
+        qp.srq_use = srq.qps.use();
+        qp.receive_cq_use = feed(base.recv_cq, srq.receives, shared_receive, srq.number);
+    } else if (base.recv_cq != nullptr) {
+        qp.receive_cq_use = feed(base.recv_cq, qp.receives, receive, base.qp_num);
+    }
+}
+
 ibv_qp* complete_qp(std::unique_ptr<QueuePair> qp, Creation<abi::CreatedQp>& created) {
     const abi::CreatedQp& reply = created.reply;
     qp->sends.adopt(qp->device->arenas, reply.send_ring, created.fds);
@@ -103,7 +120,8 @@ ibv_qp* complete_qp(std::unique_ptr<QueuePair> qp, Creation<abi::CreatedQp>& cre
     qp->core = reply.core;
     qp->doorbell_slot = reply.doorbell_slot;
     qp->qp_base.qp_num = reply.qpn;
-    qp->device->event_targets.add(reply.handle, &qp->qp_base);
+    qp->device->event_targets->add(reply.handle, &qp->qp_base);
+    join_queues(*qp, reply.handle);
     qp->qp_base.handle = created.keep();
     return &qp.release()->qp_base;
 }
@@ -291,10 +309,8 @@ void change_multicast(ibv_qp* qp, const ibv_gid* group, bool attach) {
 }
 
 void destroy_qp(ibv_qp* qp) {
-    Context& device = ours(qp->context);
-    device.control.destroy(qp->handle);
+    ours(qp->context).destroy_queue(qp->handle);
     discard_completions(*qp);
-    device.event_targets.remove(qp->handle);
     delete &ours(qp);
 }
 

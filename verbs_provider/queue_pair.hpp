@@ -38,6 +38,9 @@ struct QueuePair : ibv_qp_ex {
 
     std::mutex modification;
     ibv_ah_attr peer;  // as the program gave it, LID included
+    Use send_cq_use;
+    Use receive_cq_use;
+    Use srq_use;
     Use domain_use;
 };
 

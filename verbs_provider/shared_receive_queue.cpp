@@ -1,6 +1,6 @@
 #include "verbs_provider/shared_receive_queue.hpp"
 
-#include "verbs_provider/context.hpp"
+#include "verbs_provider/completion_queue.hpp"
 #include "verbs_provider/domains.hpp"
 
 namespace uroce::provider {
@@ -58,7 +58,12 @@ ibv_srq* create_extended_srq(ibv_context* context, ibv_srq_init_attr_ex* attribu
     queue->receives.adopt(device.arenas, created.reply.ring, created.fds);
     queue->receives.max_sges = abi::receive_sge_room(created.reply.ring.shape);
     if (ours(queue->pd).single_threaded()) queue->receives.lock.disable();
-    device.event_targets.add(created.reply.handle, static_cast<ibv_srq*>(queue.get()));
+    device.event_targets->add(created.reply.handle, static_cast<ibv_srq*>(queue.get()));
+    if (queue->xrc) {
+        queue->cq_use = ours(attributes->cq).feeders.use();
+        device.flusher->add(created.reply.handle, {request.cq, &queue->receives,
+                                                   abi::QueueKind::shared_receive, queue->number});
+    }
     queue->handle = created.keep();
     report_room(queue->receives, attributes->attr);
     return queue.release();
@@ -80,6 +85,7 @@ void modify_srq(ibv_srq* srq, ibv_srq_attr* attributes, int mask) {
     require_spare_descriptor();
     WorkQueue& receives = ours(srq).receives;
     const std::lock_guard no_posting(receives.lock);
+    const Flusher::Pause no_flushing = device.flusher->pause();
     const auto resized = device.control.call(request);
     if (resized.reply.ring.shape.entries != 0) {
         receives.adopt(device.arenas, resized.reply.ring, resized.fds);
@@ -101,9 +107,8 @@ void get_srq_number(ibv_srq* srq, std::uint32_t* number) {
 }
 
 void destroy_srq(ibv_srq* srq) {
-    Context& device = ours(srq->context);
-    device.control.destroy(srq->handle);
-    device.event_targets.remove(srq->handle);
+    require(ours(srq).qps.none(), EBUSY);
+    ours(srq->context).destroy_queue(srq->handle);
     delete &ours(srq);
 }
 

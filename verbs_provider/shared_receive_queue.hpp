@@ -12,6 +12,8 @@ struct SharedReceiveQueue : ibv_srq {
     WorkQueue receives;
     bool xrc;
     std::uint32_t number;
+    UseCount qps;
+    Use cq_use;
     Use domain_use;
 };
 

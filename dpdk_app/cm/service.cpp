@@ -10,6 +10,9 @@ namespace {
 // The dataplane transmits between two calls, so its short queue takes any number in such steps.
 constexpr std::size_t datagrams_per_call = 32;
 
+// Time enough to send a DREQ five times.
+constexpr Time longest_farewell = std::chrono::milliseconds(1100);
+
 std::uint64_t fresh_seed() {
     std::random_device entropy;
     return std::uint64_t{entropy()} << 32 | entropy();
@@ -31,6 +34,14 @@ CmService::CmService(Link& link, EventLoop& loop)
 
 CmService::~CmService() {
     link_.management_inbox().on_arrival = nullptr;
+}
+
+void CmService::await_disconnections(EventLoop& loop) {
+    if (!manager_.is_disconnecting()) return;
+    bool late = false;
+    Alarm deadline(loop, [&late] { late = true; });
+    deadline.set(monotonic_now() + longest_farewell);
+    while (!late && link_.is_up() && manager_.is_disconnecting()) loop.handle_one_event();
 }
 
 Reachability CmService::resolve(const Gid& address) {

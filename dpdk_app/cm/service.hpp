@@ -39,6 +39,8 @@ public:
     ~CmService();
 
     void handle_link_change() { manager_.set_link(link_.describe()); }
+    // Runs the loop until the peers have answered every DREQ, or for about a second.
+    void await_disconnections(EventLoop& loop);
     const cm::Manager& manager() const { return manager_; }
 
 private:

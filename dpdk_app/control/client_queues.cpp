@@ -90,10 +90,10 @@ abi::SrqInfo Client::answer(const abi::ModifySrq& request, Exchange& exchange) {
     nic_.dataplane.call([&](Engine&) {
         ReceiveQueue& queue = srq->queue;
         if (memory) {
-            if (queue.work.size() > request.entries) {
+            if (queue.work.occupied() > request.entries) {
                 throw Error(EINVAL, "the SRQ holds more receives than its new size");
             }
-            queue.work.move_to(memory.ring<abi::WorkRing>(shape));
+            queue.move_to(memory.ring<abi::WorkRing>(shape));
         }
         if (request.set_limit) queue.limit = request.limit;
         info.limit = queue.limit;

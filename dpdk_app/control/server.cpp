@@ -25,6 +25,13 @@ UniqueFd listen_at(const std::string& path) {
     return socket;
 }
 
+std::string other_version(const std::string& link, std::uint32_t callers) {
+    return fmt::format(
+        "link {} is uroce {} with interface version {}, but this program has interface version {}; "
+        "run both from one installation of uroce",
+        link, UROCE_VERSION, abi::version, callers);
+}
+
 }  // namespace
 
 Server::Server(Link& link, EventLoop& loop, std::string socket_path)
@@ -56,6 +63,17 @@ Server::~Server() {
     link_.on_settings_change = nullptr;
 }
 
+// Connections with no device stay open, since `uroce link del` may be waiting for its own to end.
+void Server::shut_down() {
+    ::unlink(socket_path_.c_str());
+    listener_.wait_for(0);
+    resume_listening_.set(never);
+    connections_.remove_if([](const Connection& it) { return it.client || it.cm; });
+    for (Connection& connection : connections_) connection.socket->wait_for(0);
+    link_.pulse().stop();
+    cm_.await_disconnections(nic_.loop);
+}
+
 void Server::accept() {
     try {
         UniqueFd socket(::accept4(listener_.fd(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
@@ -82,8 +100,7 @@ void Server::serve(Connection& connection) {
     try {
         using namespace abi;
         if (exchange.header().version != version) {
-            throw Error(EPROTO, "link " + link_.options().name +
-                                    " is from another version of uroce; stop it and add it again");
+            throw Error(EPROTO, other_version(link_.options().name, exchange.header().version));
         }
         const bool served =
             (connection.client && connection.client->serve(exchange)) ||
@@ -169,6 +186,7 @@ abi::LinkInfo Server::Connection::answer(const abi::OpenDevice& /*request*/, Exc
     process.emplace(server.nic_.loop, exchange.take_fd(0), [this] { server.close(*this); });
     lifeline.emplace(server.nic_.loop, exchange.take_fd(2), [this] { server.close(*this); });
     client = std::make_unique<Client>(server.nic_, peer, exchange);
+    exchange.attach(server.link_.pulse().fd());
     spdlog::debug("process {} opened the device", peer.pid);
     server.handle_users_changed();
     return server.link_.describe();

@@ -18,6 +18,9 @@ public:
     Server& operator=(const Server&) = delete;
     ~Server();
 
+    // Ends every program's use of the link, and tells their peers.
+    void shut_down();
+
 private:
     struct Connection {
         explicit Connection(Server& owner) : server(owner), diagnosis(owner.link_.dataplane()) {}

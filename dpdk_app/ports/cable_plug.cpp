@@ -21,10 +21,24 @@ using namespace std::chrono_literals;
 constexpr auto patience = 2000ms;
 constexpr auto retry_interval = 500ms;
 
-// Carries the memory and both ends' eventfds, or nothing when the cable has both its ends.
+// Carries the memory and both ends' eventfds, or nothing when the cable has both its ends. An end
+// of another version sends one back, so that both can say what is wrong.
 struct Offer {
     std::uint32_t version;
 };
+
+std::uint32_t version_in(const abi::Message& message) {
+    Offer offer{};
+    std::memcpy(&offer, message.bytes.data(), std::min(message.size, sizeof offer));
+    return offer.version;
+}
+
+std::string other_version(const std::string& path, std::uint32_t theirs) {
+    return fmt::format(
+        "the other end of {} has cable version {}, but this end has cable version {}; run both "
+        "from one installation of uroce",
+        path, theirs, cable::version);
+}
 
 bool is_readable(int fd, std::chrono::milliseconds timeout) {
     pollfd poller{fd, POLLIN, 0};
@@ -115,7 +129,12 @@ void CablePlug::handle_newcomer() {
 }
 
 void CablePlug::handle_peer() {
-    if (connection_) return lose_peer();  // after the offer, nothing comes but the end
+    if (connection_) {  // after the offer, nothing comes but a refusal or the end
+        if (abi::Message refusal; abi::receive_message(peer_->fd(), refusal) == 0) {
+            spdlog::warn("{}", other_version(path_, version_in(refusal)));
+        }
+        return lose_peer();
+    }
     try {
         receive_offer();
     } catch (const Error& error) {
@@ -128,11 +147,9 @@ void CablePlug::handle_peer() {
 void CablePlug::receive_offer() {
     abi::Message message;
     if (abi::receive_message(peer_->fd(), message) != 0) return lose_peer();
-    Offer offer{};
-    std::memcpy(&offer, message.bytes.data(), std::min(message.size, sizeof offer));
-    if (offer.version != cable::version) {
-        throw Error(EPROTO,
-                    "the other end of " + path_ + " is not a cable of this version of uroce");
+    if (version_in(message) != cable::version) {
+        abi::send_message(peer_->fd(), abi::bytes_of(Offer{cable::version}), {});
+        throw Error(EPROTO, other_version(path_, version_in(message)));
     }
     if (message.fds.size() != 3) {
         throw Error(EBUSY, "the cable " + path_ +

@@ -9,14 +9,16 @@ namespace uroce {
 
 EventLoop::EventLoop() : epoll_(checked_fd(::epoll_create1(EPOLL_CLOEXEC), "make an epoll set")) {}
 
-// One event at a time, because a handler may remove the watches that other events are for.
 void EventLoop::run() {
-    while (running_) {
-        epoll_event event{};
-        if (::epoll_wait(epoll_.get(), &event, 1, -1) != 1) continue;
-        const std::shared_ptr<Handler> handler = handlers_.at(event.data.fd);
-        (*handler)();
-    }
+    while (running_) handle_one_event();
+}
+
+// One at a time, because a handler may remove the watches that other events are for.
+void EventLoop::handle_one_event() {
+    epoll_event event{};
+    if (::epoll_wait(epoll_.get(), &event, 1, -1) != 1) return;
+    const std::shared_ptr<Handler> handler = handlers_.at(event.data.fd);
+    (*handler)();
 }
 
 Watch::Watch(EventLoop& loop, UniqueFd fd, EventLoop::Handler handler, std::uint32_t events)

@@ -19,6 +19,7 @@ public:
     EventLoop();
 
     void run();
+    void handle_one_event();
     void stop() { running_ = false; }
 
 private:

@@ -258,6 +258,11 @@ const Connection* Connections::find(ConnectionId id) const {
     return alive ? &found->second : nullptr;
 }
 
+bool Connections::is_disconnecting() const {
+    return std::ranges::any_of(
+        connections_, [](const auto& entry) { return entry.second.state == State::dreq_sent; });
+}
+
 Connection* Connections::owned(ConnectionId id) {
     return const_cast<Connection*>(find(id));
 }

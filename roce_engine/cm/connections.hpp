@@ -83,6 +83,8 @@ public:
     // Null once the connection is finished.
     const Connection* find(ConnectionId id) const;
     std::size_t size() const { return connections_.size(); }
+    // Whether any DREQ is unanswered.
+    bool is_disconnecting() const;
     const Counters& counters() const { return counters_; }
 
 private:

@@ -73,6 +73,7 @@ public:
     std::size_t id_count() const { return ids_.size(); }
     std::size_t listener_count() const;
     std::size_t connection_count() const { return connections_.size(); }
+    bool is_disconnecting() const { return connections_.is_disconnecting(); }
 
 private:
     using Done = Outcome<abi::Nothing>;

@@ -32,9 +32,10 @@ void CompletionQueue::move_to(abi::CompletionRing ring) {
         abi::CompletionEntry& entry = abi::completion_at(ring, index);
         if (index - consumer < producer_ - consumer) {
             entry.completion = abi::completion_at(ring_, index).completion;
-            entry.sequence = index + 1;
+            entry.sequence = entry.prepared = index + 1;
         } else if (index + 1 == 0) {
-            entry.sequence = index;  // as the indices wrap, a zeroed entry would look filled
+            // As the indices wrap, a zeroed entry would look filled.
+            entry.sequence = entry.prepared = index;
         }
     }
     ring.header().consumer = consumer;

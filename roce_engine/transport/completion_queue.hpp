@@ -16,15 +16,21 @@ public:
     bool has_channel() const { return has_channel_; }
     void add_users(CoreSet cores) { lock_.add_users(cores); }
 
-    // False once the ring has overrun, which is final.
-    bool push(const abi::Completion& completion, bool solicited) {
+    // False once the ring has overrun, which is final. Otherwise `carry_out` has been called.
+    template <typename CarryOut>
+    bool push(const abi::Completion& completion, bool solicited, const abi::Release& release,
+              CarryOut&& carry_out) {
         const CoreGuard guard(lock_);
         if (producer_ - known_consumer_ >= ring_.capacity() && !find_room()) return false;
         armed_before_entry_ |=
             has_channel_ && ring_.header().arm.load(std::memory_order_relaxed) != abi::Arm::none;
         abi::CompletionEntry& entry = abi::completion_at(ring_, producer_);
         entry.completion = completion;
-        entry.sequence.store(++producer_, std::memory_order_release);
+        entry.release = release;
+        entry.prepared.store(++producer_, std::memory_order_release);
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+        carry_out();
+        entry.sequence.store(producer_, std::memory_order_release);
         solicited_ |= solicited || completion.status != abi::CompletionStatus::success;
         return true;
     }

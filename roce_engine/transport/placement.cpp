@@ -110,10 +110,30 @@ void Placement::publish(const PendingCompletion& pending, std::uint64_t copies_b
     if (completion.status != Status::success) {
         count_error(pending.side, completion.status);
     } else if (!pending.signalled) {
-        return;
+        return qp.sends.release();
     }
+    ReceiveQueue* receives = pending.receives;
+    if (receives != nullptr && receives->is_shared()) {
+        const CoreGuard guard(receives->lock);
+        const std::uint32_t place = receives->place_of(pending.receive_index);
+        return write(pending, completion,
+                     {abi::QueueKind::shared_receive, receives->number, place,
+                      receives->work.oldest_taken()},
+                     [&] { receives->release(place); });
+    }
+    WorkQueue& work = receives != nullptr ? receives->work : qp.sends;
+    const auto kind = receives != nullptr ? abi::QueueKind::receive : abi::QueueKind::send;
+    write(pending, completion, {kind, completion.qpn, work.oldest_taken(), work.oldest_taken()},
+          [&] { work.release(); });
+}
+
+template <typename CarryOut>
+void Placement::write(const PendingCompletion& pending, const abi::Completion& completion,
+                      const abi::Release& release, CarryOut carry_out) {
+    QueuePair& qp = *pending.qp;
     CompletionQueue& cq = *pending.cq;
-    if (!cq.push(completion, pending.solicited)) {
+    if (!cq.push(completion, pending.solicited, release, carry_out)) {
+        carry_out();
         qp.overran_cq = true;
         troubled_.push_back(qp.trouble);
     } else if (cq.has_channel()) {

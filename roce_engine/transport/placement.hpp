@@ -26,6 +26,8 @@ struct PendingCompletion {
     abi::Completion completion;
     bool signalled;  // an error is reported even without
     bool solicited;
+    ReceiveQueue* receives = nullptr;  // null for a send
+    std::uint32_t receive_index = 0;
 };
 
 class Placement {
@@ -74,6 +76,9 @@ private:
     std::size_t land_copied(std::size_t first);
     void flush_lists();
     void publish(const PendingCompletion& pending, std::uint64_t copies_before);
+    template <typename CarryOut>
+    void write(const PendingCompletion& pending, const abi::Completion& completion,
+               const abi::Release& release, CarryOut carry_out);
     void count_error(Side side, Status status);
 
     Counters& counters_;

@@ -46,6 +46,7 @@ void reserve_responder_resources(QueuePair& qp) {
 }
 
 void reset(QueuePair& qp) {
+    responder::abandon_receive(qp);
     if (qp.sends) qp.sends.discard_all();
     if (qp.own_receives.work) {
         qp.own_receives.work.discard_all();

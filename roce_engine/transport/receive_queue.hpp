@@ -1,6 +1,8 @@
 // Where a responder finds its receives: a QP's own queue, or a shared one.
 #pragma once
 
+#include <vector>
+
 #include "roce_engine/memory/region.hpp"
 #include "roce_engine/transport/completion_queue.hpp"
 #include "roce_engine/transport/work_queue.hpp"
@@ -19,17 +21,40 @@ struct ReceiveQueue {
     CompletionQueue* xrc_cq = nullptr;
     CoreLock lock;
 
+    bool is_shared() const { return !taken_.empty(); }
+    void make_shared();
+    void move_to(abi::WorkRing ring);
+
     bool take(ReceiveWork& receive) {
         const CoreGuard guard(lock);
         if (work.empty()) return false;
         work.read(work.head(), receive);
-        work.pop();
+        if (is_shared()) taken_at(receive.index) = {receive.id, receive.index};
+        work.take();
         if (limit != 0 && work.size() < limit) {
             limit = 0;
             observer->on_event(abi::AsyncEventType::srq_limit_reached);
         }
         return true;
     }
+
+    // Under `lock`, for a shared queue: where the id of the receive that was taken at `index` is.
+    std::uint32_t place_of(std::uint32_t index);
+    void release(std::uint32_t place);
+
+    // For a receive that will never complete, since its QP is reset or destroyed.
+    void abandon(const ReceiveWork& receive);
+
+private:
+    struct Taken {
+        std::uint64_t id;
+        std::uint32_t index;
+    };
+
+    Taken& taken_at(std::uint32_t place) { return taken_[place & (taken_.size() - 1)]; }
+
+    // Our own copy of the ids that are taken and not released, since the ring is the program's.
+    std::vector<Taken> taken_;
 };
 
 }  // namespace uroce

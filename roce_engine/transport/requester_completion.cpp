@@ -31,7 +31,7 @@ abi::CompletionOpcode completion_opcode(abi::WorkOpcode opcode) {
 
 void complete_head(Core& core, QueuePair& qp, const Started& request, Status status) {
     const std::uint64_t id = qp.sends.id_at(qp.sends.head());
-    qp.sends.pop();
+    qp.sends.take();
     const abi::Completion completion{.id = id,
                                      .timestamp_ns = static_cast<std::uint64_t>(core.now.count()),
                                      .length = request.length,

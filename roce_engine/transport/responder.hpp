@@ -33,6 +33,8 @@ Verdict take_segment(Core& core, QueuePair& qp, const Target& target, const wire
                      bool& receive_failed);
 void handle_datagram(Core& core, QueuePair& qp, const wire::Packet& packet);
 void flush(Core& core, QueuePair& qp);
+// Gives up the receive that a message was arriving in, with no completion.
+void abandon_receive(QueuePair& qp);
 
 // responder_atomics.cpp
 

@@ -24,12 +24,13 @@ bool hold_receive(Core& core, QueuePair& qp, const Target& target) {
 }
 
 void complete_receive(Core& core, QueuePair& qp, abi::Completion completion, bool solicited) {
-    const ReceiveQueue& source = *std::exchange(qp.responder.receive_source, nullptr);
+    ReceiveQueue& source = *std::exchange(qp.responder.receive_source, nullptr);
     completion.id = qp.responder.receive.id;
     completion.timestamp_ns = static_cast<std::uint64_t>(core.now.count());
     completion.qpn = static_cast<std::uint32_t>(qp.number);
     CompletionQueue* cq = qp.is_xrc() ? source.xrc_cq : qp.receive_cq;
-    core.placement.complete({&qp, Side::responder, cq, completion, true, solicited});
+    core.placement.complete({&qp, Side::responder, cq, completion, true, solicited, &source,
+                             qp.responder.receive.index});
 }
 
 void fail_receive(Core& core, QueuePair& qp, Status status) {
@@ -186,6 +187,12 @@ void flush(Core& core, QueuePair& qp) {
     for (std::uint32_t left = qp.own_receives.work.size(); left != 0; --left) {
         hold_receive(core, qp, own_target(qp));
         fail_receive(core, qp, Status::flushed);
+    }
+}
+
+void abandon_receive(QueuePair& qp) {
+    if (ReceiveQueue* source = std::exchange(qp.responder.receive_source, nullptr)) {
+        source->abandon(qp.responder.receive);
     }
 }
 

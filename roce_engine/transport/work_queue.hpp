@@ -43,6 +43,7 @@ struct SendWork {
 
 struct ReceiveWork {
     std::uint64_t id = 0;
+    std::uint32_t index = 0;
     SgeList sges;
 };
 
@@ -60,17 +61,30 @@ public:
     bool empty() { return !is_posted(head_); }
     std::uint32_t size() { return refresh() - head_; }
 
-    void pop() { ring_.header().consumer.store(++head_, std::memory_order_release); }
+    // Those that are posted, and those that are taken and not yet released.
+    std::uint32_t occupied() { return refresh() - released_; }
+
+    // The entry stays the NIC's until it is released, which its completion does.
+    void take() { ++head_; }
+    // For work that ends as it is taken, with no completion. Nothing else may be taken.
+    void pop() {
+        take();
+        release();
+    }
+
+    std::uint32_t oldest_taken() const { return released_; }
+    // Of the oldest that is taken.
+    void release() { ring_.header().consumer.store(++released_, std::memory_order_release); }
+    void set_id_at(std::uint32_t index, std::uint64_t id) { abi::set_id_at(ring_, index, id); }
 
     void discard_all() {
-        head_ = refresh();
+        released_ = head_ = refresh();
         ring_.header().consumer.store(head_, std::memory_order_release);
     }
 
     void set_flushing(bool flushing) { ring_.header().flushing.store(flushing ? 1 : 0); }
 
-    // Both kinds of entry begin with it.
-    std::uint64_t id_at(std::uint32_t index) const { return copy_of<std::uint64_t>(index); }
+    std::uint64_t id_at(std::uint32_t index) const { return abi::id_at(ring_, index); }
 
     void read(std::uint32_t index, SendWork& work) const {
         work.entry = copy_of<abi::SendEntry>(index);
@@ -88,17 +102,18 @@ public:
     void read(std::uint32_t index, ReceiveWork& work) const {
         const auto entry = copy_of<abi::ReceiveEntry>(index);
         work.id = entry.id;
+        work.index = index;
         work.sges.assign(ring_.entry(index) + sizeof entry,
                          std::min(entry.count, abi::receive_sge_room(ring_.shape())));
     }
 
-    // `ring` has entries of the same size, and room for those that size() last counted.
+    // `ring` has entries of the same size, and room for those that occupied() last counted.
     void move_to(abi::WorkRing ring) {
-        for (std::uint32_t index = head_; index != producer_; ++index) {
+        for (std::uint32_t index = released_; index != producer_; ++index) {
             std::memcpy(ring.entry(index), ring_.entry(index), ring.shape().entry_bytes);
         }
         ring.header().producer = producer_;
-        ring.header().consumer = head_;
+        ring.header().consumer = released_;
         ring_ = ring;
     }
 
@@ -117,7 +132,8 @@ private:
     // A producer index that runs backwards or past the ring's end is ignored.
     std::uint32_t refresh() {
         const std::uint32_t claimed = ring_.header().producer.load();
-        if (claimed - head_ > capacity() || claimed - head_ <= producer_ - head_) return producer_;
+        const std::uint32_t held = claimed - released_;
+        if (held > capacity() || held <= producer_ - released_) return producer_;
         for (std::uint32_t i = 0; i != std::min(claimed - producer_, prefetch_entries); ++i) {
             __builtin_prefetch(ring_.entry(producer_ + i));
         }
@@ -125,6 +141,7 @@ private:
     }
 
     abi::WorkRing ring_;
+    std::uint32_t released_ = 0;
     std::uint32_t head_ = 0;
     std::uint32_t producer_ = 0;
 };

@@ -92,11 +92,11 @@ private:
         std::size_t count = 0;
         for (SendWork request; !work.empty(); ++count) {
             work.read(work.head(), request);
-            work.pop();
+            work.take();
             cq.push({.id = request.entry.id,
                      .length = static_cast<std::uint32_t>(request.length()),
                      .qpn = slot},
-                    false);
+                    false, {}, [&] { work.release(); });
         }
         return count;
     }

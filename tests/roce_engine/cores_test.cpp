@@ -58,8 +58,8 @@ TEST_F(TwoCores, OnesFullRingMarksTheOthersPackets) {
 TEST_F(TwoCores, TakeTurnsAtASharedCq) {
     Hooked<Cq> cq(1);
     open_two({.receive_cq = &cq});
-    cq.action = [&] { start_rival([&] { cq.queue.push({}, false); }); };
-    while (cq.queue.push({}, false)) continue;  // until it tells of its overrun
+    cq.action = [&] { start_rival([&] { cq.queue.push({}, false, {}, [] {}); }); };
+    while (cq.queue.push({}, false, {}, [] {})) continue;  // until it tells of its overrun
     join_rival();
 }
 

@@ -92,7 +92,10 @@ void set_option(Id& id, const rdma_ucm_set_option& command) {
 rdma_ucm_query_route_resp query_route(const Id& id) {
     if (!id.is_bound()) return {};
     const abi::CmRoute route = id.call(abi::CmQuery{});
-    return to_kernel(route, id.wildcard ? 0 : id.twins.front().source->link->info.guid);
+    const Link& link = *id.twins.front().source->link;
+    rdma_ucm_query_route_resp response = to_kernel(route, id.wildcard ? 0 : link.info.guid);
+    if (!id.wildcard) response.ibdev_index = link.device.index;
+    return response;
 }
 
 void accept(Id& id, const rdma_ucm_accept& command) {

@@ -145,11 +145,17 @@ int close_node(int fd) {
     }));
 }
 
+// With a GUID alone, librdmacm would take a restarted link for the one that it has open.
+int device_index(ibv_device* device) {
+    return is_ours(device) ? static_cast<int>(ours(device).index) : ::ibv_get_device_index(device);
+}
+
 }  // namespace
 
 void redirect_librdmacm() {
     constexpr const char* library = "librdmacm*.so*";
     redirect_imports(std::to_array<Redirection>({
+        {library, "ibv_get_device_index", device_index},
         {library, "write", write_command},
         {library, "close", close_node},
         {library, "fstat", stat_node},
