@@ -5,6 +5,7 @@
 
 #include "roce_engine/transport/qp_errors.hpp"
 #include "roce_engine/transport/requester.hpp"
+#include "roce_engine/transport/responder.hpp"
 
 namespace uroce {
 namespace {

@@ -33,7 +33,9 @@ add_library(verbs_provider SHARED
   context.cpp
   control_channel.cpp
   device.cpp
+  device_memory.cpp
   domains.cpp
+  event_targets.cpp
   events.cpp
   exports.cpp
   exports_recent.cpp
@@ -50,6 +52,7 @@ add_library(verbs_provider SHARED
   ring_arenas.cpp
   same_numbers.cpp
   shared_receive_queue.cpp
+  windows.cpp
   cm/channel.cpp
   cm/commands.cpp
   cm/device_node.cpp

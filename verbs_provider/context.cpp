@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "verbs_provider/completion_queue.hpp"
+#include "verbs_provider/device_memory.hpp"
 #include "verbs_provider/domains.hpp"
 #include "verbs_provider/polling.hpp"
 #include "verbs_provider/posting.hpp"
@@ -14,6 +15,7 @@
 #include "verbs_provider/queue_pair.hpp"
 #include "verbs_provider/regions.hpp"
 #include "verbs_provider/shared_receive_queue.hpp"
+#include "verbs_provider/windows.hpp"
 
 namespace uroce::provider {
 namespace {

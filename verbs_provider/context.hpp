@@ -14,14 +14,13 @@
 #include "verbs_provider/backlog.hpp"
 #include "verbs_provider/control_channel.hpp"
 #include "verbs_provider/device.hpp"
+#include "verbs_provider/event_targets.hpp"
 #include "verbs_provider/events.hpp"
 #include "verbs_provider/flusher.hpp"
 #include "verbs_provider/lifeline.hpp"
 #include "verbs_provider/ring_arenas.hpp"
 
 namespace uroce::provider {
-
-inline constexpr std::uint8_t only_port = 1;
 
 struct Region;
 

@@ -13,6 +13,8 @@
 
 namespace uroce::provider {
 
+inline constexpr std::uint8_t only_port = 1;
+
 // Lives as long as the process, since programs keep device pointers after freeing the list. A
 // restarted link gets a new one, or librdmacm would keep its dead context.
 struct Device : ibv_device {

@@ -6,7 +6,8 @@
 #include <ctime>
 
 #include "verbs_provider/context.hpp"
-#include "verbs_provider/regions.hpp"
+#include "verbs_provider/device_memory.hpp"
+#include "verbs_provider/memory/address_space.hpp"
 
 namespace uroce::provider {
 namespace {

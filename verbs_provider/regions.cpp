@@ -1,12 +1,7 @@
 #include "verbs_provider/regions.hpp"
 
-#include <sys/mman.h>
-
-#include <cstring>
-
 #include "verbs_provider/context.hpp"
 #include "verbs_provider/domains.hpp"
-#include "verbs_provider/memory/shared_files.hpp"
 
 namespace uroce::provider {
 namespace {
@@ -14,23 +9,8 @@ namespace {
 namespace access = abi::access;
 using provider::ours;
 
-struct Window : ibv_mw {
-    Use domain_use;
-};
-
-// A memfd that the NIC maps from the start.
-struct DeviceMemory : ibv_dm {
-    SharedFd file;
-    Mapping memory;
-    UseCount regions;
-};
-
 Region& ours(ibv_mr* mr) {
     return *static_cast<Region*>(mr);
-}
-
-DeviceMemory& ours(ibv_dm* dm) {
-    return *static_cast<DeviceMemory*>(dm);
 }
 
 // Drops the flags that are only hints: relaxed ordering permits the strict order that we keep.
@@ -42,20 +22,6 @@ std::uint32_t checked_access(unsigned given) {
         fail(EINVAL, "a region that peers may write needs IBV_ACCESS_LOCAL_WRITE too");
     }
     return flags;
-}
-
-// Fills in everything but the NIC's handle and keys.
-Region describe(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova, unsigned given) {
-    const std::uint32_t flags = checked_access(given);
-    if ((flags & access::zero_based) != 0) iova = 0;
-    require(length <= UINTPTR_MAX - reinterpret_cast<std::uintptr_t>(address));
-    require(length == 0 || length - 1 <= UINT64_MAX - iova);
-    if (!ours(pd->context).opened_here()) {
-        fail(EINVAL,
-             "a forked child cannot register memory with a device that its parent opened: open "
-             "the device again in the child");
-    }
-    return {{pd->context, pd, address, length}, iova, flags, {}, ours(pd).users.use()};
 }
 
 void place(Region& region) {
@@ -92,31 +58,6 @@ void tell_nic(Region& region, abi::Handle replaces) {
     region.lkey = region.rkey = answer.reply.key;
 }
 
-ibv_mr* add_region(Region&& described) {
-    auto region = std::make_unique<Region>(std::move(described));
-    tell_nic(*region, 0);
-    Context& device = ours(region->context);
-    const std::lock_guard lock(device.regions_mutex);
-    device.regions[region->lkey] = region.get();
-    return region.release();
-}
-
-// As on hardware, device memory is copied in whole 32-bit words.
-std::byte* device_memory_at(ibv_dm* dm, std::uint64_t offset, std::size_t length) {
-    const Mapping& memory = ours(dm).memory;
-    require(offset <= memory.size() && length <= memory.size() - offset, EFAULT);
-    require(offset % 4 == 0 && length % 4 == 0);
-    return memory.data() + offset;
-}
-
-void copy_to_device(ibv_dm* dm, std::uint64_t offset, const void* source, std::size_t length) {
-    std::memcpy(device_memory_at(dm, offset, length), source, length);
-}
-
-void copy_from_device(void* destination, ibv_dm* dm, std::uint64_t offset, std::size_t length) {
-    std::memcpy(destination, device_memory_at(dm, offset, length), length);
-}
-
 AddressRange advised_range(ibv_pd* pd, const ibv_sge& range, bool for_writing) {
     Context& device = ours(pd->context);
     const std::lock_guard lock(device.regions_mutex);
@@ -134,9 +75,32 @@ AddressRange advised_range(ibv_pd* pd, const ibv_sge& range, bool for_writing) {
 
 }  // namespace
 
+Region describe_region(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova,
+                       unsigned given) {
+    const std::uint32_t flags = checked_access(given);
+    if ((flags & access::zero_based) != 0) iova = 0;
+    require(length <= UINTPTR_MAX - reinterpret_cast<std::uintptr_t>(address));
+    require(length == 0 || length - 1 <= UINT64_MAX - iova);
+    if (!ours(pd->context).opened_here()) {
+        fail(EINVAL,
+             "a forked child cannot register memory with a device that its parent opened: open "
+             "the device again in the child");
+    }
+    return {{pd->context, pd, address, length}, iova, flags, {}, ours(pd).users.use()};
+}
+
+ibv_mr* add_region(Region&& described) {
+    auto region = std::make_unique<Region>(std::move(described));
+    tell_nic(*region, 0);
+    Context& device = ours(region->context);
+    const std::lock_guard lock(device.regions_mutex);
+    device.regions[region->lkey] = region.get();
+    return region.release();
+}
+
 ibv_mr* register_region(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova,
                         unsigned access) {
-    Region region = describe(pd, address, length, iova, access);
+    Region region = describe_region(pd, address, length, iova, access);
     place(region);
     return add_region(std::move(region));
 }
@@ -157,7 +121,7 @@ void reregister_region(ibv_mr* mr, int changes, ibv_pd* pd, void* address, std::
     }
     require(handle_in(mr->context, pd) != 0);
 
-    Region changed = describe(pd, address, length, iova, access);
+    Region changed = describe_region(pd, address, length, iova, access);
     place(changed);
     tell_nic(changed, mr->handle);
     const std::lock_guard lock(ours(mr->context).regions_mutex);
@@ -186,53 +150,6 @@ void advise_regions(ibv_pd* pd, ibv_advise_mr_advice advice, std::uint32_t flags
         if (!faults || populate(range, for_writing)) continue;
         require(flags == 0 || is_accessible(mappings_in(range), range, for_writing), EFAULT);
     }
-}
-
-ibv_mw* allocate_window(ibv_pd* pd, ibv_mw_type type) {
-    require(type == IBV_MW_TYPE_1 || type == IBV_MW_TYPE_2);
-    auto window = std::make_unique<Window>();
-    const abi::CreatedKey created =
-        ours(pd->context).control.call(abi::AllocateWindow{.pd = pd->handle, .type = type}).reply;
-    *window = {{pd->context, pd, created.key, created.handle, type}, ours(pd).users.use()};
-    return window.release();
-}
-
-void deallocate_window(ibv_mw* mw) {
-    ours(mw->context).control.destroy(mw->handle);
-    delete static_cast<Window*>(mw);
-}
-
-ibv_dm* allocate_device_memory(ibv_context* context, ibv_alloc_dm_attr* attributes) {
-    require(attributes->comp_mask == 0 && attributes->length != 0);
-    require(attributes->length <= max_device_memory_bytes, ENOMEM);
-    auto dm = std::make_unique<DeviceMemory>();
-    dm->file = create_sealed_file("uroce-device-memory", attributes->length);
-    require(dm->file != nullptr, errno);
-    dm->memory = Mapping::shared(dm->file->get(), attributes->length);
-    require(static_cast<bool>(dm->memory), ENOMEM);
-    dm->context = context;
-    dm->memcpy_to_dm = c_verb<copy_to_device>;
-    dm->memcpy_from_dm = c_verb<copy_from_device>;
-    return dm.release();
-}
-
-ibv_mr* register_device_memory(ibv_pd* pd, ibv_dm* dm, std::uint64_t offset, std::size_t length,
-                               unsigned access) {
-    DeviceMemory& allocation = ours(dm);
-    const std::size_t size = allocation.memory.size();
-    require(dm->context == pd->context && offset <= size && length <= size - offset);
-    require((access & IBV_ACCESS_ZERO_BASED) != 0 && (access & IBV_ACCESS_ON_DEMAND) == 0);
-    Region region = describe(pd, allocation.memory.data() + offset, length, 0, access);
-    if (length != 0) region.placement = Placement::in_file({{0, length, offset}, allocation.file});
-    region.device_memory_use = allocation.regions.use();
-    ibv_mr* mr = add_region(std::move(region));
-    mr->addr = nullptr;  // programs add offsets to it
-    return mr;
-}
-
-void free_device_memory(ibv_dm* dm) {
-    require(ours(dm).regions.none(), EBUSY);
-    delete &ours(dm);
 }
 
 }  // namespace uroce::provider

@@ -1,4 +1,4 @@
-// Memory regions, memory windows and device memory.
+// Memory regions.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -10,8 +10,6 @@
 #include "verbs_provider/use_count.hpp"
 
 namespace uroce::provider {
-
-inline constexpr std::size_t max_device_memory_bytes = std::size_t{64} << 20;  // an allocation
 
 struct Region : ibv_mr {
     std::uint64_t iova;
@@ -30,12 +28,9 @@ void deregister_region(ibv_mr* mr);
 void advise_regions(ibv_pd* pd, ibv_advise_mr_advice advice, std::uint32_t flags, ibv_sge* ranges,
                     std::uint32_t count);
 
-ibv_mw* allocate_window(ibv_pd* pd, ibv_mw_type type);
-void deallocate_window(ibv_mw* mw);
-
-ibv_dm* allocate_device_memory(ibv_context* context, ibv_alloc_dm_attr* attributes);
-ibv_mr* register_device_memory(ibv_pd* pd, ibv_dm* dm, std::uint64_t offset, std::size_t length,
-                               unsigned access);
-void free_device_memory(ibv_dm* dm);
+// The two halves of registering. The first fills in all but the placement, the handle and the keys.
+Region describe_region(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova,
+                       unsigned given);
+ibv_mr* add_region(Region&& described);
 
 }  // namespace uroce::provider

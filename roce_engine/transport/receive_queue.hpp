@@ -10,6 +10,9 @@
 namespace uroce {
 
 struct ReceiveQueue {
+    ReceiveQueue() = default;
+    ReceiveQueue(const WorkQueue& ring, Domain domain) : work(ring), pd(domain) {}
+
     WorkQueue work;
     Domain pd{};
 

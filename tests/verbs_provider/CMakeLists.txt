@@ -24,7 +24,7 @@ endfunction()
 
 add_verbs_test(verbs_test
   cores_test.cpp device_test.cpp events_test.cpp faults_test.cpp limits_test.cpp queues_test.cpp regions_test.cpp
-  sharing_test.cpp transports_test.cpp)
+  sharing_test.cpp stopped_link_test.cpp transports_test.cpp)
 # Apart from the tests that start threads, since pages move only while there is one.
 add_verbs_test(verbs_memory_test memory/hazards_test.cpp memory/kinds_test.cpp)
 

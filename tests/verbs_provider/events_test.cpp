@@ -2,10 +2,10 @@
 #include <fcntl.h>
 
 #include <atomic>
-#include <fstream>
 #include <thread>
 
 #include "tests/verbs_provider/support/endpoint.hpp"
+#include "tests/verbs_provider/support/sleeper.hpp"
 
 namespace uroce::test {
 namespace {
@@ -17,14 +17,6 @@ ibv_cq* next_cq_event(ibv_comp_channel* channel) {
     check(ibv_get_cq_event(channel, &cq, &context) == 0, "ibv_get_cq_event");
     EXPECT_EQ(context, cq->cq_context);
     return cq;
-}
-
-bool is_asleep(pid_t thread) {
-    std::string word;
-    std::ifstream status("/proc/self/task/" + std::to_string(thread) + "/status");
-    while (status >> word && word != "State:") {
-    }
-    return status >> word && word == "S";
 }
 
 class Events : public testing::Test, protected Connection {
@@ -138,14 +130,19 @@ TEST_F(Events, DestroyWaitsForAcknowledgements) {
     deliver();
     ibv_cq* cq = next_cq_event(server.channel.get());
     server.qp.reset();
-    std::atomic<bool> destroyed = false;
-    const std::jthread destroyer([&] {
-        server.cq.reset();
-        destroyed = true;
-    });
-    // The NIC has dropped the CQ once it refuses to resize it.
-    ASSERT_TRUE(eventually([&] { return destroyed || ibv_resize_cq(cq, 1) != 0; }));
-    ASSERT_FALSE(destroyed);
+    Sleeper destroyer([&] { server.cq.reset(); });
+    // The NIC still has the CQ, and so has not given its ring to another.
+    EXPECT_EQ(ibv_resize_cq(cq, 8), 0);
+    EXPECT_TRUE(is_empty(cq));
+    EXPECT_FALSE(destroyer.has_returned());
+    ibv_ack_cq_events(cq, 1);
+}
+
+TEST_F(Events, ABusyCqIsRefusedWithoutWaitingForAcknowledgements) {
+    must(ibv_req_notify_cq(server.cq.get(), 0));
+    deliver();
+    ibv_cq* cq = next_cq_event(server.channel.get());
+    EXPECT_EQ(ibv_destroy_cq(cq), EBUSY);
     ibv_ack_cq_events(cq, 1);
 }
 
@@ -241,19 +238,6 @@ TEST(LinkEvents, ThePortFollowsTheCable) {
     ibv_port_attr port{};
     must(ibv_query_port(context.get(), 1, &port));
     EXPECT_EQ(port.state, IBV_PORT_DOWN);
-}
-
-TEST(LinkEvents, ADeadLinkIsFatalOnceAndCanBeCleanedUp) {
-    Link link("doomed");
-    const Endpoint endpoint(IBV_QPT_RC, link);
-    link.stop(SIGKILL);
-    EXPECT_EQ(next_event(endpoint.context.get()).event_type, IBV_EVENT_DEVICE_FATAL);
-    ibv_async_event event{};
-    EXPECT_EQ(ibv_get_async_event(endpoint.context.get(), &event), -1);
-    ibv_cq* cq = nullptr;
-    void* context = nullptr;
-    EXPECT_EQ(ibv_get_cq_event(endpoint.channel.get(), &cq, &context), -1);
-    EXPECT_EQ(refusal(ibv_alloc_pd(endpoint.context.get())), EIO);
 }
 
 }  // namespace

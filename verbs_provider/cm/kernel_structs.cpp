@@ -4,12 +4,12 @@
 #include <bit>
 
 #include "verbs_provider/boundary.hpp"
+#include "verbs_provider/device.hpp"
 #include "verbs_provider/gid.hpp"
 
 namespace uroce::provider::cm {
 namespace {
 
-constexpr std::uint8_t port_number = 1;
 constexpr std::uint16_t default_pkey = 0xffff;
 constexpr std::uint8_t selector_exactly = 2;
 constexpr std::uint32_t no_device_index = ~0U;
@@ -38,7 +38,7 @@ ib_uverbs_ah_attr to_kernel(const abi::AddressVector& path) {
                                      .traffic_class = path.traffic_class},
                              .sl = path.service_level,
                              .is_global = 1,
-                             .port_num = port_number};
+                             .port_num = only_port};
     std::ranges::copy(path.destination, result.grh.dgid);
     return result;
 }
@@ -88,7 +88,7 @@ rdma_ucm_query_route_resp to_kernel(const abi::CmRoute& route, std::uint64_t gui
     if (!route.destination.is_wildcard()) result.dst_addr = socket_address_of(route.destination);
     if (guid == 0) return result;
 
-    result.port_num = port_number;
+    result.port_num = only_port;
     ib_user_path_rec& path = result.ib_route[0];
     std::ranges::copy(route.source.ip, path.sgid);
     std::ranges::copy(route.destination.ip, path.dgid);

@@ -215,6 +215,34 @@ TEST_F(Responder, LateDuplicatesTakeNoRoomFromANewRead) {
     EXPECT_TRUE(sent().ends_with("response_last 100, response_only 101"));
 }
 
+// The provider flushes exactly these ids if the NIC dies.
+TEST_F(Responder, AnSrqsRingHoldsTheIdsThatHaveNotCompleted) {
+    using Ids = std::vector<std::uint64_t>;
+    Srq& srq = host.make_srq(4);
+    const auto left = [&] {
+        Ids ids;
+        const abi::WorkRingHeader& header = srq.ring().header();
+        for (std::uint32_t index = header.consumer; index != header.producer; ++index) {
+            ids.push_back(abi::id_at(srq.ring(), index));
+        }
+        return ids;
+    };
+    Qp& slow = open({.srq = &srq});
+    Qp& reset = open({.srq = &srq});
+    Qp& quick = open({.srq = &srq});
+    for (const int id : {1, 2, 3, 4}) srq.post_receive(id, {target.whole()});
+    give(slow, {Code::send_first, 0, pattern(mtu)});
+    give(reset, {Code::send_first, 0, pattern(mtu)});
+    give(quick, {Code::send_only, 0});
+    EXPECT_EQ(left(), (Ids{2, 1, 4}));
+    EXPECT_TRUE(srq.post_receive(5, {})) << "unfinished messages block the ring";
+    give(slow, {Code::send_last, 1, pattern(1)});
+    EXPECT_EQ(completed(slow.receive_cq), "1 success");
+    EXPECT_EQ(left(), (Ids{2, 4, 5}));
+    reset.move_to(QpState::reset);
+    EXPECT_EQ(left(), (Ids{4, 5}));
+}
+
 TEST_F(Responder, XrcDeliversToTheSrqThatTheRequestNames) {
     Cq& cq = host.make_cq();
     Srq& first = host.make_srq(4, &cq);

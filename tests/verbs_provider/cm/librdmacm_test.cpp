@@ -340,20 +340,51 @@ TEST_F(Librdmacm, ADescriptorMayBeClosedBehindTheLibrarysBack) {
     std::free(lost);
 }
 
+void uroce(const std::string& arguments) {
+    EXPECT_EQ(std::system(("\"$UROCE\" " + arguments + " >/dev/null").c_str()), 0) << arguments;
+}
+
+void restart_right() {
+    uroce("link add right --cable cable --address 198.18.0.2/24");
+}
+
+TEST_F(Librdmacm, AStoppingLinkDisconnectsEveryPeerDespiteLoss) {
+    constexpr int connections = 1000;
+    rdma_cm_id* listener = server.listen(right);
+    for (int made = 0; made < connections; ++made) {
+        connect(client.route({right, port_of(listener)}, Address(left)));
+        accept_next(server);
+        ASSERT_EQ(rdma_establish(client.expect(RDMA_CM_EVENT_CONNECT_RESPONSE)), 0);
+        server.expect(RDMA_CM_EVENT_ESTABLISHED);
+    }
+    uroce("fault left --drop 0.01");
+    uroce("link del right");
+    uroce("fault left --clear");
+    restart_right();
+    for (int ended = 0; ended < connections; ++ended) client.expect(RDMA_CM_EVENT_DISCONNECTED);
+}
+
+TEST_F(Librdmacm, ARestartedLinkServesNewIds) {
+    rdma_cm_id* old = server.listen(right);
+    uroce("link del right");
+    restart_right();
+    EXPECT_EQ(server.expect(RDMA_CM_EVENT_DEVICE_REMOVAL), old);
+    ibv_pd* pd = ibv_alloc_pd(server.listen(right)->verbs);
+    ASSERT_NE(pd, nullptr);
+    EXPECT_EQ(ibv_dealloc_pd(pd), 0);
+}
+
 // Last, since it stops the links.
 TEST_F(Librdmacm, AStoppedLinkIsARemovedDevice) {
-    const auto stop = [](const std::string& link) {
-        EXPECT_EQ(std::system(("\"$UROCE\" link del " + link).c_str()), 0);
-    };
     rdma_cm_id* everywhere = server.listen("0.0.0.0");
     rdma_cm_id* bound = server.listen(right);
-    stop("right");
+    uroce("link del right");
     EXPECT_EQ(server.expect(RDMA_CM_EVENT_DEVICE_REMOVAL), bound);
     EXPECT_EQ(error_of(rdma_listen(bound, 1)), ENODEV);
 
     connect(client.route({left, port_of(everywhere)}));
     server.destroy(server.expect(RDMA_CM_EVENT_CONNECT_REQUEST));
-    stop("left");
+    uroce("link del left");
     EXPECT_EQ(server.expect(RDMA_CM_EVENT_DEVICE_REMOVAL), everywhere);
     EXPECT_FALSE(server.readable());
 }
