@@ -163,6 +163,10 @@ void DpdkDevice::make_pool(std::uint16_t queues) {
                                     static_cast<std::uint16_t>(RTE_PKTMBUF_HEADROOM + frame_bytes),
                                     node);
     if (pool_ != nullptr) return;
+    if (rte_errno == EINVAL) {
+        throw Error(EINVAL,
+                    "DPDK refused a pool of buffers; is its librte-mempool-ring installed?");
+    }
     throw Error(ENOMEM, "the port's buffers need " +
                             std::to_string((buffers * frame_bytes >> 20) + 8) + " MiB" +
                             (options_.port == PortKind::pci
