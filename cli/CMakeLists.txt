@@ -2,8 +2,9 @@ find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
+set(grammar main.cpp grammar/bench.cpp grammar/diagnosis.cpp grammar/links.cpp)
 add_executable(uroce
-  main.cpp
+  ${grammar}
   # One file a subcommand
   bench.cpp capture.cpp doctor.cpp env.cpp fault.cpp link_add.cpp link_del.cpp link_show.cpp
   ping.cpp run.cpp stat.cpp hand_over.cpp
@@ -12,6 +13,7 @@ add_executable(uroce
   bench/testbed.cpp bench/tools.cpp
   capture/output.cpp capture/pcapng.cpp capture/rings.cpp
   doctor/host.cpp doctor/ports.cpp
+  stat/json.cpp stat/prometheus.cpp stat/rates.cpp stat/sample.cpp stat/text.cpp stat/watch_text.cpp
   # What they share
   configuration.cpp files.cpp installation.cpp launcher.cpp link.cpp link_report.cpp process.cpp
   table.cpp view.cpp waiting.cpp)
@@ -21,5 +23,5 @@ target_link_libraries(uroce PRIVATE
 set_source_files_properties(main.cpp bench/host.cpp PROPERTIES
   COMPILE_DEFINITIONS UROCE_VERSION="${PROJECT_VERSION}")
 # These only parse, and take half as long to compile this way.
-set_source_files_properties(main.cpp bench/results.cpp configuration.cpp PROPERTIES
+set_source_files_properties(${grammar} bench/results.cpp configuration.cpp PROPERTIES
   COMPILE_OPTIONS -O0)

@@ -7,6 +7,7 @@
 #include "cli/bench/plan.hpp"
 #include "cli/doctor/checks.hpp"
 #include "cli/launcher.hpp"
+#include "cli/stat/options.hpp"
 #include "cli/view.hpp"
 #include "host_abi/diagnosis.hpp"
 
@@ -55,7 +56,7 @@ int env(const ViewOptions& options);
 int link_add(LinkSettings settings, const std::optional<std::string>& configuration = {});
 int link_show(bool json);
 int link_del(const std::string& name);
-int stat(const std::string& name, bool json);
+int stat(const StatOptions& options);
 int set_faults(const std::string& name, const abi::SetFaults& faults);
 int show_faults(const std::string& name);
 int capture(const std::string& name, const CaptureOptions& options);

@@ -81,12 +81,27 @@ std::optional<abi::Answer<typename Request::Reply>> Link::ask(std::span<const in
     throw system_failure("link " + name_ + " refused a request", answer.error);
 }
 
-std::optional<std::string> Link::report() const {
-    const auto answer = ask<abi::ReportLink>();
+std::string Link::read_attachment(const std::vector<UniqueFd>& fds) const {
+    if (fds.empty()) throw Failure("link " + name_ + " sent no report");
+    ::lseek(fds.front().get(), 0, SEEK_SET);
+    return read_to_end(fds.front().get(), usual_patience).value_or("");
+}
+
+std::optional<std::string> Link::report(const abi::ReportLink& request) const {
+    const auto answer = ask({}, request);
+    return answer ? std::optional(read_attachment(answer->fds)) : std::nullopt;
+}
+
+std::optional<std::vector<abi::QpRecord>> Link::qps(const abi::ListQps& filter) const {
+    const auto answer = ask({}, filter);
     if (!answer) return std::nullopt;
-    if (answer->fds.empty()) throw Failure("link " + name_ + " sent no report");
-    ::lseek(answer->fds.front().get(), 0, SEEK_SET);
-    return read_to_end(answer->fds.front().get(), usual_patience);
+    if (answer->reply.records == 0) return std::vector<abi::QpRecord>{};
+    const std::string bytes = read_attachment(answer->fds);
+    if (bytes.size() != answer->reply.records * sizeof(abi::QpRecord))
+        throw Failure("link " + name_ + " sent a list of QPs of the wrong size");
+    std::vector<abi::QpRecord> records(answer->reply.records);
+    std::memcpy(records.data(), bytes.data(), bytes.size());
+    return records;
 }
 
 bool Link::hold_while_alive(pid_t holder) const {

@@ -9,6 +9,7 @@
 #include "cli/failure.hpp"
 #include "host_abi/control_client.hpp"
 #include "host_abi/diagnosis.hpp"
+#include "host_abi/qp_list.hpp"
 #include "host_abi/runtime_dir.hpp"
 #include "host_abi/unique_fd.hpp"
 
@@ -19,6 +20,9 @@ abi::RuntimeDir prepared_runtime_dir();
 void check_link_name(const std::string& name);
 
 Failure unknown_link(const std::string& name);
+
+inline constexpr const char* no_link_advice =
+    "No link is running. `uroce link add NAME` starts one.";
 
 // A connection to one link. No request waits longer than the connection's patience.
 class Link {
@@ -38,7 +42,8 @@ public:
     pid_t pid() const;
 
     // These fail if the link refuses or stays silent. If it has gone, they return nothing.
-    std::optional<std::string> report() const;
+    std::optional<std::string> report(const abi::ReportLink& request) const;
+    std::optional<std::vector<abi::QpRecord>> qps(const abi::ListQps& filter) const;
     bool hold_while_alive(pid_t holder) const;
     bool set_faults(const abi::SetFaults& rates) const;
     std::optional<abi::PresentFaults> faults() const;
@@ -55,6 +60,8 @@ private:
     template <typename Request>
     std::optional<abi::Answer<typename Request::Reply>> ask(std::span<const int> fds = {},
                                                             const Request& request = {}) const;
+
+    std::string read_attachment(const std::vector<UniqueFd>& fds) const;
 
     std::string name_;
     UniqueFd socket_;

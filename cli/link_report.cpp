@@ -39,6 +39,8 @@ LinkReport parse_report(const std::string& text) {
                       .mtu = source.at("mtu"),
                       .path_mtu = source.at("path_mtu"),
                       .cores = texts_in(source.at("cores")),
+                      .started_at = source.at("started_at"),
+                      .uptime_seconds = source.at("uptime_seconds"),
                       .counters = source.at("counters").get<Counts>(),
                       .objects = source.at("objects").get<Counts>(),
                       .json = text};
@@ -46,20 +48,20 @@ LinkReport parse_report(const std::string& text) {
     return report;
 }
 
-LinkReport unresponsive(const Link& link, const Failure& failure) {
-    LinkReport report{.name = link.name(), .pid = link.pid(), .state = "unresponsive"};
-    report.json = Json{{"name", report.name},
-                       {"pid", report.pid},
-                       {"state", report.state},
-                       {"error", failure.what()}}
-                      .dump();
-    return report;
-}
-
 }  // namespace
 
-std::optional<LinkReport> report_of(const Link& link) {
-    const std::optional<std::string> text = link.report();
+LinkReport report_without_link(const std::string& name, int pid, const std::string& state,
+                               const std::string& error) {
+    const Json json{{"name", name}, {"pid", pid}, {"state", state}, {"error", error}};
+    return {.name = name,
+            .pid = pid,
+            .state = state,
+            .json = json.dump(-1, ' ', false, Json::error_handler_t::replace),
+            .error = error};
+}
+
+std::optional<LinkReport> report_of(const Link& link, const abi::ReportLink& request) {
+    const std::optional<std::string> text = link.report(request);
     if (!text) return std::nullopt;
     try {
         // The link knows only its number in its own PID namespace.
@@ -76,23 +78,23 @@ std::vector<LinkReport> all_reports() {
     std::vector<LinkReport> reports;
     for (const Link& link : Link::all(Link::short_patience)) {
         try {
-            if (auto report = report_of(link)) reports.push_back(std::move(*report));
+            if (auto report = report_of(link, {.omit_clients = 1}))
+                reports.push_back(std::move(*report));
         } catch (const Failure& failure) {
-            reports.push_back(unresponsive(link, failure));
+            reports.push_back(
+                report_without_link(link.name(), link.pid(), "unresponsive", failure.what()));
         }
     }
     return reports;
-}
-
-std::string full_json(const LinkReport& report) {
-    return Json::parse(report.json).dump(json_indent);
 }
 
 std::string summary_json(const std::vector<LinkReport>& reports) {
     Json summaries = Json::array();
     for (const LinkReport& report : reports) {
         Json& summary = summaries.emplace_back(Json::parse(report.json));
-        for (const char* detail : {"counters", "objects", "clients"}) summary.erase(detail);
+        for (const char* detail :
+             {"started_at", "uptime_seconds", "counters", "objects", "clients"})
+            summary.erase(detail);
     }
     return summaries.dump(json_indent);
 }

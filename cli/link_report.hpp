@@ -1,5 +1,4 @@
-// What a link says about itself. Only link_report.cpp includes the JSON library, which is slow to
-// compile.
+// What a link says about itself. The JSON library is slow to compile, and stays out of this header.
 #pragma once
 
 #include <cstdint>
@@ -38,19 +37,26 @@ struct LinkReport {
     std::uint32_t mtu = 0;
     std::uint32_t path_mtu = 0;
     std::vector<std::string> cores;
+    double started_at = 0;  // in seconds since 1970; it tells a link from its successor
+    double uptime_seconds = 0;
     Counts counters;
     Counts objects;
     std::vector<ClientReport> clients;
-    std::string json;  // all of it, with whatever the fields above leave out
+    std::string json;   // all of it, with whatever the fields above leave out
+    std::string error;  // why there is no more than a name, a state and perhaps a pid
 };
 
 // Nothing, if the link has gone.
-std::optional<LinkReport> report_of(const Link& link);
+std::optional<LinkReport> report_of(const Link& link, const abi::ReportLink& request = {});
 
-// One for each running link. A link that gives no report has the state "unresponsive".
+// For a link that is `unresponsive` or `absent`.
+LinkReport report_without_link(const std::string& name, int pid, const std::string& state,
+                               const std::string& error);
+
+// One for each running link, without clients. A link that gives no report has the state
+// "unresponsive".
 std::vector<LinkReport> all_reports();
 
-std::string full_json(const LinkReport& report);
 // An array, without the counters, objects and clients.
 std::string summary_json(const std::vector<LinkReport>& reports);
 

@@ -23,7 +23,7 @@ int link_show(bool json) {
     if (json) {
         std::cout << summary_json(links) << '\n';
     } else if (links.empty()) {
-        std::cerr << "No link is running. `uroce link add NAME` starts one.\n";
+        std::cerr << no_link_advice << '\n';
     } else {
         std::vector<Row> rows{
             {"NAME", "STATE", "PID", "MTU", "PATH-MTU", "CORES", "PORT", "ADDRESSES"}};

@@ -1,56 +1,57 @@
 #include <iostream>
-#include <sstream>
 
 #include "cli/commands.hpp"
-#include "cli/link_report.hpp"
-#include "cli/table.hpp"
+#include "cli/stat/formats.hpp"
+#include "cli/waiting.hpp"
 
 namespace uroce::cli {
 namespace {
 
-constexpr std::size_t max_regions_shown = 20;
-
-void print_counts(const char* title, const Counts& counts) {
-    std::vector<Row> rows;
-    for (const auto& [name, count] : counts) rows.push_back({name, std::to_string(count)});
-    std::cout << '\n' << title << '\n';
-    print_table(rows, "  ");
+// What was asked for by name must be there at the start, even if a watch may see it go.
+void check_presence(const std::vector<Sample>& samples, const StatOptions& options) {
+    if (options.name && !samples.front().link.error.empty())
+        throw Failure(samples.front().link.error);
+    const auto has_qps = [](const Sample& sample) { return !sample.qps.empty(); };
+    if (options.wants_one_qp() && std::ranges::none_of(samples, has_qps)) {
+        throw Failure("there is no QP " + qpn_text(options.filter.number) +
+                      " to show; `uroce stat --qps` lists them");
+    }
 }
 
-Row row_of(const RegionReport& region) {
-    std::ostringstream address;
-    address << "0x" << std::hex << region.address;
-    return {address.str(), std::to_string(region.length), std::to_string(region.mapped_bytes),
-            region.copy_reason};
-}
-
-void print_client(const ClientReport& client) {
-    std::cout << "\nClient " << client.pid << " (QPs: " << client.qps
-              << ", ring pages: " << client.ring_pages << ")\n";
-    if (client.regions.empty()) return;
-    const std::size_t shown = std::min(client.regions.size(), max_regions_shown);
-    std::vector<Row> rows{{"REGION", "BYTES", "MAPPED", "WHY THE REST IS COPIED"}};
-    for (const auto& region : std::span(client.regions).first(shown))
-        rows.push_back(row_of(region));
-    print_table(rows, "  ");
-    if (shown < client.regions.size()) {
-        std::cout << "  and " << client.regions.size() - shown << " more, which --json lists\n";
+void watch(std::vector<Sample> first, const StatOptions& options) {
+    RateMeter meter(std::move(first));
+    WatchTable table(options);
+    Clock::time_point due = Clock::now();
+    for (unsigned done = 0; options.count == 0 || done < options.count; ++done) {
+        due += duration_of(options.interval_seconds);
+        // After a stall it goes on from now, and does not hurry through what it missed.
+        if (due < Clock::now()) due = Clock::now() + duration_of(options.interval_seconds);
+        sleep_until(due);
+        const std::vector<Interval> intervals = meter.advance(take_samples(options));
+        options.json ? print_json_lines(intervals, options) : table.print(intervals);
+        if (!std::cout.flush()) throw system_failure("cannot write the output");
     }
 }
 
 }  // namespace
 
-int stat(const std::string& name, bool json) {
-    const std::optional<LinkReport> report = report_of(Link::open(name));
-    if (!report) throw unknown_link(name);
-    if (json) {
-        std::cout << full_json(*report) << '\n';
-        return 0;
+int stat(const StatOptions& options) {
+    if (options.watch) catch_interrupts();
+    std::vector<Sample> samples = take_samples(options);
+    check_presence(samples, options);
+    if (options.watch) {
+        try {
+            watch(std::move(samples), options);
+        } catch (const Interrupted&) {
+            return 0;
+        }
+    } else if (options.prometheus) {
+        print_prometheus(samples);
+    } else if (options.json) {
+        print_json(samples, options);
+    } else {
+        print_text(samples, options);
     }
-    print_table({{"Link " + name + " (" + report->port + ") is " + report->state}});
-    print_counts("Counters", report->counters);
-    print_counts("Objects", report->objects);
-    for (const ClientReport& client : report->clients) print_client(client);
     return 0;
 }
 

@@ -48,6 +48,10 @@ add_executable(uroced
   link.cpp
   link_addresses.cpp
   main.cpp
+  monitoring/counter_files.cpp
+  monitoring/qp_failure_log.cpp
+  monitoring/qp_records.cpp
+  monitoring/telemetry.cpp
   options.cpp
   ports/packet_port.cpp
   ports/xdp_port.cpp

@@ -63,6 +63,8 @@ enum class Operation : std::uint32_t {
     set_faults,
     query_faults,
     start_capture,
+    // See qp_list.hpp.
+    list_qps,
 };
 
 struct RequestHeader {
@@ -131,6 +133,8 @@ struct DescribeLink {
 struct ReportLink {
     static constexpr Operation operation = Operation::report_link;
     using Reply = Nothing;
+
+    std::uint8_t omit_clients = 0;  // their regions can run to megabytes
 };
 
 // Carries a pidfd. A link that leaves when unused stays until that process has ended.

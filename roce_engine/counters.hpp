@@ -38,6 +38,7 @@ namespace uroce {
     X(implied_nak_seq_err) \
     X(local_ack_timeout_err) \
     X(rnr_nak_retry_err) \
+    X(qp_failures) \
     X(req_cqe_error) \
     X(req_cqe_flush_error) \
     X(req_remote_access_errors) \
@@ -56,12 +57,18 @@ namespace uroce {
     X(tx_global_pause)
 // clang-format on
 
+using NamedCounters = std::vector<std::pair<std::string, std::uint64_t>>;
+
 struct Counters {
 #define UROCE_DECLARE_COUNTER(name) std::uint64_t name = 0;
     UROCE_COUNTERS(UROCE_DECLARE_COUNTER)
 #undef UROCE_DECLARE_COUNTER
 
     struct Priority {
+        std::uint64_t tx_packets = 0;
+        std::uint64_t tx_bytes = 0;
+        std::uint64_t rx_packets = 0;
+        std::uint64_t rx_bytes = 0;
         std::uint64_t rx_pause = 0;
         std::uint64_t rx_pause_duration = 0;
         std::uint64_t tx_pause = 0;
@@ -69,7 +76,7 @@ struct Counters {
     std::array<Priority, priority_count> priorities;
 
     Counters& operator+=(const Counters& other);
-    std::vector<std::pair<std::string, std::uint64_t>> named() const;
+    NamedCounters named() const;
 };
 
 }  // namespace uroce

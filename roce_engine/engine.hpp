@@ -132,8 +132,8 @@ private:
     bool share(const Frame& frame, CoreSet cores);
     CoreSet cores_for(const wire::Packet& packet) const;
     void handle_other_frame(const wire::EthernetFrame& frame);
-    void handle_packet(const wire::Packet& packet);
-    void handle_datagram(const wire::Packet& packet);
+    void handle_packet(const wire::Packet& packet, std::uint32_t frame_bytes);
+    void handle_datagram(const wire::Packet& packet, std::uint32_t frame_bytes);
     void handle_management(const wire::Packet& packet, std::uint8_t address_index);
 
     // engine_transmit.cpp

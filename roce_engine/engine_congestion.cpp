@@ -51,6 +51,7 @@ void Engine::notice_congestion(QueuePair& qp, const wire::Packet& packet) {
         cnp = {{packet.source(), 0, *config_.index_of(packet.destination())}, packet.source_qpn()};
     }
     cnps_.push_back(cnp);
+    ++qp.setbacks.np_cnp_sent;
 }
 
 void Engine::handle_cnp(const wire::Packet& packet) {
@@ -63,6 +64,7 @@ void Engine::handle_cnp(const wire::Packet& packet) {
         return;
     }
     ++core_.counters.rp_cnp_handled;
+    ++qp->setbacks.rp_cnp_handled;
     qp->pacer.handle_cnp(config_.congestion, core_.now);
 }
 

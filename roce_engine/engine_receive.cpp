@@ -88,7 +88,11 @@ void Engine::handle_frame(const Frame& bytes, bool handed_over) {
     } else {
         ++counters.rx_roce_packets;
         if (packet.congestion_experienced()) ++counters.np_ecn_marked_roce_packets;
-        handle_packet(packet);
+        Counters::Priority& priority = counters.priorities[config_.congestion.priority_of(
+            packet.traffic_class() >> 2, frame->vlan_priority())];
+        ++priority.rx_packets;
+        priority.rx_bytes += bytes.length;
+        handle_packet(packet, bytes.length);
     }
 }
 
@@ -109,14 +113,15 @@ void Engine::handle_other_frame(const wire::EthernetFrame& frame) {
     }
 }
 
-void Engine::handle_packet(const wire::Packet& packet) {
-    if (packet.service() == wire::Service::ud) return handle_datagram(packet);
+void Engine::handle_packet(const wire::Packet& packet, std::uint32_t frame_bytes) {
+    if (packet.service() == wire::Service::ud) return handle_datagram(packet, frame_bytes);
     if (packet.opcode() == wire::cnp_opcode) return handle_cnp(packet);
     QueuePair* qp = directory_.qps.find(static_cast<std::uint32_t>(packet.destination_qpn()));
     if (qp == nullptr || !accepts(*qp, packet)) {
         ++core_.counters.rx_no_qp;
         return;
     }
+    qp->count_received(frame_bytes);
     if (may_be_congested(packet)) [[unlikely]]
         notice_congestion(*qp, packet);
     if (packet.traits().is_response()) return requester::handle_response(core_, *qp, packet);
@@ -131,7 +136,7 @@ void Engine::handle_packet(const wire::Packet& packet) {
     }
 }
 
-void Engine::handle_datagram(const wire::Packet& packet) {
+void Engine::handle_datagram(const wire::Packet& packet, std::uint32_t frame_bytes) {
     if (packet.traits().operation != wire::Operation::send) {
         ++core_.counters.rx_malformed;
         return;
@@ -144,7 +149,9 @@ void Engine::handle_datagram(const wire::Packet& packet) {
             if (qp->core != index_) continue;
             const bool blocked = qp->block_own_multicast && packet.source_qpn() == qp->number &&
                                  config_.index_of(packet.source());
-            if (can_receive(*qp) && !blocked) responder::handle_datagram(core_, *qp, packet);
+            if (!can_receive(*qp) || blocked) continue;
+            qp->count_received(frame_bytes);
+            responder::handle_datagram(core_, *qp, packet);
         }
         return;
     }
@@ -154,6 +161,7 @@ void Engine::handle_datagram(const wire::Packet& packet) {
         return handle_management(packet, *address_index);
     QueuePair* qp = directory_.qps.find(static_cast<std::uint32_t>(number));
     if (address_index && qp != nullptr && qp->type == abi::QpType::ud && can_receive(*qp)) {
+        qp->count_received(frame_bytes);
         if (may_be_congested(packet)) [[unlikely]]
             notice_congestion(*qp, packet);
         responder::handle_datagram(core_, *qp, packet);

@@ -14,6 +14,17 @@ constexpr std::size_t max_turns = 4 * max_burst_frames;
 // Of ARP, neighbour discovery and echo replies.
 constexpr unsigned neighbour_priority = 0;
 
+void count_sent(Counters& counters, const Burst::Slot& slot, std::uint32_t frame_bytes) {
+    if (slot.priority == Burst::Slot::not_roce) return;
+    Counters::Priority& priority = counters.priorities[slot.priority];
+    ++priority.tx_packets;
+    priority.tx_bytes += frame_bytes;
+    if (QueuePair* qp = slot.sender.qp) {
+        ++qp->traffic.tx_packets;
+        qp->traffic.tx_bytes += frame_bytes;
+    }
+}
+
 }  // namespace
 
 bool Engine::wants_to_transmit() const {
@@ -125,8 +136,10 @@ void Engine::sort_by_delivery(std::vector<Frame>& own) {
     const std::span<Frame> frames = core_.burst.frames();
     for (std::size_t i = 0; i != frames.size(); ++i) {
         Frame& frame = frames[i];
-        const Delivery delivery = core_.burst.slot(i).delivery;
+        const Burst::Slot& slot = core_.burst.slot(i);
+        const Delivery delivery = slot.delivery;
         if (frame.length == 0) continue;
+        if (delivery != Delivery::nowhere) count_sent(counters, slot, frame.length);
         if (delivery == Delivery::self || delivery == Delivery::port_and_self) own.push_back(frame);
         if (delivery == Delivery::port || delivery == Delivery::port_and_self) {
             ++counters.port_xmit_packets;

@@ -3,6 +3,8 @@
 
 #include <sys/eventfd.h>
 
+#include "dpdk_app/monitoring/qp_records.hpp"
+
 namespace uroce {
 
 // Our own rights reach further than another user's, and another user could punch holes in
@@ -10,6 +12,7 @@ namespace uroce {
 Client::Client(Nic& nic, const ucred& peer, Exchange& open)
     : nic_(nic),
       pid_(peer.pid),
+      identity_(identify(peer)),
       memory_(peer.uid == ::geteuid() ? peer.pid : 0, open.take_fd(1)),
       doorbell_memory_(SharedMemory::create(
           "uroce-doorbells", nic.dataplane.core_count() * sizeof(abi::DoorbellPage), false)),

@@ -17,6 +17,7 @@ struct Nic {
     Dataplane& dataplane;
     std::uint64_t last_domain = 0;
     std::map<std::pair<dev_t, ino_t>, std::weak_ptr<XrcDomain>> xrc_domains;
+    QpFailureLog qp_failures{loop};
 };
 
 class Client {
@@ -33,6 +34,7 @@ public:
     void raise_port_event(abi::AsyncEventType type) { async_events_.push({0, type}); }
 
     pid_t pid() const { return pid_; }
+    const abi::QpOwner& identity() const { return identity_; }
     bool has_huge_rings() const { return arenas_.uses_hugepages(); }
 
     template <typename T>
@@ -96,6 +98,7 @@ private:
 
     Nic& nic_;
     pid_t pid_;
+    abi::QpOwner identity_;
     ProcessMemory memory_;
     SharedMemory doorbell_memory_;
     std::vector<UniqueFd> wake_ups_;  // by core

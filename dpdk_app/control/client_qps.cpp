@@ -74,6 +74,8 @@ abi::CreatedQp Client::answer(const abi::CreateQp& request, Exchange& exchange) 
         object->doorbells = &doorbells_;
     }
     object->shared = std::make_shared<SharedQp>();
+    object->shared->failure_log = &nic_.qp_failures;
+    object->shared->creator = identity_;
     object->shared->holders = {object.get()};
     setup.observer = object->shared.get();
     QueuePair& qp = object->shared->qp.emplace(setup);

@@ -10,6 +10,7 @@
 #include "dpdk_app/control/mapped_pages.hpp"
 #include "dpdk_app/control/ring_arenas.hpp"
 #include "dpdk_app/dataplane/dataplane.hpp"
+#include "dpdk_app/monitoring/qp_failure_log.hpp"
 
 namespace uroce {
 
@@ -78,7 +79,10 @@ struct SharedQp : Observer {
     void on_event(abi::AsyncEventType type) override {
         for (EventSource* holder : holders) holder->on_event(type);
     }
+    void on_failure() override { failure_log->note(*qp, creator); }
 
+    QpFailureLog* failure_log = nullptr;
+    abi::QpOwner creator;
     std::vector<EventSource*> holders;
     std::optional<QueuePair> qp;
 };

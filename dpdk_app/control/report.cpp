@@ -4,6 +4,7 @@
 
 #include "dpdk_app/control/client.hpp"
 #include "dpdk_app/link.hpp"
+#include "dpdk_app/system/clock.hpp"
 #include "roce_engine/cm/manager.hpp"
 
 namespace uroce {
@@ -83,50 +84,67 @@ std::size_t count(const std::vector<Client*>& clients) {
 
 }  // namespace
 
-std::string report(Link& link, const cm::Manager& cm, const std::vector<Client*>& clients) {
-    const Options& options = link.options();
-    const EngineConfig& config = link.dataplane().config();
-    Counters counters;
-    Instruments::Totals instruments;
-    link.dataplane().call([&](Engine& engine) {
-        counters = engine.counters_of_all_cores();
-        instruments = link.dataplane().instrument_counters();
-    });
+Reporter::Reporter(Link& link, const cm::Manager& cm, std::function<std::vector<Client*>()> clients)
+    : link_(link), cm_(cm), clients_(std::move(clients)), started_(monotonic_now()) {}
 
+Reporter::Reading Reporter::counters() const {
+    Counters engine_counters;
+    Instruments::Totals instruments;
+    Time now{};
+    link_.dataplane().call([&](Engine& engine) {
+        engine_counters = engine.counters_of_all_cores();
+        instruments = link_.dataplane().instrument_counters();
+        now = link_.dataplane().now();
+    });
+    NamedCounters all = engine_counters.named();
+    const auto add = [&all](const auto& more) { all.insert(all.end(), more.begin(), more.end()); };
+    add(cm_.counters().named());
+    add(link_.device().counters());
+    add(instruments);
+    all.emplace_back("cm_inbox_overflows", link_.management_inbox().overflows());
+    return {std::move(all), now - started_};
+}
+
+NamedCounters Reporter::objects() const {
+    const std::vector<Client*> all = clients();
+    return {{"clients", all.size()},
+            {"pds", count<PdObject>(all)},
+            {"qps", count<QpObject>(all)},
+            {"cqs", count<CqObject>(all)},
+            {"srqs", count<SrqObject>(all)},
+            {"regions", count<RegionObject>(all)},
+            {"windows", count<WindowObject>(all)},
+            {"cm_ids", cm_.id_count()},
+            {"cm_listeners", cm_.listener_count()},
+            {"cm_connections", cm_.connection_count()}};
+}
+
+std::string Reporter::json(const std::vector<Client*>& described) const {
+    using Seconds = std::chrono::duration<double>;
+    const Options& options = link_.options();
+    const EngineConfig& config = link_.dataplane().config();
+    const Reading reading = counters();
     Json json{{"name", options.name},
               {"pid", ::getpid()},
-              {"state", link.is_up() ? "up" : "down"},
+              {"state", link_.is_up() ? "up" : "down"},
               {"port", describe_port(options)},
-              {"driver", link.device().driver()},
+              {"driver", link_.device().driver()},
               {"addresses", Json::array()},
               {"mac", to_string(config.mac)},
-              {"mtu", link.device().mtu()},
+              {"mtu", link_.device().mtu()},
               {"path_mtu", config.max_path_mtu},
               {"cores", options.cores},
-              {"counters", Json::object()},
-              {"objects",
-               {{"clients", clients.size()},
-                {"pds", count<PdObject>(clients)},
-                {"qps", count<QpObject>(clients)},
-                {"cqs", count<CqObject>(clients)},
-                {"srqs", count<SrqObject>(clients)},
-                {"regions", count<RegionObject>(clients)},
-                {"windows", count<WindowObject>(clients)},
-                {"cm_ids", cm.id_count()},
-                {"cm_listeners", cm.listener_count()},
-                {"cm_connections", cm.connection_count()}}},
+              {"started_at", Seconds(started_at_.time_since_epoch()).count()},
+              {"uptime_seconds", Seconds(reading.uptime).count()},
               {"clients", Json::array()}};
     for (const abi::LinkAddress& address : config.addresses) {
         if (address.gid != Gid{}) json["addresses"].push_back(to_string(address));
     }
     for (const Gid& gateway : config.gateways) json["gateways"].push_back(to_string(gateway));
     if (config.vlan != 0) json["vlan"] = config.vlan;
-    for (const auto& [name, value] : counters.named()) json["counters"][name] = value;
-    for (const auto& [name, value] : cm.counters().named()) json["counters"][name] = value;
-    for (const auto& [name, value] : link.device().counters()) json["counters"][name] = value;
-    for (const auto& [name, value] : instruments) json["counters"][name] = value;
-    json["counters"]["cm_inbox_overflows"] = link.management_inbox().overflows();
-    for (const Client* client : clients) json["clients"].push_back(describe(*client));
+    for (const auto& [name, value] : reading.counters) json["counters"][name] = value;
+    for (const auto& [name, value] : objects()) json["objects"][name] = value;
+    for (const Client* client : described) json["clients"].push_back(describe(*client));
     // A path need not be UTF-8.
     return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }

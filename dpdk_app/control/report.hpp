@@ -1,7 +1,12 @@
+// What a link says about itself: one source for `uroce stat`, DPDK telemetry and the counter files.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
+
+#include "roce_engine/counters.hpp"
+#include "roce_engine/support/time.hpp"
 
 namespace uroce {
 
@@ -11,7 +16,29 @@ namespace cm {
 class Manager;
 }
 
-// The JSON behind `uroce stat` and `uroce link show`.
-std::string report(Link& link, const cm::Manager& cm, const std::vector<Client*>& clients);
+// For the control thread.
+class Reporter {
+public:
+    struct Reading {
+        NamedCounters counters;
+        Time uptime;  // when the dataplane's were read
+    };
+
+    Reporter(Link& link, const cm::Manager& cm, std::function<std::vector<Client*>()> clients);
+
+    std::vector<Client*> clients() const { return clients_(); }
+    Reading counters() const;
+    // How many of each kind exist now.
+    NamedCounters objects() const;
+    // For `uroce stat` and `uroce link show`.
+    std::string json(const std::vector<Client*>& described) const;
+
+private:
+    Link& link_;
+    const cm::Manager& cm_;
+    std::function<std::vector<Client*>()> clients_;
+    Time started_;
+    std::chrono::system_clock::time_point started_at_ = std::chrono::system_clock::now();
+};
 
 }  // namespace uroce

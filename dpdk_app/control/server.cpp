@@ -3,7 +3,7 @@
 #include <spdlog/spdlog.h>
 #include <sys/stat.h>
 
-#include "dpdk_app/control/report.hpp"
+#include "dpdk_app/monitoring/qp_records.hpp"
 #include "dpdk_app/system/clock.hpp"
 
 namespace uroce {
@@ -32,13 +32,22 @@ std::string other_version(const std::string& link, std::uint32_t callers) {
         link, UROCE_VERSION, abi::version, callers);
 }
 
+UniqueFd file_holding(std::span<const std::byte> bytes) {
+    SharedMemory memory = SharedMemory::create("uroce-report", bytes.size(), false);
+    std::memcpy(memory.mapping.data(), bytes.data(), bytes.size());
+    return std::move(memory.fd);
+}
+
 }  // namespace
 
 Server::Server(Link& link, EventLoop& loop, std::string socket_path)
     : link_(link),
       nic_{loop, link.dataplane()},
       cm_(link, loop),
+      reporter_(link, cm_.manager(), [this] { return clients(); }),
       sysfs_(link.options().name, link.describe()),
+      counter_files_(loop, link.dataplane(), reporter_, sysfs_.port_folder()),
+      telemetry_(loop, link, reporter_),
       socket_path_(std::move(socket_path)),
       listener_(loop, listen_at(socket_path_), [this] { accept(); }),
       resume_listening_(loop, [this] { listener_.wait_for(EPOLLIN); }),
@@ -102,12 +111,11 @@ void Server::serve(Connection& connection) {
         if (exchange.header().version != version) {
             throw Error(EPROTO, other_version(link_.options().name, exchange.header().version));
         }
-        const bool served =
-            (connection.client && connection.client->serve(exchange)) ||
-            (connection.cm && connection.cm->serve(exchange)) ||
-            connection.diagnosis.serve(exchange) ||
-            exchange.dispatch<DescribeLink, ReportLink, HoldLink, StopLink, OpenDevice, OpenCm>(
-                connection);
+        const bool served = (connection.client && connection.client->serve(exchange)) ||
+                            (connection.cm && connection.cm->serve(exchange)) ||
+                            connection.diagnosis.serve(exchange) ||
+                            exchange.dispatch<DescribeLink, ReportLink, ListQps, HoldLink, StopLink,
+                                              OpenDevice, OpenCm>(connection);
         if (!served) throw Error(EOPNOTSUPP);
     } catch (const Error& error) {
         exchange.refuse(error.number(), error.what());
@@ -153,17 +161,39 @@ std::vector<Client*> Server::clients() const {
     return open;
 }
 
+ucred Server::Connection::peer() const {
+    ucred credentials{};
+    socklen_t size = sizeof credentials;
+    if (::getsockopt(socket->fd(), SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) {
+        throw_errno("identify a client");
+    }
+    return credentials;
+}
+
+std::vector<Client*> Server::Connection::visible_clients() const {
+    std::vector<Client*> visible = server.clients();
+    if (const uid_t uid = peer().uid; uid != 0 && uid != ::geteuid())
+        std::erase_if(visible, [uid](const Client* other) { return other->identity().uid != uid; });
+    return visible;
+}
+
 abi::LinkInfo Server::Connection::answer(const abi::DescribeLink& /*request*/,
                                          Exchange& /*exchange*/) {
     return server.link_.describe();
 }
 
-abi::Nothing Server::Connection::answer(const abi::ReportLink& /*request*/, Exchange& exchange) {
-    const std::string json = report(server.link_, server.cm_.manager(), server.clients());
-    SharedMemory memory = SharedMemory::create("uroce-report", json.size(), false);
-    std::memcpy(memory.mapping.data(), json.data(), json.size());
-    exchange.attach(std::move(memory.fd));
+abi::Nothing Server::Connection::answer(const abi::ReportLink& request, Exchange& exchange) {
+    const std::string json = server.reporter_.json(
+        request.omit_clients != 0 ? std::vector<Client*>{} : visible_clients());
+    exchange.attach(file_holding(std::as_bytes(std::span(json))));
     return {};
+}
+
+abi::QpCount Server::Connection::answer(const abi::ListQps& request, Exchange& exchange) {
+    const std::vector<abi::QpRecord> qps =
+        list_qps(server.nic_.dataplane, visible_clients(), request);
+    if (!qps.empty()) exchange.attach(file_holding(std::as_bytes(std::span(qps))));
+    return {static_cast<std::uint32_t>(qps.size())};
 }
 
 abi::Nothing Server::Connection::answer(const abi::HoldLink& /*request*/, Exchange& exchange) {
@@ -178,16 +208,11 @@ abi::Nothing Server::Connection::answer(const abi::StopLink& /*request*/, Exchan
 
 abi::LinkInfo Server::Connection::answer(const abi::OpenDevice& /*request*/, Exchange& exchange) {
     if (client || cm) throw Error(EALREADY);
-    ucred peer{};
-    socklen_t size = sizeof peer;
-    if (::getsockopt(socket->fd(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
-        throw_errno("identify a client");
-    }
     process.emplace(server.nic_.loop, exchange.take_fd(0), [this] { server.close(*this); });
     lifeline.emplace(server.nic_.loop, exchange.take_fd(2), [this] { server.close(*this); });
-    client = std::make_unique<Client>(server.nic_, peer, exchange);
+    client = std::make_unique<Client>(server.nic_, peer(), exchange);
     exchange.attach(server.link_.pulse().fd());
-    spdlog::debug("process {} opened the device", peer.pid);
+    spdlog::debug("process {} opened the device", client->pid());
     server.handle_users_changed();
     return server.link_.describe();
 }

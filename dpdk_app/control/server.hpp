@@ -6,8 +6,11 @@
 #include "dpdk_app/cm/service.hpp"
 #include "dpdk_app/control/client.hpp"
 #include "dpdk_app/control/diagnosis.hpp"
+#include "dpdk_app/control/report.hpp"
 #include "dpdk_app/control/sysfs_tree.hpp"
 #include "dpdk_app/link.hpp"
+#include "dpdk_app/monitoring/counter_files.hpp"
+#include "dpdk_app/monitoring/telemetry.hpp"
 
 namespace uroce {
 
@@ -28,10 +31,14 @@ private:
         // The requests that need no open device.
         abi::LinkInfo answer(const abi::DescribeLink& request, Exchange& exchange);
         abi::Nothing answer(const abi::ReportLink& request, Exchange& exchange);
+        abi::QpCount answer(const abi::ListQps& request, Exchange& exchange);
         abi::Nothing answer(const abi::HoldLink& request, Exchange& exchange);
         abi::Nothing answer(const abi::StopLink& request, Exchange& exchange);
         abi::LinkInfo answer(const abi::OpenDevice& request, Exchange& exchange);
         abi::Nothing answer(const abi::OpenCm& request, Exchange& exchange);
+
+        ucred peer() const;
+        std::vector<Client*> visible_clients() const;
 
         Server& server;
         Diagnosis diagnosis;
@@ -53,7 +60,10 @@ private:
     Link& link_;
     Nic nic_;
     CmService cm_;
+    Reporter reporter_;
     SysfsTree sysfs_;
+    CounterFiles counter_files_;
+    Telemetry telemetry_;
     std::string socket_path_;
     Watch listener_;
     Alarm resume_listening_;

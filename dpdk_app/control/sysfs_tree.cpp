@@ -94,7 +94,7 @@ SysfsTree::~SysfsTree() {
 
 void SysfsTree::update(const abi::LinkInfo& link) const {
     try {
-        const fs::path port = paths_.device + "/ports/1";
+        const fs::path port = port_folder();
         write_line(paths_.verbs + "/ibdev", name_);
         write_device(paths_.device, link);
         write_gids(port, link, name_);

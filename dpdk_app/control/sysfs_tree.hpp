@@ -19,6 +19,8 @@ public:
     // Each file changes in one step. A failure is only logged, since verbs work without the tree.
     void update(const abi::LinkInfo& link) const;
 
+    std::string port_folder() const { return paths_.device + "/ports/1"; }
+
 private:
     void remove() const;
 

@@ -51,6 +51,9 @@ void Dataplane::run(unsigned core) {
     while (running_) {
         const bool called = call_.load(std::memory_order_acquire) != nullptr;
         const bool worked = worker.turn();
+        if (worked && work_listener_.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
+            if (const auto* listener = work_listener_.exchange(nullptr)) (*listener)();
+        }
         if (called) {
             all_paused_.arrive_and_wait();
         } else if (!worked) {

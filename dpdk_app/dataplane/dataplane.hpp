@@ -36,6 +36,10 @@ public:
     void wake_on(int fd, unsigned core = 0) { workers_[core].wake_on(fd); }
     void stop_waking_on(int fd, unsigned core = 0) { workers_[core].stop_waking_on(fd); }
 
+    // Has `listener` called once, by the next core to move a frame or answer a doorbell. Null
+    // cancels that, and after a call() the old listener is no longer running.
+    void tell_of_next_work(const std::function<void()>* listener) { work_listener_ = listener; }
+
     const EngineConfig& config() const { return engines_.front().config(); }
     const FaultPlan& fault_plan() const { return fault_plan_; }
     unsigned capture_count() const { return capture_count_; }
@@ -71,6 +75,7 @@ private:
     bool running_ = true;
 
     std::atomic<const std::function<void(Engine&)>*> call_{nullptr};
+    std::atomic<const std::function<void()>*> work_listener_{nullptr};
     std::barrier<AnswerCall> all_paused_;
     std::exception_ptr call_error_;
     UniqueFd call_done_;

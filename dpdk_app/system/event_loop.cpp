@@ -17,6 +17,7 @@ void EventLoop::run() {
 void EventLoop::handle_one_event() {
     epoll_event event{};
     if (::epoll_wait(epoll_.get(), &event, 1, -1) != 1) return;
+    if (before_each_event) before_each_event();
     const std::shared_ptr<Handler> handler = handlers_.at(event.data.fd);
     (*handler)();
 }

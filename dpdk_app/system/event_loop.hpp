@@ -22,6 +22,8 @@ public:
     void handle_one_event();
     void stop() { running_ = false; }
 
+    Handler before_each_event;
+
 private:
     friend class Watch;
 

@@ -40,6 +40,11 @@ struct CongestionSettings {
     // A paced QP whose turn comes late may catch up on this much time.
     Time pacing_slack = std::chrono::microseconds(4);
 
+    std::uint8_t dscp_for(std::uint8_t traffic_class) const {
+        const std::uint8_t asked = traffic_class >> 2;
+        return asked != 0 ? asked : default_dscp;
+    }
+
     std::uint8_t priority_of(std::uint8_t dscp, std::uint8_t vlan_priority) const {
         return trust == Trust::dscp ? priority_of_dscp[dscp] : vlan_priority & 7;
     }

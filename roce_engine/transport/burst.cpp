@@ -15,8 +15,9 @@ void Burst::open(const Route& route, const wire::TransportHeaders& headers,
     frame.length = offset + payload_bytes + wire::pad_for(payload_bytes) + wire::icrc_bytes;
     if (count_ + prefetch_distance < frames_.size())
         prefetch_ends<true>(frames_[count_ + prefetch_distance], frame.length);
-    slots_[count_] = {sender, route.delivery, route.headers.ip_offset(), route.headers.is_ipv6(),
-                      false,  false};
+    slots_[count_] = {
+        sender, route.delivery, route.priority, route.headers.ip_offset(), route.headers.is_ipv6(),
+        false,  false};
     cursor_ = frame.data + offset;
     payload_bytes_ = payload_bytes;
     copy_count_ = closed_copy_count_;

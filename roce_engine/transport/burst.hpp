@@ -21,8 +21,11 @@ struct Sender {
 class Burst {
 public:
     struct Slot {
+        static constexpr std::uint8_t not_roce = priority_count;
+
         Sender sender;
         Delivery delivery;
+        std::uint8_t priority;  // or not_roce
         std::uint8_t ip_offset;
         bool ipv6;
         bool sealed;
@@ -50,7 +53,7 @@ public:
     template <typename Writer>
     void add_frame(Writer&& write) {
         frames_[count_].length = write(frames_[count_].data);
-        slots_[count_++] = {{}, Delivery::port, 0, false, true, false};
+        slots_[count_++] = {{}, Delivery::port, Slot::not_roce, 0, false, true, false};
     }
 
     // Completes the packets. From a faulted one on, its sender's frames have length 0.

@@ -11,6 +11,8 @@ public:
     virtual void on_event(abi::AsyncEventType type) = 0;
     // For an armed completion queue.
     virtual void on_completion() {}
+    // For a QP, which says why in `failure`, and has yet to be flushed.
+    virtual void on_failure() {}
 };
 
 }  // namespace uroce

@@ -7,10 +7,38 @@ namespace uroce {
 namespace {
 
 using abi::AsyncEventType;
+using abi::QpFailure;
 using abi::QpState;
 namespace syndrome = wire::syndrome;
 
+QpFailure failure_of_request(Status status) {
+    switch (status) {
+        case Status::retries_exceeded:
+            return QpFailure::retries_exceeded;
+        case Status::rnr_retries_exceeded:
+            return QpFailure::rnr_retries_exceeded;
+        case Status::remote_access_error:
+            return QpFailure::remote_access_error;
+        case Status::remote_invalid_request:
+            return QpFailure::remote_invalid_request;
+        case Status::remote_operation_error:
+            return QpFailure::remote_operation_error;
+        case Status::bad_response:
+            return QpFailure::bad_response;
+        case Status::local_protection_error:
+            return QpFailure::send_protection_error;
+        case Status::local_length_error:
+            return QpFailure::send_length_error;
+        case Status::window_bind_error:
+            return QpFailure::window_bind_error;
+        default:
+            return QpFailure::invalid_send;
+    }
+}
+
 void stop_troubled(Core& core, QueuePair& qp) {
+    const bool faulted = qp.fault(Side::requester) || qp.fault(Side::responder);
+    note_failure(core, qp, faulted ? QpFailure::memory_fault : QpFailure::cq_overrun);
     if (const std::optional<Fault> fault = qp.fault(Side::responder)) {
         // A SEND's fault goes to its receive, but a WRITE has no completion to carry the news.
         const bool told = fault->syndrome != syndrome::access_error;
@@ -35,6 +63,15 @@ void raise_event(Core& core, QueuePair& qp, AsyncEventType type) {
     qp.observer.on_event(type);
 }
 
+// A QP that has only stopped sending can fail again.
+void note_failure(Core& core, QueuePair& qp, QpFailure failure) {
+    if (qp.state() == QpState::error) return;
+    if (qp.failure != QpFailure::none && qp.state() != QpState::sqe) return;
+    qp.failure = failure;
+    ++core.counters.qp_failures;
+    qp.observer.on_failure();
+}
+
 void enter_error(Core& core, QueuePair& qp) {
     const bool is_news = std::exchange(qp.attributes.state, QpState::error) != QpState::error;
     requester::flush(core, qp);
@@ -44,7 +81,8 @@ void enter_error(Core& core, QueuePair& qp) {
     }
 }
 
-void stop_after_send_error(Core& core, QueuePair& qp) {
+void stop_after_send_error(Core& core, QueuePair& qp, Status status) {
+    note_failure(core, qp, failure_of_request(status));
     if (qp.is_reliable()) return enter_error(core, qp);
     qp.attributes.state = QpState::sqe;
     requester::flush(core, qp);
@@ -56,6 +94,7 @@ void refuse_request(Core& core, QueuePair& qp, Psn psn, std::uint8_t code, bool 
     if (qp.state() == QpState::error) return;
 
     const bool access = code == syndrome::access_error;
+    note_failure(core, qp, access ? QpFailure::access_refused : QpFailure::request_refused);
     if (access) ++core.counters.resp_remote_access_errors;
     if (!told) {
         raise_event(core, qp,

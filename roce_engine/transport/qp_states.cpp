@@ -60,6 +60,7 @@ void reset(QueuePair& qp) {
     qp.responder_turn.unlink();
     qp.timer.stop();
     qp.pacer = {};
+    qp.failure = {};
     qp.pacing_timer.stop();
 }
 
@@ -82,6 +83,7 @@ void enter(Core& core, QueuePair& qp, QpState state, bool notify_drained) {
     }
     if (state == QpState::rts) {
         qp.attributes.draining = 0;
+        qp.failure = {};
         if (qp.sends) core.schedule(qp.requester_turn);
     }
     if (state == QpState::sqd && previous == QpState::rts) {

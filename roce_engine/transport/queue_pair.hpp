@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "host_abi/qp_health.hpp"
 #include "roce_engine/congestion/pacer.hpp"
 #include "roce_engine/support/fixed_queue.hpp"
 #include "roce_engine/support/timer_wheel.hpp"
@@ -166,6 +167,11 @@ struct QueuePair {
     Started& started_at(std::uint32_t index) { return started[index & (started.size() - 1)]; }
     std::optional<Fault>& fault(Side side) { return faults[static_cast<std::size_t>(side)]; }
 
+    void count_received(std::uint32_t frame_bytes) {
+        ++traffic.rx_packets;
+        traffic.rx_bytes += frame_bytes;
+    }
+
     const abi::QpType type;
     const bool block_own_multicast;
     std::uint8_t core = 0;  // the only one that touches it
@@ -174,6 +180,7 @@ struct QueuePair {
     const Domain domain;
     Observer& observer;
     abi::QpAttributes attributes{};
+    abi::QpTraffic traffic;  // here, between members that every packet reads anyway
     Gid own_address{};
     Route route;
 
@@ -200,6 +207,9 @@ struct QueuePair {
     Time next_cnp_at{};
 
     ResponderState responder;
+
+    abi::QpSetbacks setbacks;
+    abi::QpFailure failure{};  // until it is reset, or sends again
 };
 
 }  // namespace uroce

@@ -74,7 +74,7 @@ void retire(Core& core, QueuePair& qp) {
         const Started& request = qp.started_at(head);
         if (state.failure && state.failure->index == head) {
             complete_head(core, qp, request, state.failure->status);
-            return stop_after_send_error(core, qp);
+            return stop_after_send_error(core, qp, state.failure->status);
         }
         if (state.unacknowledged.since(request.first()) < psns_of(qp, request)) return;
         if (awaits_data(request.opcode())) --state.reads_started;

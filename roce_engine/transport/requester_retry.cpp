@@ -56,9 +56,10 @@ void retry(Core& core, QueuePair& qp) {
 }
 
 // One loss makes many packets complain, and only the first complaint is news.
-void retry_once(Core& core, QueuePair& qp, std::uint64_t& counter) {
+void retry_once(Core& core, QueuePair& qp, std::uint64_t& link_counter, std::uint64_t& qp_counter) {
     if (qp.requester.waiting_for_rnr || std::exchange(qp.requester.recovering, true)) return;
-    ++counter;
+    ++link_counter;
+    ++qp_counter;
     retry(core, qp);
 }
 
@@ -66,6 +67,7 @@ void handle_rnr_nak(Core& core, QueuePair& qp, std::uint8_t delay_code) {
     RequesterState& state = qp.requester;
     if (state.waiting_for_rnr) return;
     ++core.counters.rnr_nak_retry_err;
+    ++qp.setbacks.rnr_nak_retry_err;
     if (qp.attributes.rnr_retry != endless_rnr_retries) {
         if (state.rnr_retries_left == 0) {
             return fail(core, qp, qp.sends.head(), Status::rnr_retries_exceeded);
@@ -89,7 +91,7 @@ void handle_nak(Core& core, QueuePair& qp, std::uint8_t nak) {
     const std::uint32_t head = qp.sends.head();
     switch (nak & (syndrome::kind_mask | syndrome::value_mask)) {
         case syndrome::sequence_error:
-            return retry_once(core, qp, core.counters.packet_seq_err);
+            return retry_once(core, qp, core.counters.packet_seq_err, qp.setbacks.packet_seq_err);
         case syndrome::invalid_request:
             return fail(core, qp, head, Status::remote_invalid_request);
         case syndrome::access_error:
@@ -102,13 +104,14 @@ void handle_nak(Core& core, QueuePair& qp, std::uint8_t nak) {
 }
 
 void handle_implied_nak(Core& core, QueuePair& qp) {
-    retry_once(core, qp, core.counters.implied_nak_seq_err);
+    retry_once(core, qp, core.counters.implied_nak_seq_err, qp.setbacks.implied_nak_seq_err);
 }
 
 void handle_timeout(Core& core, QueuePair& qp) {
     if (std::exchange(qp.requester.waiting_for_rnr, false)) return core.schedule(qp.requester_turn);
     if (waits_for_pauses(core, qp)) return;
     ++core.counters.local_ack_timeout_err;
+    ++qp.setbacks.local_ack_timeout_err;
     core.neighbours.doubt(qp.attributes.path.destination, core.now);
     qp.requester.recovering = false;  // nothing is in flight, so the next complaint is news
     retry(core, qp);

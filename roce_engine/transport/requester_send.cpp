@@ -177,6 +177,7 @@ void send_packets(Core& core, QueuePair& qp, const SendWork& work, std::uint32_t
             state.sent_end = after;
         } else {
             ++core.counters.retransmitted_packets;
+            ++qp.setbacks.retransmitted_packets;
         }
         state.next = after;
         if (last) {

@@ -17,6 +17,7 @@ bool hold_receive(Core& core, QueuePair& qp, const Target& target) {
     if (state.receive_source != nullptr) return true;
     if (target.receives == nullptr || !target.receives->take(state.receive)) {
         ++core.counters.out_of_buffer;
+        ++qp.setbacks.out_of_buffer;
         return false;
     }
     state.receive_source = target.receives;
@@ -33,7 +34,14 @@ void complete_receive(Core& core, QueuePair& qp, abi::Completion completion, boo
                              qp.responder.receive.index});
 }
 
+abi::QpFailure failure_of_receive(Status status) {
+    using enum abi::QpFailure;
+    if (status == Status::local_length_error) return receive_too_small;
+    return status == Status::local_access_error ? invalidation_refused : receive_protection_error;
+}
+
 void fail_receive(Core& core, QueuePair& qp, Status status) {
+    if (status != Status::flushed) note_failure(core, qp, failure_of_receive(status));
     complete_receive(core, qp, {.status = status, .opcode = abi::CompletionOpcode::receive}, false);
 }
 

@@ -67,6 +67,7 @@ void handle_expected(Core& core, QueuePair& qp, const wire::Packet& packet) {
 
 void handle_duplicate(Core& core, QueuePair& qp, const wire::Packet& packet) {
     ++core.counters.duplicate_request;
+    ++qp.setbacks.duplicate_request;
     switch (packet.traits().operation) {
         case Operation::read: {
             const std::optional<Target> target = target_of(core, qp, packet);
@@ -86,6 +87,11 @@ void handle_duplicate(Core& core, QueuePair& qp, const wire::Packet& packet) {
     }
 }
 
+void count_gap(Core& core, QueuePair& qp) {
+    ++core.counters.out_of_sequence;
+    ++qp.setbacks.out_of_sequence;
+}
+
 }  // namespace
 
 void handle_reliable_request(Core& core, QueuePair& qp, const wire::Packet& packet) {
@@ -93,7 +99,7 @@ void handle_reliable_request(Core& core, QueuePair& qp, const wire::Packet& pack
     if (packet.psn() == state.expected) return handle_expected(core, qp, packet);
     if (packet.psn().before(state.expected)) return handle_duplicate(core, qp, packet);
     if (std::exchange(state.nak_sent, true)) return;
-    ++core.counters.out_of_sequence;
+    count_gap(core, qp);
     queue_acknowledgement(core, qp, state.expected, syndrome::sequence_error);
 }
 
@@ -101,7 +107,7 @@ void handle_reliable_request(Core& core, QueuePair& qp, const wire::Packet& pack
 void handle_unreliable_request(Core& core, QueuePair& qp, const wire::Packet& packet) {
     ResponderState& state = qp.responder;
     const bool in_sequence = packet.psn() == state.expected;
-    if (!in_sequence) ++core.counters.out_of_sequence;
+    if (!in_sequence) count_gap(core, qp);
     if (!in_sequence || packet.traits().first) state.message.reset();
     state.expected = packet.psn() + 1;
 

@@ -23,8 +23,7 @@ Delivery delivery_for(const EngineConfig& config, const Gid& destination) {
 // The ECN bits are the NIC's to set, and nothing would slow the management QP.
 bool Core::find_route(Route& route, const abi::AddressVector& path, Qpn source, Qpn destination) {
     const CongestionSettings& settings = config.congestion;
-    const unsigned asked = path.traffic_class >> 2;
-    const unsigned dscp = asked != 0 ? asked : settings.default_dscp;
+    const unsigned dscp = settings.dscp_for(path.traffic_class);
     const bool reacts = settings.dcqcn && source != Qpn::management;
     return complete_route(
         route, path,

@@ -5,6 +5,8 @@
 #include <charconv>
 #include <cstdio>
 
+#include "host_abi/address_text.hpp"
+
 namespace uroce {
 namespace {
 
@@ -53,11 +55,7 @@ std::optional<abi::LinkAddress> parse_link_address(std::string_view text) {
 }
 
 std::string to_string(const Gid& address) {
-    std::array<char, INET6_ADDRSTRLEN> text{};
-    const bool ipv4 = is_ipv4(address);
-    inet_ntop(ipv4 ? AF_INET : AF_INET6, &address[ipv4 ? ipv4_offset_in_gid : 0], text.data(),
-              text.size());
-    return text.data();
+    return abi::address_text(address);
 }
 
 std::string to_string(const abi::LinkAddress& address) {

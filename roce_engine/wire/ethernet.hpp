@@ -28,6 +28,12 @@ struct EthernetFrame {
         return load_be<std::uint16_t>(start + ethernet_bytes) & vlan_id_bits;
     }
 
+    // 0 for a frame with no tag.
+    std::uint8_t vlan_priority() const {
+        if (payload.data() == start + ethernet_bytes) return 0;
+        return load<std::uint8_t>(start + ethernet_bytes) >> 5;
+    }
+
     // Pause frames are never tagged.
     bool is_on(std::uint16_t own_vlan) const {
         return vlan() == own_vlan || type == ether_type_mac_control;

@@ -15,6 +15,7 @@ add_executable(engine_test
   neighbours/neighbours_test.cpp
   support/timer_wheel_test.cpp
   transport/events_test.cpp
+  transport/health_test.cpp
   transport/requester_test.cpp
   transport/responder_test.cpp
   transport/states_test.cpp

@@ -72,9 +72,11 @@ struct Buffer {
 struct EventLog : Observer {
     void on_event(abi::AsyncEventType type) override { events.push_back(type); }
     void on_completion() override { ++notifications; }
+    void on_failure() override { ++failures; }
 
     std::vector<abi::AsyncEventType> events;
     unsigned notifications = 0;
+    unsigned failures = 0;
 };
 
 struct Cq : EventLog, CompletionConsumer {

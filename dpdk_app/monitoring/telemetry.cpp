@@ -1,0 +1,121 @@
+#include "dpdk_app/monitoring/telemetry.hpp"
+
+#include <rte_telemetry.h>
+
+#include <charconv>
+
+#include "dpdk_app/link.hpp"
+#include "dpdk_app/monitoring/qp_records.hpp"
+#include "host_abi/diagnosis.hpp"
+
+namespace uroce {
+namespace {
+
+// DPDK's threads outlive the link. The mutex guards its questions too.
+std::mutex serving_mutex;
+Telemetry* serving = nullptr;
+
+std::optional<std::uint32_t> parse_qpn(std::string_view text) {
+    const bool hexadecimal = text.starts_with("0x");
+    if (hexadecimal) text.remove_prefix(2);
+    const char* end = text.data() + text.size();
+    std::uint32_t number = 0;
+    const auto [stop, error] = std::from_chars(text.data(), end, number, hexadecimal ? 16 : 10);
+    if (error != std::errc{} || stop != end || number > abi::max_qpn_or_psn) return std::nullopt;
+    return number;
+}
+
+void add(rte_tel_data* dictionary, const char* name, std::uint64_t value) {
+    rte_tel_data_add_dict_u64(dictionary, name, value);
+}
+
+void add(rte_tel_data* dictionary, const char* name, const std::string& value) {
+    rte_tel_data_add_dict_string(dictionary, name, value.c_str());
+}
+
+}  // namespace
+
+Telemetry::Telemetry(EventLoop& loop, Link& link, const Reporter& reporter)
+    : link_(link), reporter_(reporter), alarm_(loop, [this] { answer_questions(); }) {
+    rte_telemetry_register_cmd("/uroce/link", ask<&Telemetry::describe_link>,
+                               "Returns the link's state and object counts. Takes no parameters");
+    rte_telemetry_register_cmd("/uroce/counters", ask<&Telemetry::list_counters>,
+                               "Returns the link's counters. Takes no parameters");
+    rte_telemetry_register_cmd("/uroce/qps", ask<&Telemetry::list_numbers>,
+                               "Returns up to 512 QP numbers. Parameters: optional int lowest_qpn");
+    rte_telemetry_register_cmd("/uroce/qp", ask<&Telemetry::describe_qp>,
+                               "Returns a QP's state and counters. Parameters: int qpn");
+    const std::scoped_lock lock(serving_mutex);
+    serving = this;
+}
+
+// Those who still wait are told of a broken promise.
+Telemetry::~Telemetry() {
+    const std::scoped_lock lock(serving_mutex);
+    serving = nullptr;
+}
+
+template <Telemetry::Command command>
+int Telemetry::ask(const char* /*name*/, const char* parameter, rte_tel_data* answer) noexcept {
+    try {
+        std::unique_lock lock(serving_mutex);
+        if (serving == nullptr) return -ENODEV;
+        const auto question = [self = serving, parameter, answer] {
+            return (self->*command)(parameter != nullptr ? parameter : "", answer);
+        };
+        std::future<bool> answered = serving->questions_.emplace_back(question).get_future();
+        serving->alarm_.ring_now();
+        lock.unlock();
+        return answered.get() ? 0 : -EINVAL;
+    } catch (const std::exception&) {
+        return -EIO;
+    }
+}
+
+void Telemetry::answer_questions() {
+    std::unique_lock lock(serving_mutex);
+    std::vector<std::packaged_task<bool()>> taken = std::exchange(questions_, {});
+    lock.unlock();
+    for (std::packaged_task<bool()>& question : taken) question();
+}
+
+bool Telemetry::describe_link(std::string_view /*parameter*/, rte_tel_data* answer) const {
+    rte_tel_data_start_dict(answer);
+    add(answer, "name", link_.options().name);
+    add(answer, "state", link_.is_up() ? "up" : "down");
+    for (const auto& [name, count] : reporter_.objects()) add(answer, name.c_str(), count);
+    return true;
+}
+
+bool Telemetry::list_counters(std::string_view /*parameter*/, rte_tel_data* answer) const {
+    rte_tel_data_start_dict(answer);
+    for (const auto& [name, count] : reporter_.counters().counters)
+        add(answer, name.c_str(), count);
+    return true;
+}
+
+bool Telemetry::list_numbers(std::string_view parameter, rte_tel_data* answer) const {
+    const std::optional<std::uint32_t> lowest = parameter.empty() ? 0 : parse_qpn(parameter);
+    if (!lowest) return false;
+    rte_tel_data_start_array(answer, RTE_TEL_U64_VAL);
+    for (const std::uint32_t number : list_qp_numbers(reporter_.clients())) {
+        if (number >= *lowest && rte_tel_data_add_array_u64(answer, number) != 0) break;
+    }
+    return true;
+}
+
+bool Telemetry::describe_qp(std::string_view parameter, rte_tel_data* answer) const {
+    const std::optional<std::uint32_t> number = parse_qpn(parameter);
+    if (!number) return false;
+    const std::vector<abi::QpRecord> found =
+        list_qps(link_.dataplane(), reporter_.clients(), {.number = *number});
+    if (found.empty()) return false;
+    rte_tel_data_start_dict(answer);
+    abi::for_each_property(
+        found.front(), [answer](const char* name, const auto& value) { add(answer, name, value); });
+    for (const auto& [name, member] : abi::qp_counter_names)
+        add(answer, name, found.front().counters.*member);
+    return true;
+}
+
+}  // namespace uroce
