@@ -17,7 +17,7 @@ def test_version(sandbox):
     ("link add", "NAME --cable --vdev --address --mtu --cores --foreground"),
     ("link show", "--json"),
     ("link del", "NAME"),
-    ("stat", "NAME --json"),
+    ("stat", "NAME --json --priorities --qps --watch --prometheus"),
 ])
 def test_help(sandbox, command, offered):
     text = sandbox.uroce(*command.split(), "--help").stdout
