@@ -7,7 +7,7 @@ import signal
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from support.capture import OUTBOUND, capturing, packets_in, pingpong, two_cores
+from support.capture import capturing, packets_in, pingpong, two_cores
 from support.held_qps import MESSAGE_BYTES, hold_qps
 from support.sandbox import Sandbox
 
@@ -106,7 +106,7 @@ def test_priorities_agree_with_a_capture_on_two_cores(sandbox):
     ends = sandbox.add_loopback("loop", *two_cores(), "--tos", "160")
     with capturing(sandbox, "loop") as path:
         pingpong(sandbox, ends, 5)
-    sent = [packet.length for packet in packets_in(sandbox, path) if packet.direction == OUTBOUND]
+    sent = [packet.length for packet in packets_in(sandbox, path)]
     counted = [(priority["counters"]["tx_packets"], priority["counters"]["tx_bytes"])
                for priority in stat(sandbox, "loop", "--priorities")["priorities"]]
     assert counted == [(len(sent), sum(sent)) if index == 5 else (0, 0) for index in range(8)]
