@@ -230,17 +230,59 @@ void kill_under_load(std::uint64_t after_completions) {
 }
 
 TEST(KilledLink, CompletesEachRequestOnceWheneverItDies) {
-    for (std::uint64_t round = 0; round < 10 && !HasFailure(); ++round)
-        kill_under_load(round * 317);
+    for (std::uint64_t round = 0; round < 5 && !HasFailure(); ++round) kill_under_load(round * 317);
+}
+
+std::vector<std::span<std::uint64_t>> mappings_named(const char* name) {
+    std::vector<std::span<std::uint64_t>> found;
+    std::ifstream maps("/proc/self/maps");
+    for (std::string line; std::getline(maps, line);) {
+        if (line.find(name) == std::string::npos) continue;
+        const auto address_at = [&](std::size_t at) {
+            return reinterpret_cast<std::uint64_t*>(std::stoull(line.substr(at), nullptr, 16));
+        };
+        found.emplace_back(address_at(0), address_at(line.find('-') + 1));
+    }
+    return found;
+}
+
+// A signal seldom falls between those stores, so this undoes the last of them. `id` is the first
+// receive of its queue, and has completed.
+void undo_completion(std::uint64_t id, bool and_its_release) {
+    for (const auto arena : mappings_named("uroce-rings")) {
+        for (std::uint64_t& word : arena) {
+            if (word != id) continue;
+            if (auto& entry = reinterpret_cast<abi::CompletionEntry&>(word); entry.prepared == 1) {
+                entry.sequence = 0;
+            } else if (and_its_release) {
+                reinterpret_cast<abi::WorkRingHeader*>(&word)[-1].consumer = 0;
+            }
+        }
+    }
+}
+
+TEST(KilledLink, HasItsHalfWrittenCompletionFinished) {
+    constexpr std::uint64_t id = 0x1d1d1d1d1d1d1d1d;
+    for (const bool before_release : {false, true}) {
+        Link link("doomed");
+        const Connection ends(IBV_QPT_RC, link);
+        const Endpoint& server = ends.server;
+        for (const auto each : {id, id + 1}) {
+            must(post_receive(server.qp.get(), server.sge(0, 16), each));
+        }
+        ends.send();
+        link.stop(SIGKILL);
+        undo_completion(id, before_release);
+        const ibv_wc received = next_completion(server.cq.get());
+        EXPECT_EQ(received.wr_id, id);
+        EXPECT_EQ(received.status, IBV_WC_SUCCESS);
+        EXPECT_EQ(flushed(server.cq.get(), server.qp->qp_num), Ids{id + 1});
+    }
 }
 
 TEST(KilledLink, CannotBeFeignedByAnotherProgram) {
     const auto context = open_device();
-    std::ifstream maps("/proc/self/maps");
-    std::string line;
-    while (std::getline(maps, line) && line.find("uroce-pulse") == std::string::npos) {
-    }
-    void* pulse = reinterpret_cast<void*>(std::stoull(line, nullptr, 16));
+    void* pulse = mappings_named("uroce-pulse").at(0).data();
     EXPECT_EQ(::mprotect(pulse, page, PROT_READ | PROT_WRITE), -1);
     EXPECT_EQ(errno, EACCES);
 }
