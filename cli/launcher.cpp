@@ -5,10 +5,10 @@
 
 #include <csignal>
 
-#include "cli/files.hpp"
 #include "cli/installation.hpp"
 #include "cli/link.hpp"
 #include "cli/process.hpp"
+#include "cli/text.hpp"
 
 namespace uroce::cli {
 namespace {

@@ -76,7 +76,7 @@ std::map<int, std::uint64_t> packets_moved(const View& view) {
     std::map<int, std::uint64_t> packets;
     for (const std::string& name : view.links) {
         const std::optional<Link> link = Link::find(name);
-        if (auto report = link ? report_of(*link) : std::nullopt) {
+        if (auto report = link ? report_of(*link, {.omit_clients = 1}) : std::nullopt) {
             packets[report->pid] +=
                 report->counters["port_xmit_packets"] + report->counters["port_rcv_packets"];
         }

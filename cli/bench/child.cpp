@@ -16,6 +16,7 @@
 #include "cli/files.hpp"
 #include "cli/process.hpp"
 #include "cli/table.hpp"
+#include "cli/text.hpp"
 
 namespace uroce::cli::bench {
 namespace {

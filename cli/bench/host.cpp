@@ -9,6 +9,7 @@
 #include "cli/files.hpp"
 #include "cli/link_report.hpp"
 #include "cli/table.hpp"
+#include "cli/text.hpp"
 #include "cli/view.hpp"
 
 namespace uroce::cli::bench {

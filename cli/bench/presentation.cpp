@@ -6,8 +6,8 @@
 #include <iostream>
 #include <utility>
 
-#include "cli/files.hpp"
 #include "cli/table.hpp"
+#include "cli/text.hpp"
 #include "report/page.hpp"
 #include "report/text.hpp"
 

@@ -9,8 +9,8 @@
 #include <iostream>
 
 #include "cli/failure.hpp"
-#include "cli/files.hpp"
 #include "cli/table.hpp"
+#include "cli/text.hpp"
 
 namespace uroce::cli::bench {
 namespace {

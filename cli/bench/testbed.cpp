@@ -6,8 +6,8 @@
 
 #include "cli/bench/remote.hpp"
 #include "cli/commands.hpp"
-#include "cli/files.hpp"
 #include "cli/link.hpp"
+#include "cli/text.hpp"
 
 namespace uroce::cli::bench {
 namespace {

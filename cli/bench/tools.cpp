@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "cli/failure.hpp"
-#include "cli/files.hpp"
+#include "cli/text.hpp"
 
 namespace uroce::cli::bench {
 namespace {

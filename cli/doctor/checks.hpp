@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cli/files.hpp"
+#include "cli/text.hpp"
 
 namespace uroce::cli {
 

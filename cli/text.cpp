@@ -1,0 +1,41 @@
+#include "cli/text.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+namespace uroce::cli {
+
+std::string trimmed(std::string_view text) {
+    constexpr std::string_view spaces = " \t\r\n";
+    text.remove_prefix(std::min(text.size(), text.find_first_not_of(spaces)));
+    return std::string(text.substr(0, text.find_last_not_of(spaces) + 1));
+}
+
+std::vector<std::string> split(std::string_view text, std::string_view separators) {
+    std::vector<std::string> pieces;
+    while (!text.empty()) {
+        const std::string_view piece = text.substr(0, text.find_first_of(separators));
+        if (!piece.empty()) pieces.emplace_back(piece);
+        text.remove_prefix(std::min(text.size(), piece.size() + 1));
+    }
+    return pieces;
+}
+
+std::string field(std::string_view text, std::string_view name, char separator) {
+    for (const std::string& line : split(text, "\n")) {
+        const std::size_t end = line.find(separator);
+        if (end != std::string::npos && trimmed(line.substr(0, end)) == name) {
+            return trimmed(line.substr(end + 1));
+        }
+    }
+    return {};
+}
+
+std::optional<std::uint64_t> whole_number(std::string_view text, int base) {
+    std::uint64_t value = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, base);
+    if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
+    return value;
+}
+
+}  // namespace uroce::cli
