@@ -49,6 +49,7 @@ void write_device(const fs::path& device, const abi::LinkInfo& link) {
     write_line(device / "node_guid", guid);
     write_line(device / "sys_image_guid", guid);
     write_line(device / "fw_ver", UROCE_VERSION);
+    write_line(device / "board_id", "uroce");  // node_exporter skips a device without one
     write_line(device / "device/numa_node", "-1");
     write_line(device / "device/local_cpus", all_cores());
 }
