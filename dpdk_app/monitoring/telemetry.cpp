@@ -18,10 +18,11 @@ Telemetry* serving = nullptr;
 std::optional<std::uint32_t> parse_qpn(std::string_view text) {
     const bool hexadecimal = text.starts_with("0x");
     if (hexadecimal) text.remove_prefix(2);
-    const char* end = text.data() + text.size();
     std::uint32_t number = 0;
-    const auto [stop, error] = std::from_chars(text.data(), end, number, hexadecimal ? 16 : 10);
-    if (error != std::errc{} || stop != end || number > abi::max_qpn_or_psn) return std::nullopt;
+    const auto [stop, error] =
+        std::from_chars(text.begin(), text.end(), number, hexadecimal ? 16 : 10);
+    if (error != std::errc{} || stop != text.end() || number > abi::max_qpn_or_psn)
+        return std::nullopt;
     return number;
 }
 
