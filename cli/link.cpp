@@ -31,11 +31,19 @@ Failure unknown_link(const std::string& name) {
 std::optional<Link> Link::find(const std::string& name, std::chrono::seconds patience) {
     check_link_name(name);
     // Without blocking, since the backlog of a stopped link fills up.
-    UniqueFd socket =
-        abi::socket_at(prepared_runtime_dir().socket_path(name), ::connect, SOCK_NONBLOCK);
+    UniqueFd socket = abi::connect_to_link(prepared_runtime_dir().socket_path(name), SOCK_NONBLOCK);
     if (!socket) {
         if (errno == ENOENT || errno == ECONNREFUSED) return std::nullopt;
         if (errno == EAGAIN) return Link(name, {});
+        if (errno == EPERM) {
+            throw Failure("link " + name +
+                          " is run by a user who is not you, root or the owner of " +
+                          abi::RuntimeDir().path() + ", and could read your programs' memory");
+        }
+        if (errno == EACCES) {
+            throw Failure("link " + name + " in " + abi::RuntimeDir().path() +
+                          " is another user's, who can admit you with `uroce link add --group`");
+        }
         const int error = errno;
         throw system_failure("cannot reach link " + name + " in " + abi::RuntimeDir().path(),
                              error);

@@ -8,8 +8,8 @@
 namespace uroce::cli {
 namespace {
 
-void send_signal(const UniqueFd& process, int number) {
-    ::syscall(SYS_pidfd_send_signal, process.get(), number, nullptr, 0);
+bool send_signal(const UniqueFd& process, int number) {
+    return ::syscall(SYS_pidfd_send_signal, process.get(), number, nullptr, 0) == 0;
 }
 
 }  // namespace
@@ -26,8 +26,8 @@ int link_del(const std::string& name) {
     try {
         link.ask_to_stop();
     } catch (const Failure&) {
-        // It is stopped, or of another version.
-        send_signal(process, SIGTERM);
+        // It is stopped, of another version, or another user's.
+        if (!send_signal(process, SIGTERM) && errno == EPERM) throw;
         send_signal(process, SIGCONT);
     }
     if (ends()) return 0;

@@ -64,6 +64,7 @@ inline constexpr auto link_flags = std::to_array<LinkFlag>({
      "Change a parameter of the profile (repeatable)"},
     {"cnp-dscp", ValueKind::number, "DSCP", "48", "The DSCP of congestion notifications"},
     {"speed", ValueKind::number, "MBPS", "25000", "The link's rate, for pause times and DCQCN"},
+    {"group", ValueKind::text, "NAME", R"("rdma")", "Let this group's members use the link too"},
 });
 
 struct Setting {

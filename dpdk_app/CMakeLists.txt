@@ -18,10 +18,12 @@ uroce_publish_headers(dpdk_ports PUBLIC)
 target_link_libraries(dpdk_ports
   PUBLIC roce_engine PkgConfig::dpdk spdlog::spdlog PRIVATE rte_bus_vdev rte_net_ring)
 
-add_executable(uroced
+# All of uroced but main, which tests link to as well.
+add_library(nic STATIC
   arguments.cpp
   cm/service.cpp
   congestion_options.cpp
+  control/admission.cpp
   control/client.cpp
   control/client_memory.cpp
   control/client_qps.cpp
@@ -29,6 +31,7 @@ add_executable(uroced
   control/diagnosis.cpp
   control/mapped_pages.cpp
   control/process_memory.cpp
+  control/quota.cpp
   control/report.cpp
   control/ring_arenas.cpp
   control/server.cpp
@@ -47,7 +50,6 @@ add_executable(uroced
   kernel/netlink.cpp
   link.cpp
   link_addresses.cpp
-  main.cpp
   monitoring/counter_files.cpp
   monitoring/qp_failure_log.cpp
   monitoring/qp_records.cpp
@@ -55,6 +57,10 @@ add_executable(uroced
   options.cpp
   ports/packet_port.cpp
   ports/xdp_port.cpp
-  ports/xdp_program.cpp)
-target_compile_definitions(uroced PRIVATE UROCE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(uroced PRIVATE dpdk_ports PkgConfig::netdev)
+  ports/xdp_program.cpp
+  system/mapping_guard.cpp)
+target_link_libraries(nic PUBLIC dpdk_ports PRIVATE PkgConfig::netdev)
+target_compile_definitions(nic PUBLIC UROCE_VERSION="${PROJECT_VERSION}")
+
+add_executable(uroced main.cpp)
+target_link_libraries(uroced PRIVATE nic)

@@ -44,6 +44,7 @@ constexpr auto flags = std::to_array<Flag>({
     {"dcqcn", &Arguments::dcqcn},
     {"dcqcn-set", &Arguments::dcqcn_parameters},
     {"cnp-dscp", &Arguments::cnp_dscp},
+    {"group", &Arguments::group},
     {"lid", &Arguments::lid},
     {"leave-when-unused", &Arguments::leave_when_unused},
     {"ready-fd", &Arguments::ready_fd},

@@ -30,6 +30,7 @@ struct Arguments {
     std::optional<std::string> dcqcn;
     std::vector<std::string> dcqcn_parameters;
     std::optional<std::string> cnp_dscp;
+    std::optional<std::string> group;
     bool lid = false;
     bool leave_when_unused = false;
     int ready_fd = -1;

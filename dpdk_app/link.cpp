@@ -2,20 +2,20 @@
 
 #include <spdlog/spdlog.h>
 
-#include <random>
+#include "dpdk_app/system/entropy.hpp"
 
 namespace uroce {
 namespace {
 
 EngineConfig make_config(const Options& options, Device& device) {
-    std::random_device entropy;
     EngineConfig config{.addresses = options.addresses,
                         .max_path_mtu = wire::path_mtu_for(options.mtu),
                         .gateways = options.gateways,
                         .vlan = options.vlan,
                         .loopback = options.port == PortKind::loopback,
                         .congestion = options.congestion,
-                        .seed = std::uint64_t{entropy()} << 32 | entropy()};
+                        .seed = unguessable_number(),
+                        .key_source = unguessable_number};
     if (!options.addresses.empty()) config.mac = mac_derived_from(options.addresses.front().gid);
     device.configure(config);
     return config;

@@ -53,7 +53,6 @@ void run_link(const Options& options, UniqueFd& starter) {
     EventLoop loop;
     Watch signals(loop, catch_signals({SIGTERM, SIGINT, SIGHUP}), [&loop] { loop.stop(); });
     Eal eal(folder.path(), options.cores, DpdkDevice::needs_of_eal(options), options.name);
-    MappedPages::install_fault_handler();
     Link link(options, eal, loop);
     Server server(link, loop, folder.socket_path(options.name));
 

@@ -1,5 +1,7 @@
 #include "dpdk_app/options.hpp"
 
+#include <grp.h>
+
 #include <bit>
 
 #include "dpdk_app/congestion_options.hpp"
@@ -85,6 +87,14 @@ NetdevDriver check_driver(const std::string& text) {
     refuse("--driver " + text + " is not a driver; give auto, af_packet or af_xdp");
 }
 
+Group check_group(const std::string& text) {
+    if (const group* found = ::getgrnam(text.c_str())) return {text, found->gr_gid};
+    const std::optional<unsigned> number = whole_number(text);
+    if (!number || *number == static_cast<gid_t>(-1))
+        refuse("--group " + text + " is not a group; give a name from `getent group`, or a number");
+    return {text, *number};
+}
+
 void choose_port(const Arguments& arguments, Options& options) {
     const auto consider = [&](PortKind kind, const std::optional<std::string>& argument) {
         if (!argument) return;
@@ -153,6 +163,7 @@ Options check_arguments(const Arguments& arguments) {
             check_addresses(arguments.addresses, options.port == PortKind::loopback);
     }
     options.gateways = check_gateways(arguments.gateways, options.addresses);
+    if (arguments.group) options.group = check_group(*arguments.group);
     if (arguments.vlan) options.vlan = check_vlan(*arguments.vlan);
     if (arguments.driver) options.driver = check_driver(*arguments.driver);
     if (arguments.rx_ring)

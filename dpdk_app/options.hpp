@@ -1,6 +1,8 @@
 // uroced's command line, checked.
 #pragma once
 
+#include <sys/types.h>
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,6 +15,11 @@ namespace uroce {
 
 enum class PortKind { loopback, cable, netdev, pci, vdev };
 enum class NetdevDriver { automatic, af_packet, af_xdp };
+
+struct Group {
+    std::string name;
+    gid_t id;
+};
 
 struct Options {
     std::string name;
@@ -29,6 +36,7 @@ struct Options {
     std::vector<unsigned> cores;  // one for each dataplane thread; none: one that is not pinned
     CongestionSettings congestion;
     bool port_decides_speed = false;
+    std::optional<Group> group;  // whose members may use the link
     bool lid = false;
     bool leave_when_unused = false;
 

@@ -82,6 +82,9 @@ struct ReplyHeader {
 // Names an object of one open device. Handles are never reused, and 0 is none.
 using Handle = std::uint32_t;
 
+// In a request, where any byte may arrive, and only two are a bool.
+using Flag = std::uint8_t;
+
 struct Nothing {};
 
 struct Created {
@@ -183,8 +186,8 @@ struct AllocatePd {
 struct OpenXrcDomain {
     static constexpr Operation operation = Operation::open_xrc_domain;
     using Reply = Created;
-    bool create;
-    bool exclusive;
+    Flag create;
+    Flag exclusive;
 };
 
 // Why part of a region is copied rather than mapped.
@@ -289,8 +292,8 @@ struct ModifySrq {
     static constexpr Operation operation = Operation::modify_srq;
     using Reply = SrqInfo;
     Handle srq;
-    bool set_entries;
-    bool set_limit;
+    Flag set_entries;
+    Flag set_limit;
     std::uint32_t entries;
     std::uint32_t limit;
 };
@@ -309,7 +312,7 @@ struct CreateQp {
     static constexpr Operation operation = Operation::create_qp;
     using Reply = CreatedQp;
     QpType type;
-    bool block_own_multicast;
+    Flag block_own_multicast;
     Handle domain;  // a PD; for xrc_receive, an XRC domain
     Handle send_cq;
     Handle receive_cq;
@@ -349,7 +352,7 @@ struct ChangeMulticast {
     using Reply = Nothing;
     Handle qp;
     Gid group;
-    bool attach;
+    Flag attach;
 };
 
 }  // namespace uroce::abi

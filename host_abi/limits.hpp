@@ -8,18 +8,19 @@ namespace uroce::abi {
 
 inline constexpr std::size_t cache_line_bytes = 64;
 
-// For the whole link.
+// For each process. A link has room for several that take all of it.
+inline constexpr std::uint32_t shares_of_a_link = 4;
 inline constexpr std::uint32_t max_qps = 1U << 16;
 inline constexpr std::uint32_t max_srqs = 1U << 16;
 inline constexpr std::uint32_t max_keys = 1U << 20;  // regions and windows together
 inline constexpr std::uint32_t max_multicast_groups = 1024;
+inline constexpr std::uint32_t max_cqs = 1U << 17;
+inline constexpr std::uint32_t max_pds = 1U << 17;  // with XRC domains
+
+// For the whole link.
 inline constexpr std::uint32_t max_qps_per_multicast_group = 256;
 inline constexpr std::uint32_t max_addresses = 64;
 inline constexpr std::uint32_t max_cores = 12;
-
-// For each open device.
-inline constexpr std::uint32_t max_cqs = 1U << 17;
-inline constexpr std::uint32_t max_pds = 1U << 17;
 
 // For each object.
 inline constexpr std::uint32_t max_cq_entries = 1U << 22;

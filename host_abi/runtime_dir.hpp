@@ -32,6 +32,29 @@ inline bool is_link_name(std::string_view name) {
                        [&](char c) { return alphanumeric(c) || c == '_' || c == '-' || c == '.'; });
 }
 
+// A link gets at all the memory of its programs. So in a folder that others can write to, it must
+// be the caller's, root's or the folder's owner's.
+inline bool may_be_trusted(uid_t user, const std::string& socket_path) {
+    struct stat folder {};
+    return user == 0 || user == ::geteuid() ||
+           (::stat(socket_path.substr(0, socket_path.rfind('/') + 1).c_str(), &folder) == 0 &&
+            (user == folder.st_uid || (folder.st_mode & (S_IWGRP | S_IWOTH)) == 0));
+}
+
+// Empty, with errno set, if the link does not run. EACCES: it does not admit us. EPERM: we do not
+// trust it.
+inline UniqueFd connect_to_link(const std::string& socket_path, int flags = 0) {
+    UniqueFd socket = socket_at(socket_path, ::connect, flags);
+    ucred link{};
+    socklen_t size = sizeof link;
+    if (!socket || ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &link, &size) != 0)
+        return {};
+    if (may_be_trusted(link.uid, socket_path)) return socket;
+    socket.reset();
+    errno = EPERM;
+    return {};
+}
+
 class RuntimeDir {
 public:
     RuntimeDir() {
@@ -62,12 +85,10 @@ public:
     std::string lock_path(std::string_view link) const { return file(link, ".lock"); }
     std::string log_path(std::string_view link) const { return file(link, ".log"); }
 
-    // Empty, with errno set, if the link does not run.
-    UniqueFd connect(std::string_view link) const {
-        return socket_at(socket_path(link), ::connect);
-    }
+    UniqueFd connect(std::string_view link) const { return connect_to_link(socket_path(link)); }
 
-    // Sorted. A link that was killed leaves its socket behind, so connect to tell.
+    // Those that we may use, sorted. A link that was killed leaves its socket behind, so connect to
+    // tell.
     std::vector<std::string> link_names() const {
         std::vector<std::string> names;
         DIR* folder = ::opendir(path_.c_str());
@@ -76,7 +97,7 @@ public:
             std::string_view name = entry->d_name;
             if (!name.ends_with(socket_suffix)) continue;
             name.remove_suffix(socket_suffix.size());
-            if (is_link_name(name)) names.emplace_back(name);
+            if (is_link_name(name) && is_open_to_us(socket_path(name))) names.emplace_back(name);
         }
         ::closedir(folder);
         std::sort(names.begin(), names.end());
@@ -85,6 +106,12 @@ public:
 
 private:
     static constexpr std::string_view socket_suffix = ".link";
+
+    static bool is_open_to_us(const std::string& socket) {
+        struct stat status {};
+        return ::faccessat(AT_FDCWD, socket.c_str(), W_OK, AT_EACCESS) == 0 &&
+               ::stat(socket.c_str(), &status) == 0 && may_be_trusted(status.st_uid, socket);
+    }
 
     std::string file(std::string_view link, std::string_view suffix) const {
         return (path_ + '/').append(link).append(suffix);

@@ -6,6 +6,7 @@
 
 #include "roce_engine/congestion/settings.hpp"
 #include "roce_engine/neighbours/neighbour_source.hpp"
+#include "roce_engine/support/randomness.hpp"
 #include "roce_engine/support/time.hpp"
 #include "roce_engine/wire/address.hpp"
 #include "roce_engine/wire/layout.hpp"
@@ -41,6 +42,7 @@ struct EngineConfig {
 
     // Chooses QP numbers and keys.
     std::uint64_t seed = 0;
+    Randomness::Source key_source = nullptr;  // in place of the seed
 
     bool has_address_at(std::size_t index) const {
         return index < addresses.size() && !same(addresses[index].gid, {});

@@ -21,7 +21,7 @@ constexpr std::uint32_t first_number = 0x11, number_count = mask_24_bits - first
 // Numbers start at random, so that a restarted link does not answer its predecessor's peers.
 Engine::Link::Link(EngineConfig link_config)
     : config(std::move(link_config)),
-      directory(config.seed),
+      directory(Randomness(config.seed, config.key_source)),
       last_number(static_cast<std::uint32_t>(std::mt19937_64(~config.seed)() % number_count)) {}
 
 Engine::Engine(EngineConfig config, EngineHost& host)
@@ -45,18 +45,21 @@ Engine::Engine(std::shared_ptr<Link> link, EngineHost& host)
     handovers_.reserve(max_burst_frames);
 }
 
-void Engine::handle_doorbell(QueuePair& qp, Time now) {
+std::uint32_t Engine::handle_doorbell(QueuePair& qp, Time now) {
     if (qp.state() != abi::QpState::error && qp.state() != abi::QpState::sqe) {
         if (qp.sends) core_.schedule(qp.requester_turn);
-        return;
+        return 0;
     }
     core_.now = now;
+    const auto taken = [&qp] { return qp.sends.head() + qp.own_receives.work.head(); };
+    const std::uint32_t taken_before = taken();
     if (qp.state() == abi::QpState::error) {
         enter_error(core_, qp);
     } else {
         requester::flush(core_, qp);
     }
     finish_call();
+    return taken() - taken_before;
 }
 
 void Engine::handle_timeouts(Time now) {
@@ -75,8 +78,8 @@ Time Engine::next_deadline() const {
                      core_.backpressure.next_deadline()});
 }
 
-bool Engine::add(QueuePair& qp) {
-    if (directory_.qps.size() == abi::max_qps) return false;
+void Engine::add(QueuePair& qp) {
+    assert(directory_.qps.size() < abi::shares_of_a_link * abi::max_qps);
     qp.number = Qpn{directory_.qps.insert(qp, [this] { return next_number(); })};
     qp.serial = ++link_->last_serial;
     qp.core = static_cast<std::uint8_t>(static_cast<std::uint32_t>(qp.number) % core_count());
@@ -85,23 +88,22 @@ bool Engine::add(QueuePair& qp) {
     }
     if (qp.shared_receives != nullptr) qp.shared_receives->lock.add_users(only_core(qp.core));
     if (qp.type == abi::QpType::xrc_receive) link_->xrc_receivers.push_back(&qp);
-    return true;
 }
 
-bool Engine::add(ReceiveQueue& srq) {
-    if (directory_.srqs.size() == abi::max_srqs) return false;
+void Engine::add(ReceiveQueue& srq) {
+    assert(directory_.srqs.size() < abi::shares_of_a_link * abi::max_srqs);
     srq.make_shared();
     srq.number = directory_.srqs.insert(srq, [this] { return next_number(); });
     if (srq.xrc_cq != nullptr) {
         srq.lock.add_users(first_cores(core_count()));
         srq.xrc_cq->add_users(first_cores(core_count()));
     }
-    return true;
 }
 
 void Engine::remove(QueuePair& qp) {
     assert(qp.multicast_groups == 0);
     responder::abandon_receive(qp);
+    core_.forget_peer(qp);
     directory_.qps.erase(static_cast<std::uint32_t>(qp.number));
     if (qp.type == abi::QpType::xrc_receive) std::erase(link_->xrc_receivers, &qp);
     qp.requester_turn.unlink();
@@ -134,9 +136,7 @@ std::optional<Refusal> Engine::modify(QueuePair& qp, const abi::QpAttributes& at
 
 int Engine::attach(QueuePair& qp, const Gid& group) {
     if (qp.type != abi::QpType::ud || !is_multicast(group)) return EINVAL;
-    auto& groups = directory_.multicast_groups;
-    if (!groups.contains(group) && groups.size() == abi::max_multicast_groups) return ENOMEM;
-    std::vector<QueuePair*>& members = groups[group];
+    std::vector<QueuePair*>& members = directory_.multicast_groups[group];
     if (std::find(members.begin(), members.end(), &qp) != members.end()) return 0;
     if (members.size() == abi::max_qps_per_multicast_group) return ENOMEM;
     if (members.empty()) host_.on_membership(group, true);
@@ -165,7 +165,9 @@ void Engine::detach_from_all(QueuePair& qp) {
 }
 
 void Engine::send_management(const ManagementDatagram& datagram) {
-    if (!management_.full()) management_.push_back(datagram);
+    // The oldest wait for neighbours, who may be the inventions of a flood.
+    if (management_.full()) management_.pop_front();
+    management_.push_back(datagram);
     management_due_ = true;
 }
 

@@ -45,7 +45,8 @@ public:
     // ---- The packet path. `now` never runs backwards.
 
     void handle_frames(std::span<const Frame> frames, Time now);
-    void handle_doorbell(QueuePair& qp, Time now);
+    // Returns how many requests it flushed, which a QP in error does on the spot.
+    std::uint32_t handle_doorbell(QueuePair& qp, Time now);
     void handle_timeouts(Time now);
     // Only those that no unread frame could put off: pacing, and the renewal of a pause. For a host
     // that keeps the others back while it works through a backlog.
@@ -76,9 +77,11 @@ public:
 
     KeyTable& keys() { return directory_.keys; }
 
-    // These choose the number, and return false when the link has no room.
-    bool add(QueuePair& qp);
-    bool add(ReceiveQueue& srq);
+    const QueuePair* find_qp(std::uint32_t number) const { return directory_.qps.find(number); }
+
+    // These choose the number. The host keeps within the limits of host_abi/limits.hpp.
+    void add(QueuePair& qp);
+    void add(ReceiveQueue& srq);
     // A QP must have left its multicast groups.
     void remove(QueuePair& qp);
     void remove(ReceiveQueue& srq);

@@ -104,8 +104,10 @@ ibv_context* open_device(ibv_device* device) {
 
 void close_device(ibv_context* context) {
     const std::unique_ptr<Context> closing(&ours(context));
+    // In a forked child, the flusher's lock may belong to a thread that is not there.
+    if (!closing->opened_here()) return;
     closing->flusher->retire();
-    if (closing->regions.empty() || !closing->opened_here()) return;
+    if (closing->regions.empty()) return;
     // The pages of forgotten regions may move back only once the NIC has stopped writing them.
     closing->control.hang_up();
     for (const auto& [key, region] : closing->regions) region->placement = {};

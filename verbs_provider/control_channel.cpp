@@ -1,5 +1,7 @@
 #include "verbs_provider/control_channel.hpp"
 
+#include "host_abi/runtime_dir.hpp"
+
 namespace uroce::provider {
 namespace {
 
@@ -10,7 +12,7 @@ bool means_departure(int error) {
 }  // namespace
 
 ControlChannel::ControlChannel(const Device& device)
-    : link_name_(device.name), socket_(abi::socket_at(device.socket_path, ::connect)) {
+    : link_name_(device.name), socket_(abi::connect_to_link(device.socket_path)) {
     if (!socket_) {
         require(errno == ENOENT || errno == ECONNREFUSED, errno);
         fail(ENODEV, "link " + link_name_ + " is not running; start it with `uroce link add`");

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "dpdk_app/system/clock.hpp"
+#include "dpdk_app/system/entropy.hpp"
 
 namespace uroce {
 namespace {
@@ -13,15 +14,12 @@ constexpr std::size_t datagrams_per_call = 32;
 // Time enough to send a DREQ five times.
 constexpr Time longest_farewell = std::chrono::milliseconds(1100);
 
-std::uint64_t fresh_seed() {
-    std::random_device entropy;
-    return std::uint64_t{entropy()} << 32 | entropy();
-}
-
 }  // namespace
 
 CmService::CmService(Link& link, EventLoop& loop)
-    : link_(link), manager_(*this, link.describe(), fresh_seed()), timeout_(loop, [this] {
+    : link_(link),
+      manager_(*this, link.describe(), Randomness(0, unguessable_number)),
+      timeout_(loop, [this] {
           manager_.handle_timeout(monotonic_now());
           flush();
       }) {
@@ -68,8 +66,12 @@ void CmService::flush() {
     timeout_.set(manager_.next_deadline());
 }
 
-CmService::Session::Session(CmService& service)
-    : service_(service), id_(service.manager_.open_session()) {}
+CmService::Session::Session(CmService& service, const Caller& caller)
+    : service_(service),
+      caller_(caller),
+      for_session_(caller.charge(Resource::cm_sessions)),
+      for_pidfd_(caller.charge(Resource::descriptors)),
+      id_(service.manager_.open_session()) {}
 
 CmService::Session::~Session() {
     service_.manager_.close_session(id_, monotonic_now());
@@ -86,13 +88,29 @@ typename Request::Reply CmService::Session::call(const Request& request) {
 
 template <typename Request>
 typename Request::Reply CmService::Session::answer(const Request& request, Exchange& /*exchange*/) {
+    if constexpr (std::is_same_v<Request, abi::CmConnect> || std::is_same_v<Request, abi::CmAccept>)
+        check_qp_is_own(request.parameters.qpn);
     return call(request);
 }
 
+// A peer that is offered a QP for the second time ends the connection that it has with it.
+void CmService::Session::check_qp_is_own(std::uint32_t qpn) const {
+    const Owner& own = caller_.identity;
+    service_.link_.dataplane().call([&](Engine& engine) {
+        const QueuePair* qp = engine.find_qp(qpn);
+        if (qp == nullptr || qp->type == abi::QpType::ud) return;
+        const bool other_process =
+            own.process > 0 && qp->owner.process > 0 && own.process != qp->owner.process;
+        if (qp->owner.user != own.user || (other_process && qp->state() >= abi::QpState::rtr))
+            throw Error(EPERM, "QP " + std::to_string(qpn) + " is another program's");
+    });
+}
+
 abi::Created CmService::Session::answer(const abi::CmCreateChannel& request, Exchange& exchange) {
+    Charge charge = caller_.charge(Resource::descriptors);
     std::array<int, 2> ends{};
     if (::pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) throw_errno("make an event pipe");
-    Pipe pipe{id_, UniqueFd(ends[1])};
+    Pipe pipe{id_, UniqueFd(ends[1]), std::move(charge)};
     exchange.attach(UniqueFd(ends[0]));
     const abi::Created channel = call(request);
     service_.pipes_[channel.handle] = std::move(pipe);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dpdk_app/control/exchange.hpp"
+#include "dpdk_app/control/quota.hpp"
 #include "dpdk_app/link.hpp"
 #include "roce_engine/cm/manager.hpp"
 
@@ -12,7 +13,7 @@ public:
     // One program's dealings with the connection manager. When it ends, its peers are told.
     class Session {
     public:
-        explicit Session(CmService& service);
+        Session(CmService& service, const Caller& caller);
         Session(const Session&) = delete;
         Session& operator=(const Session&) = delete;
         ~Session();
@@ -29,7 +30,12 @@ public:
         template <typename Request>
         typename Request::Reply call(const Request& request);
 
+        void check_qp_is_own(std::uint32_t qpn) const;
+
         CmService& service_;
+        const Caller& caller_;
+        Charge for_session_;
+        Charge for_pidfd_;
         cm::Manager::SessionId id_;
     };
 
@@ -47,6 +53,7 @@ private:
     struct Pipe {
         cm::Manager::SessionId session;
         UniqueFd writer;
+        Charge charge;
     };
 
     void send(const ManagementDatagram& datagram) override { outbox_.push_back(datagram); }

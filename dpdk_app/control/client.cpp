@@ -3,21 +3,30 @@
 
 #include <sys/eventfd.h>
 
+#include "dpdk_app/control/admission.hpp"
 #include "dpdk_app/monitoring/qp_records.hpp"
 
 namespace uroce {
+namespace {
 
-// Our own rights reach further than another user's, and another user could punch holes in
-// hugepages. So such a client gets only its own descriptor, and ordinary pages.
-Client::Client(Nic& nic, const ucred& peer, Exchange& open)
+// The pidfd, the lifeline, the memory file and the pipe of events.
+constexpr unsigned descriptors_of_a_device = 4;
+
+}  // namespace
+
+// Our own rights reach further than another user's, whose memory is reached by descriptor alone.
+Client::Client(Nic& nic, Caller caller, Exchange& open)
     : nic_(nic),
-      pid_(peer.pid),
-      identity_(identify(peer)),
-      memory_(peer.uid == ::geteuid() ? peer.pid : 0, open.take_fd(1)),
+      caller_(std::move(caller)),
+      identity_(identify(caller_)),
+      for_descriptors_(caller_.charge(Resource::descriptors,
+                                      descriptors_of_a_device + nic.dataplane.core_count())),
+      memory_(caller_.identity.user == ::geteuid() ? caller_.pid() : 0,
+              checked_memory_file(open.take_fd(1), caller_.is_guest())),
       doorbell_memory_(SharedMemory::create(
           "uroce-doorbells", nic.dataplane.core_count() * sizeof(abi::DoorbellPage), false)),
       async_events_(nic.loop, async_reader_),
-      arenas_(peer.uid == ::geteuid()) {
+      arenas_(caller_) {
     doorbells_.pages = reinterpret_cast<abi::DoorbellPage*>(doorbell_memory_.mapping.data());
     open.attach(std::move(async_reader_));
     open.attach(std::move(doorbell_memory_.fd));
@@ -63,11 +72,8 @@ abi::Nothing Client::answer(const abi::Destroy& request, Exchange& /*exchange*/)
     if (dynamic_cast<EventSource*>(object.get()) != nullptr) async_events_.withdraw(is_its_own);
     if (const auto* cq = dynamic_cast<CqObject*>(object.get())) {
         if (cq->channel) cq->channel->events.withdraw(is_its_own);
-        --cq_count_;
     } else if (const auto* qp = dynamic_cast<QpObject*>(object.get())) {
         if (qp->doorbells != nullptr) free_slots_.insert(qp->slot);
-    } else if (dynamic_cast<PdObject*>(object.get()) != nullptr) {
-        --pd_count_;
     }
     return {};
 }
@@ -76,10 +82,6 @@ void check_limit(std::uint64_t asked, std::uint64_t limit, const char* what) {
     if (asked <= limit) return;
     throw Error(EINVAL, std::to_string(asked) + " " + what + " is above the limit of " +
                             std::to_string(limit));
-}
-
-void throw_exhausted(std::uint32_t limit, const char* what) {
-    throw Error(ENOMEM, "all " + std::to_string(limit) + " " + what + " are in use");
 }
 
 }  // namespace uroce

@@ -15,6 +15,9 @@ struct Nic {
 
     EventLoop& loop;
     Dataplane& dataplane;
+    bool has_guests;
+    bool stopping = false;
+    PeerClaims peer_claims;
     std::uint64_t last_domain = 0;
     std::map<std::pair<dev_t, ino_t>, std::weak_ptr<XrcDomain>> xrc_domains;
     QpFailureLog qp_failures{loop};
@@ -23,7 +26,7 @@ struct Nic {
 class Client {
 public:
     // Takes the memory descriptor of an OpenDevice request, and attaches those of its reply.
-    Client(Nic& nic, const ucred& peer, Exchange& open);
+    Client(Nic& nic, Caller caller, Exchange& open);
     Client(const Client&) = delete;
     Client& operator=(const Client&) = delete;
     ~Client();
@@ -33,7 +36,8 @@ public:
 
     void raise_port_event(abi::AsyncEventType type) { async_events_.push({0, type}); }
 
-    pid_t pid() const { return pid_; }
+    const Caller& caller() const { return caller_; }
+    pid_t pid() const { return caller_.pid(); }
     const abi::QpOwner& identity() const { return identity_; }
     bool has_huge_rings() const { return arenas_.uses_hugepages(); }
 
@@ -83,7 +87,9 @@ private:
     template <typename T, typename... Arguments>
     std::shared_ptr<T> make(Arguments&&... arguments) {
         if (last_handle_ == std::numeric_limits<abi::Handle>::max()) throw Error(ENOMEM);
+        Charge charge = caller_.charge(T::resource);
         auto object = std::make_shared<T>(std::forward<Arguments>(arguments)...);
+        object->charge = std::move(charge);
         object->handle = ++last_handle_;
         if constexpr (std::is_base_of_v<EventSource, T>) object->async_events = &async_events_;
         return object;
@@ -96,9 +102,15 @@ private:
 
     QpSetup gather(const abi::CreateQp& request, QpObject& object);
 
+    struct Membership {
+        Charge charge;
+        std::uint32_t qps = 0;
+    };
+
     Nic& nic_;
-    pid_t pid_;
+    const Caller caller_;
     abi::QpOwner identity_;
+    Charge for_descriptors_;
     ProcessMemory memory_;
     SharedMemory doorbell_memory_;
     std::vector<UniqueFd> wake_ups_;  // by core
@@ -108,14 +120,11 @@ private:
     Events async_events_;
     RingArenas arenas_;
     abi::Handle last_handle_ = 0;
-    std::uint32_t pd_count_ = 0;
-    std::uint32_t cq_count_ = 0;
+    std::map<Gid, Membership> multicast_groups_;
     std::map<abi::Handle, std::shared_ptr<Object>> objects_;
 };
 
 // Refuses a request for more than the device advertises.
 void check_limit(std::uint64_t asked, std::uint64_t limit, const char* what);
-
-[[noreturn]] void throw_exhausted(std::uint32_t limit, const char* what);
 
 }  // namespace uroce

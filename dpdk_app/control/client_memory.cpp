@@ -29,12 +29,13 @@ void check_region(const abi::RegisterRegion& request) {
     }
 }
 
-void map_spans(const abi::RegisterRegion& request, Exchange& exchange, RegionObject& object) {
+void map_spans(const Caller& caller, const abi::RegisterRegion& request, Exchange& exchange,
+               RegionObject& object) {
     object.copy_reason = request.copy_reason;
     for (std::size_t i = 0; i < request.span_count; ++i) {
         std::unique_ptr<MappedPages> pages;
         if (i < exchange.fd_count()) {
-            pages = MappedPages::map(exchange.take_fd(i).get(), request.spans[i],
+            pages = MappedPages::map(caller, exchange.take_fd(i).get(), request.spans[i],
                                      (request.access & abi::access::local_write) != 0);
         }
         if (!pages) {
@@ -49,7 +50,6 @@ void map_spans(const abi::RegisterRegion& request, Exchange& exchange, RegionObj
 // The old region keeps its handle, its key and its place in the key table.
 void replace(RegionObject& old, RegionObject& fresh) {
     if (old.engine_needs_it()) throw Error(EBUSY);
-    for (const auto& pages : old.pages) pages->unguard();
     fresh.region.grant.key = old.region.grant.key;
     fresh.region.grant.region = &old.region;
     std::swap(old.region, fresh.region);
@@ -58,17 +58,11 @@ void replace(RegionObject& old, RegionObject& fresh) {
     old.copy_reason = fresh.copy_reason;
 }
 
-void add_key(Engine& engine, Grant& grant) {
-    if (!engine.keys().add(grant)) throw_exhausted(abi::max_keys, "memory keys");
-}
-
 }  // namespace
 
 abi::Created Client::answer(const abi::AllocatePd& /*request*/, Exchange& /*exchange*/) {
-    if (pd_count_ == abi::max_pds) throw_exhausted(abi::max_pds, "protection domains");
     const auto pd = make<PdObject>();
     pd->domain = nic_.new_domain();
-    ++pd_count_;
     return {keep(pd)};
 }
 
@@ -79,16 +73,20 @@ abi::Created Client::answer(const abi::OpenXrcDomain& request, Exchange& exchang
     std::weak_ptr<XrcDomain>* entry = &unnamed;
     if (exchange.fd_count() != 0) {
         file = exchange.take_fd(0);
+        // Such a descriptor can be had for a file that one may not open.
+        if ((::fcntl(file.get(), F_GETFL) & O_PATH) != 0) throw Error(EBADF);
         struct stat status {};
         if (::fstat(file.get(), &status) != 0) throw Error(errno);
         entry = &nic_.xrc_domains[{status.st_dev, status.st_ino}];
     }
 
     const auto object = make<XrcDomainObject>();
+    if (file) object->for_file = caller_.charge(Resource::descriptors);
     object->shared = entry->lock();
-    if (object->shared && request.exclusive) throw Error(EINVAL, "that XRC domain already exists");
+    if (object->shared && request.exclusive != 0)
+        throw Error(EINVAL, "that XRC domain already exists");
     if (!object->shared) {
-        if (file && !request.create)
+        if (file && request.create == 0)
             throw Error(EAGAIN, "that XRC domain does not exist; pass O_CREAT");
         object->shared =
             std::make_shared<XrcDomain>(XrcDomain{nic_.new_domain(), std::move(file), {}});
@@ -99,7 +97,8 @@ abi::Created Client::answer(const abi::OpenXrcDomain& request, Exchange& exchang
 
 abi::CreatedKey Client::answer(const abi::RegisterRegion& request, Exchange& exchange) {
     check_region(request);
-    const auto fresh = make<RegionObject>();
+    const auto fresh =
+        request.replaces != 0 ? std::make_shared<RegionObject>() : make<RegionObject>();
     const auto kept = request.replaces != 0 ? find<RegionObject>(request.replaces) : fresh;
     fresh->pd = find<PdObject>(request.pd);
     Region& region = fresh->region;
@@ -110,15 +109,14 @@ abi::CreatedKey Client::answer(const abi::RegisterRegion& request, Exchange& exc
                     .region = &region};
     region.space = &memory_;
     region.address = request.address;
-    map_spans(request, exchange, *fresh);
+    map_spans(caller_, request, exchange, *fresh);
 
     nic_.dataplane.call([&](Engine& engine) {
         if (kept == fresh) {
-            add_key(engine, region.grant);
+            engine.keys().add(region.grant);
         } else {
             replace(*kept, *fresh);
         }
-        for (const auto& pages : kept->pages) pages->guard();
     });
     return {keep(kept), static_cast<std::uint32_t>(kept->region.grant.key)};
 }
@@ -132,7 +130,7 @@ abi::CreatedKey Client::answer(const abi::AllocateWindow& request, Exchange& /*e
         .pd = window->pd->domain};
     Key key{};
     nic_.dataplane.call([&](Engine& engine) {
-        add_key(engine, window->grant);
+        engine.keys().add(window->grant);
         key = window->grant.key;
     });
     return {keep(window), static_cast<std::uint32_t>(key)};

@@ -29,11 +29,21 @@ abi::RingShape receive_shape(const abi::CreateQp& request) {
     return abi::receive_ring_shape(request.receive_entries, request.receive_sges);
 }
 
+std::optional<PeerClaims::Peer> new_remote_peer(const Engine& engine, const QueuePair& qp,
+                                                const abi::ModifyQp& request) {
+    const Gid& address = request.attributes.path.destination;
+    if ((request.mask & abi::qp_mask::path) == 0 || engine.config().index_of(address)) return {};
+    const bool new_number = (request.mask & abi::qp_mask::destination_qpn) != 0;
+    return std::pair(address, (new_number ? request.attributes : qp.attributes).destination_qpn);
+}
+
 }  // namespace
 
 // Finds the objects that a new QP uses, and holds them.
 QpSetup Client::gather(const abi::CreateQp& request, QpObject& object) {
-    QpSetup setup{.type = request.type, .block_own_multicast = request.block_own_multicast};
+    QpSetup setup{.type = request.type,
+                  .block_own_multicast = request.block_own_multicast != 0,
+                  .owner = caller_.identity};
     if (request.type == QpType::xrc_receive) {
         object.xrc_domain = find<XrcDomainObject>(request.domain);
         setup.domain = object.xrc_domain->shared->domain;
@@ -58,7 +68,7 @@ QpSetup Client::gather(const abi::CreateQp& request, QpObject& object) {
 }
 
 abi::CreatedQp Client::answer(const abi::CreateQp& request, Exchange& exchange) {
-    const auto object = make<QpObject>();
+    const auto object = make<QpObject>(nic_.peer_claims, nic_.stopping);
     QpSetup setup = gather(request, *object);
     const abi::RingShape send = send_shape(request);
     const abi::RingShape receive = receive_shape(request);
@@ -81,7 +91,7 @@ abi::CreatedQp Client::answer(const abi::CreateQp& request, Exchange& exchange) 
     QueuePair& qp = object->shared->qp.emplace(setup);
 
     nic_.dataplane.call([&](Engine& engine) {
-        if (!engine.add(qp)) throw_exhausted(abi::max_qps, "QPs");
+        engine.add(qp);
         if (!memory) return;
         if (object->slot == doorbells_.qps.size()) doorbells_.qps.emplace_back();
         doorbells_.qps[object->slot] = &qp;
@@ -97,7 +107,7 @@ abi::CreatedQp Client::answer(const abi::CreateQp& request, Exchange& exchange) 
 }
 
 abi::CreatedQp Client::answer(const abi::OpenQp& request, Exchange& /*exchange*/) {
-    const auto object = make<QpObject>();
+    const auto object = make<QpObject>(nic_.peer_claims, nic_.stopping);
     object->xrc_domain = find<XrcDomainObject>(request.xrc_domain);
     const auto& qps = object->xrc_domain->shared->qps;
     const auto found = qps.find(Qpn{request.qpn});
@@ -110,9 +120,15 @@ abi::CreatedQp Client::answer(const abi::OpenQp& request, Exchange& /*exchange*/
 abi::Nothing Client::answer(const abi::ModifyQp& request, Exchange& /*exchange*/) {
     QueuePair& qp = find<QpObject>(request.qp)->qp();
     nic_.dataplane.call([&](Engine& engine) {
+        const auto peer = nic_.has_guests ? new_remote_peer(engine, qp, request) : std::nullopt;
+        if (peer && nic_.peer_claims.is_another_users(*peer, qp)) {
+            throw Error(EADDRINUSE, "another user's QP is connected to that peer's QP");
+        }
         const auto refusal =
             engine.modify(qp, request.attributes, request.mask, nic_.dataplane.now());
         if (refusal) throw Error(refusal->error, refusal->explanation);
+        if ((request.mask & abi::qp_mask::path) != 0) nic_.peer_claims.release(qp);
+        if (peer) nic_.peer_claims.claim(*peer, qp);
     });
     return {};
 }
@@ -126,11 +142,21 @@ abi::QpAttributes Client::answer(const abi::QueryQp& request, Exchange& /*exchan
 
 abi::Nothing Client::answer(const abi::ChangeMulticast& request, Exchange& /*exchange*/) {
     QueuePair& qp = find<QpObject>(request.qp)->qp();
+    const bool attaching = request.attach != 0;
+    if (attaching && !multicast_groups_.contains(request.group))
+        multicast_groups_.emplace(request.group,
+                                  Membership{caller_.charge(Resource::multicast_groups)});
+    const std::uint32_t groups_before = qp.multicast_groups;
+    int error = 0;
     nic_.dataplane.call([&](Engine& engine) {
-        const int error =
-            request.attach ? engine.attach(qp, request.group) : engine.detach(qp, request.group);
-        if (error != 0) throw Error(error);
+        error = attaching ? engine.attach(qp, request.group) : engine.detach(qp, request.group);
     });
+    if (const auto joined = multicast_groups_.find(request.group);
+        joined != multicast_groups_.end()) {
+        joined->second.qps += qp.multicast_groups - groups_before;
+        if (joined->second.qps == 0) multicast_groups_.erase(joined);
+    }
+    if (error != 0) throw Error(error);
     return {};
 }
 

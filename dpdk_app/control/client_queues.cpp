@@ -27,13 +27,11 @@ abi::Created Client::answer(const abi::CreateChannel& /*request*/, Exchange& exc
 }
 
 abi::CreatedCq Client::answer(const abi::CreateCq& request, Exchange& exchange) {
-    if (cq_count_ == abi::max_cqs) throw_exhausted(abi::max_cqs, "CQs");
     const abi::RingShape shape = cq_shape(request.entries);
     const auto cq = make<CqObject>();
     if (request.channel != 0) cq->channel = find<ChannelObject>(request.channel);
     cq->memory = arenas_.allocate(abi::CompletionRing::bytes_for(shape));
     cq->queue.emplace(cq->memory.ring<abi::CompletionRing>(shape), *cq, cq->channel != nullptr);
-    ++cq_count_;
     exchange.attach(cq->memory.fd());
     return {keep(cq), cq->memory.place(shape)};
 }
@@ -69,9 +67,7 @@ abi::SrqInfo Client::answer(const abi::CreateSrq& request, Exchange& exchange) {
         srq->queue.xrc_cq = &*cq->queue;
         srq->uses = {pd, domain, cq};
     }
-    nic_.dataplane.call([&](Engine& engine) {
-        if (!engine.add(srq->queue)) throw_exhausted(abi::max_srqs, "SRQs");
-    });
+    nic_.dataplane.call([&](Engine& engine) { engine.add(srq->queue); });
     exchange.attach(srq->memory.fd());
     return {keep(srq), srq->queue.number, 0, srq->memory.place(srq->shape)};
 }
@@ -80,11 +76,11 @@ abi::SrqInfo Client::answer(const abi::ModifySrq& request, Exchange& exchange) {
     const auto srq = find<SrqObject>(request.srq);
     abi::RingShape shape = srq->shape;
     RingMemory memory;
-    if (request.set_entries) {
+    if (request.set_entries != 0) {
         shape = srq_shape(request.entries, abi::receive_sge_room(shape));
         memory = arenas_.allocate(abi::WorkRing::bytes_for(shape));
     }
-    if (request.set_limit) check_limit(request.limit, shape.entries, "as the SRQ's low mark");
+    if (request.set_limit != 0) check_limit(request.limit, shape.entries, "as the SRQ's low mark");
 
     abi::SrqInfo info{srq->handle, srq->queue.number, 0, {}};
     nic_.dataplane.call([&](Engine&) {
@@ -95,7 +91,7 @@ abi::SrqInfo Client::answer(const abi::ModifySrq& request, Exchange& exchange) {
             }
             queue.move_to(memory.ring<abi::WorkRing>(shape));
         }
-        if (request.set_limit) queue.limit = request.limit;
+        if (request.set_limit != 0) queue.limit = request.limit;
         info.limit = queue.limit;
     });
     if (memory) {

@@ -45,6 +45,7 @@ Diagnosis::~Diagnosis() {
 }
 
 abi::Nothing Diagnosis::answer(const abi::SetFaults& request, Exchange& /*exchange*/) {
+    caller_.insist_on_owner("set faults");
     check(request);
     dataplane_.call([&](Engine&) { dataplane_.set_faults(request); });
     spdlog::info("faults: drop {}, mark {}, corrupt {}, delay {}, duplicate {}, reorder {}",
@@ -60,6 +61,7 @@ abi::PresentFaults Diagnosis::answer(const abi::QueryFaults& /*request*/, Exchan
 }
 
 abi::CaptureLayout Diagnosis::answer(const abi::StartCapture& request, Exchange& exchange) {
+    caller_.insist_on_owner("capture its frames");
     if (!taps_.empty()) throw Error(EALREADY);
     check(request, dataplane_);
     const abi::CaptureLayout layout{dataplane_.core_count(), std::uint64_t{request.ring_mib} << 20};

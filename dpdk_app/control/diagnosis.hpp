@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dpdk_app/control/exchange.hpp"
+#include "dpdk_app/control/quota.hpp"
 #include "dpdk_app/dataplane/dataplane.hpp"
 #include "dpdk_app/system/shared_memory.hpp"
 
@@ -9,7 +10,8 @@ namespace uroce {
 
 class Diagnosis {
 public:
-    explicit Diagnosis(Dataplane& dataplane) : dataplane_(dataplane) {}
+    Diagnosis(Dataplane& dataplane, const Caller& caller)
+        : dataplane_(dataplane), caller_(caller) {}
     Diagnosis(const Diagnosis&) = delete;
     Diagnosis& operator=(const Diagnosis&) = delete;
     ~Diagnosis();
@@ -25,6 +27,7 @@ public:
 
 private:
     Dataplane& dataplane_;
+    const Caller& caller_;
     Mapping rings_;
     std::vector<CaptureTap> taps_;  // by core
 };

@@ -44,19 +44,33 @@ public:
     bool delivered() const { return delivered_; }
 
 private:
+    // It would carry what lay on our stack. Clang, which only checks and tests, has no such
+    // builtin.
+    template <typename Reply>
+    static void clear_padding([[maybe_unused]] Reply& reply) {
+#if __has_builtin(__builtin_clear_padding)
+        __builtin_clear_padding(&reply);
+#endif
+    }
+
     template <typename Request, typename Server>
     bool answer(Server& server) {
         Request request;
         if (message_.size != sizeof header_ + sizeof request) throw Error(EPROTO);
         std::memcpy(&request, &message_.bytes[sizeof header_], sizeof request);
-        const typename Request::Reply reply = server.answer(request, *this);
+        typename Request::Reply reply = server.answer(request, *this);
+        clear_padding(reply);
         send(0, abi::bytes_of(reply));
         return true;
     }
 
     void send(int error, std::span<const std::byte> body) {
         const abi::ReplyHeader header{header_.serial, error, 0};
-        delivered_ = abi::send_message(socket_, abi::bytes_of(header), body, reply_fds_) == 0;
+        const int failure = abi::send_message(socket_, abi::bytes_of(header), body, reply_fds_);
+        // Not this client's doing, so it keeps its device.
+        if (failure == ETOOMANYREFS)
+            throw Error(ENOMEM, "too many descriptors wait in unread sockets");
+        delivered_ = failure == 0;
     }
 
     int socket_;

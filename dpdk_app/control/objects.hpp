@@ -8,6 +8,7 @@
 
 #include "dpdk_app/control/event_pipe.hpp"
 #include "dpdk_app/control/mapped_pages.hpp"
+#include "dpdk_app/control/peer_claims.hpp"
 #include "dpdk_app/control/ring_arenas.hpp"
 #include "dpdk_app/dataplane/dataplane.hpp"
 #include "dpdk_app/monitoring/qp_failure_log.hpp"
@@ -27,18 +28,20 @@ struct Object {
     virtual void detach(Engine& /*engine*/) {}
 
     abi::Handle handle = 0;
+    Charge charge;  // for one of its type's `resource`
 };
 
 struct PdObject : Object {
+    static constexpr Resource resource = Resource::domains;
+
     Domain domain{};
 };
 
 struct RegionObject : Object {
+    static constexpr Resource resource = Resource::keys;
+
     bool engine_needs_it() const override { return region.bound_windows != 0; }
-    void detach(Engine& engine) override {
-        engine.keys().remove(region.grant);
-        for (const auto& mapped : pages) mapped->unguard();
-    }
+    void detach(Engine& engine) override { engine.keys().remove(region.grant); }
 
     std::shared_ptr<PdObject> pd;
     Region region;
@@ -47,6 +50,8 @@ struct RegionObject : Object {
 };
 
 struct WindowObject : Object {
+    static constexpr Resource resource = Resource::keys;
+
     void detach(Engine& engine) override { engine.keys().remove(grant); }
 
     std::shared_ptr<PdObject> pd;
@@ -54,6 +59,8 @@ struct WindowObject : Object {
 };
 
 struct ChannelObject : Object {
+    static constexpr Resource resource = Resource::descriptors;
+
     ChannelObject(EventLoop& loop, UniqueFd& reader) : events(loop, reader) {}
 
     Events events;
@@ -67,6 +74,8 @@ struct EventSource : Object, Observer {
 };
 
 struct CqObject : EventSource {
+    static constexpr Resource resource = Resource::cqs;
+
     void on_completion() override { channel->events.push({handle, {}}); }
 
     std::shared_ptr<ChannelObject> channel;
@@ -95,10 +104,15 @@ struct XrcDomain {
 };
 
 struct XrcDomainObject : Object {
+    static constexpr Resource resource = Resource::domains;
+
+    Charge for_file;
     std::shared_ptr<XrcDomain> shared;
 };
 
 struct SrqObject : EventSource {
+    static constexpr Resource resource = Resource::srqs;
+
     void detach(Engine& engine) override { engine.remove(queue); }
 
     std::vector<std::shared_ptr<Object>> uses;
@@ -108,6 +122,11 @@ struct SrqObject : EventSource {
 };
 
 struct QpObject : EventSource {
+    static constexpr Resource resource = Resource::qps;
+
+    QpObject(PeerClaims& link_claims, const bool& link_is_stopping)
+        : claims(link_claims), stopping(link_is_stopping) {}
+
     QueuePair& qp() const { return *shared->qp; }
 
     bool engine_needs_it() const override { return qp().multicast_groups != 0; }
@@ -116,10 +135,15 @@ struct QpObject : EventSource {
         std::erase(shared->holders, this);
         if (!shared->holders.empty()) return;
         if (xrc_domain) xrc_domain->shared->qps.erase(qp().number);
+        claims.release(qp());
         engine.detach_from_all(qp());
+        // The program lives on, and will flush the receive if that is left in its ring.
+        if (stopping) qp().responder.receive_source = nullptr;
         engine.remove(qp());
     }
 
+    PeerClaims& claims;
+    const bool& stopping;
     std::vector<std::shared_ptr<Object>> uses;
     std::shared_ptr<XrcDomainObject> xrc_domain;
     RingMemory memory;

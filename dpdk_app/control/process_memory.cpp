@@ -1,23 +1,12 @@
 #include "dpdk_app/control/process_memory.hpp"
 
-#include <linux/magic.h>
 #include <sys/uio.h>
-#include <sys/vfs.h>
+#include <unistd.h>
 
 #include <array>
-
-#include "dpdk_app/system/errors.hpp"
+#include <cerrno>
 
 namespace uroce {
-
-ProcessMemory::ProcessMemory(pid_t pid, UniqueFd memory_file)
-    : pid_(pid), memory_file_(std::move(memory_file)) {
-    // Any other file could make the dataplane wait for as long as the client liked.
-    struct statfs filesystem {};
-    if (::fstatfs(memory_file_.get(), &filesystem) != 0 || filesystem.f_type != PROC_SUPER_MAGIC) {
-        throw Error(EINVAL, "the descriptor for the program's memory is not from /proc");
-    }
-}
 
 std::size_t ProcessMemory::transfer(std::span<const Copy> copies, bool writing) {
     const pid_t pid = pid_;

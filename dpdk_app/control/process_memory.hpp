@@ -14,7 +14,8 @@ class ProcessMemory final : public AddressSpace {
 public:
     // `memory_file` is the /proc/self/mem that the client opened. It is the slower way, used when
     // `pid` is 0 or the kernel refuses process_vm_readv.
-    ProcessMemory(pid_t pid, UniqueFd memory_file);
+    ProcessMemory(pid_t pid, UniqueFd memory_file)
+        : pid_(pid), memory_file_(std::move(memory_file)) {}
 
     std::size_t read(std::span<const Copy> copies) override { return transfer(copies, false); }
     std::size_t write(std::span<const Copy> copies) override { return transfer(copies, true); }

@@ -10,7 +10,8 @@ namespace {
 constexpr std::size_t least_arena_bytes = huge_page_bytes;
 constexpr std::size_t max_doublings = 7;
 
-// Hugepages are scarce and are taken at once, whereas most of a giant ring is never touched.
+// Hugepages are scarce and are taken at once, whereas most of a giant ring is never touched. Guests
+// get none.
 constexpr std::size_t max_huge_arena_bytes = 8 * huge_page_bytes;
 
 RingMemory cut(const std::shared_ptr<Arena>& arena, std::size_t bytes) {
@@ -29,6 +30,14 @@ RingMemory cut(const std::shared_ptr<Arena>& arena, std::size_t bytes) {
 }
 
 }  // namespace
+
+Arena::Arena(std::uint64_t number, const Caller& caller, std::size_t bytes, bool want_huge)
+    : id(number),
+      for_descriptor(caller.charge(Resource::descriptors)),
+      for_bytes(caller.charge(Resource::ring_bytes, bytes)),
+      memory(SharedMemory::create("uroce-rings", bytes, want_huge)),
+      guard(memory.mapping),
+      holes{{0, bytes}} {}
 
 RingMemory& RingMemory::operator=(RingMemory&& other) noexcept {
     std::swap(arena_, other.arena_);
@@ -60,9 +69,8 @@ RingMemory RingArenas::allocate(std::size_t bytes) {
     const std::size_t size =
         std::max<std::size_t>(abi::round_up(bytes, huge_page_bytes),
                               least_arena_bytes << std::min(arenas_.size(), max_doublings));
-    const bool huge = may_use_hugepages_ && size <= max_huge_arena_bytes;
-    const auto arena = std::make_shared<Arena>(
-        Arena{++last_id_, SharedMemory::create("uroce-rings", size, huge), {{0, size}}});
+    const bool huge = !caller_.is_guest() && size <= max_huge_arena_bytes;
+    const auto arena = std::make_shared<Arena>(++last_id_, caller_, size, huge);
     arenas_.push_back(arena);
     return cut(arena, bytes);
 }

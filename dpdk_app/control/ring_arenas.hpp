@@ -6,14 +6,21 @@
 #include <memory>
 #include <vector>
 
+#include "dpdk_app/control/quota.hpp"
+#include "dpdk_app/system/mapping_guard.hpp"
 #include "dpdk_app/system/shared_memory.hpp"
 #include "host_abi/control.hpp"
 
 namespace uroce {
 
 struct Arena {
+    Arena(std::uint64_t number, const Caller& caller, std::size_t bytes, bool want_huge);
+
     std::uint64_t id;
+    Charge for_descriptor;
+    Charge for_bytes;
     SharedMemory memory;
+    MappingGuard guard;
     std::map<std::size_t, std::size_t> holes;  // offset to size
     std::size_t untouched_from = 0;
 };
@@ -54,13 +61,13 @@ private:
 
 class RingArenas {
 public:
-    explicit RingArenas(bool may_use_hugepages) : may_use_hugepages_(may_use_hugepages) {}
+    explicit RingArenas(const Caller& caller) : caller_(caller) {}
 
     RingMemory allocate(std::size_t bytes);
     bool uses_hugepages() const;
 
 private:
-    bool may_use_hugepages_;
+    const Caller& caller_;
     std::uint64_t last_id_ = 0;
     std::vector<std::weak_ptr<Arena>> arenas_;
 };

@@ -1,8 +1,8 @@
 #include "dpdk_app/control/server.hpp"
 
 #include <spdlog/spdlog.h>
-#include <sys/stat.h>
 
+#include "dpdk_app/control/admission.hpp"
 #include "dpdk_app/monitoring/qp_records.hpp"
 #include "dpdk_app/system/clock.hpp"
 
@@ -13,17 +13,6 @@ using namespace std::chrono_literals;
 
 constexpr Time time_before_leaving = 2s;
 constexpr Time pause_without_descriptors = 100ms;
-
-// The caller holds the link's lock, so a socket that is there is a dead link's.
-UniqueFd listen_at(const std::string& path) {
-    ::unlink(path.c_str());
-    UniqueFd socket = abi::socket_at(path, ::bind, SOCK_NONBLOCK);
-    if (!socket || ::chmod(path.c_str(), S_IRUSR | S_IWUSR) != 0 ||
-        ::listen(socket.get(), SOMAXCONN) != 0) {
-        throw_errno("listen on " + path);
-    }
-    return socket;
-}
 
 std::string other_version(const std::string& link, std::uint32_t callers) {
     return fmt::format(
@@ -42,14 +31,14 @@ UniqueFd file_holding(std::span<const std::byte> bytes) {
 
 Server::Server(Link& link, EventLoop& loop, std::string socket_path)
     : link_(link),
-      nic_{loop, link.dataplane()},
+      nic_{loop, link.dataplane(), link.options().group.has_value()},
       cm_(link, loop),
       reporter_(link, cm_.manager(), [this] { return clients(); }),
       sysfs_(link.options().name, link.describe()),
       counter_files_(loop, link.dataplane(), reporter_, sysfs_.port_folder()),
       telemetry_(loop, link, reporter_),
       socket_path_(std::move(socket_path)),
-      listener_(loop, listen_at(socket_path_), [this] { accept(); }),
+      listener_(loop, listen_at(socket_path_, link.options().group), [this] { accept(); }),
       resume_listening_(loop, [this] { listener_.wait_for(EPOLLIN); }),
       leave_(loop, [&loop] { loop.stop(); }) {
     link_.on_port_change = [this](bool up) {
@@ -77,6 +66,7 @@ void Server::shut_down() {
     ::unlink(socket_path_.c_str());
     listener_.wait_for(0);
     resume_listening_.set(never);
+    nic_.stopping = true;
     connections_.remove_if([](const Connection& it) { return it.client || it.cm; });
     for (Connection& connection : connections_) connection.socket->wait_for(0);
     link_.pulse().stop();
@@ -89,7 +79,12 @@ void Server::accept() {
         if (!socket && (errno == EAGAIN || errno == ECONNABORTED)) return;
         if (!socket) throw_errno("accept a client");
         std::list<Connection> fresh;
-        Connection& connection = fresh.emplace_back(*this);
+        try {
+            fresh.emplace_back(*this, accounts_.identify(socket.get()));
+        } catch (const Error& error) {
+            return spdlog::debug("a connection was refused: {}", error.what());
+        }
+        Connection& connection = fresh.front();
         connection.socket.emplace(nic_.loop, std::move(socket), [&] { serve(connection); });
         connections_.splice(connections_.end(), fresh);
     } catch (const Error& error) {
@@ -122,6 +117,8 @@ void Server::serve(Connection& connection) {
     } catch (const std::bad_alloc&) {
         exchange.refuse(ENOMEM, {});
     }
+    if (!connection.client) connection.lifeline.reset();
+    if (!connection.client && !connection.cm) connection.process.reset();
     if (!exchange.delivered()) close(connection);
 }
 
@@ -132,9 +129,10 @@ void Server::close(Connection& connection) {
     if (was_open) handle_users_changed();
 }
 
-void Server::hold_for(UniqueFd pidfd) {
-    std::list<std::optional<Watch>> fresh(1);
-    fresh.front().emplace(nic_.loop, std::move(pidfd), [this, holder = fresh.begin()] {
+void Server::hold_for(UniqueFd pidfd, Charge charge) {
+    std::list<Holder> fresh(1);
+    fresh.front().charge = std::move(charge);
+    fresh.front().process.emplace(nic_.loop, std::move(pidfd), [this, holder = fresh.begin()] {
         holders_.erase(holder);
         handle_users_changed();
     });
@@ -161,19 +159,22 @@ std::vector<Client*> Server::clients() const {
     return open;
 }
 
-ucred Server::Connection::peer() const {
-    ucred credentials{};
-    socklen_t size = sizeof credentials;
-    if (::getsockopt(socket->fd(), SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) {
-        throw_errno("identify a client");
-    }
-    return credentials;
+Server::Connection::Connection(Server& owner, Caller peer)
+    : server(owner),
+      caller(std::move(peer)),
+      for_socket(caller.charge(Resource::sockets)),
+      diagnosis(owner.link_.dataplane(), caller) {}
+
+void Server::Connection::watch_process(Exchange& exchange) {
+    process.emplace(server.nic_.loop, checked_pidfd(exchange.take_fd(0)),
+                    [this] { server.close(*this); });
 }
 
 std::vector<Client*> Server::Connection::visible_clients() const {
     std::vector<Client*> visible = server.clients();
-    if (const uid_t uid = peer().uid; uid != 0 && uid != ::geteuid())
-        std::erase_if(visible, [uid](const Client* other) { return other->identity().uid != uid; });
+    std::erase_if(visible, [this](const Client* other) {
+        return caller.is_guest() && other->caller().identity.user != caller.identity.user;
+    });
     return visible;
 }
 
@@ -197,30 +198,32 @@ abi::QpCount Server::Connection::answer(const abi::ListQps& request, Exchange& e
 }
 
 abi::Nothing Server::Connection::answer(const abi::HoldLink& /*request*/, Exchange& exchange) {
-    server.hold_for(exchange.take_fd(0));
+    server.hold_for(checked_pidfd(exchange.take_fd(0)), caller.charge(Resource::descriptors));
     return {};
 }
 
 abi::Nothing Server::Connection::answer(const abi::StopLink& /*request*/, Exchange& /*exchange*/) {
+    caller.insist_on_owner("stop it");
     server.nic_.loop.stop();
     return {};
 }
 
 abi::LinkInfo Server::Connection::answer(const abi::OpenDevice& /*request*/, Exchange& exchange) {
     if (client || cm) throw Error(EALREADY);
-    process.emplace(server.nic_.loop, exchange.take_fd(0), [this] { server.close(*this); });
-    lifeline.emplace(server.nic_.loop, exchange.take_fd(2), [this] { server.close(*this); });
-    client = std::make_unique<Client>(server.nic_, peer(), exchange);
+    watch_process(exchange);
+    lifeline.emplace(server.nic_.loop, checked_pipe(exchange.take_fd(2)),
+                     [this] { server.close(*this); });
+    client = std::make_unique<Client>(server.nic_, caller, exchange);
     exchange.attach(server.link_.pulse().fd());
-    spdlog::debug("process {} opened the device", client->pid());
+    spdlog::debug("process {} opened the device", caller.pid());
     server.handle_users_changed();
     return server.link_.describe();
 }
 
 abi::Nothing Server::Connection::answer(const abi::OpenCm& /*request*/, Exchange& exchange) {
     if (client || cm) throw Error(EALREADY);
-    process.emplace(server.nic_.loop, exchange.take_fd(0), [this] { server.close(*this); });
-    cm.emplace(server.cm_);
+    watch_process(exchange);
+    cm.emplace(server.cm_, caller);
     server.handle_users_changed();
     return {};
 }

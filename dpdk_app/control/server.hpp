@@ -26,7 +26,7 @@ public:
 
 private:
     struct Connection {
-        explicit Connection(Server& owner) : server(owner), diagnosis(owner.link_.dataplane()) {}
+        Connection(Server& owner, Caller peer);
 
         // The requests that need no open device.
         abi::LinkInfo answer(const abi::DescribeLink& request, Exchange& exchange);
@@ -37,10 +37,13 @@ private:
         abi::LinkInfo answer(const abi::OpenDevice& request, Exchange& exchange);
         abi::Nothing answer(const abi::OpenCm& request, Exchange& exchange);
 
-        ucred peer() const;
+        void watch_process(Exchange& exchange);
+        // A guest is told nothing of other users' programs.
         std::vector<Client*> visible_clients() const;
 
         Server& server;
+        const Caller caller;
+        const Charge for_socket;
         Diagnosis diagnosis;
         std::optional<Watch> socket;
         // A forked child keeps the socket open, so the process is watched as well.
@@ -50,14 +53,20 @@ private:
         std::optional<CmService::Session> cm;
     };
 
+    struct Holder {
+        Charge charge;
+        std::optional<Watch> process;
+    };
+
     void accept();
     void serve(Connection& connection);
     void close(Connection& connection);
-    void hold_for(UniqueFd pidfd);
+    void hold_for(UniqueFd pidfd, Charge charge);
     void handle_users_changed();
     std::vector<Client*> clients() const;
 
     Link& link_;
+    Accounts accounts_;
     Nic nic_;
     CmService cm_;
     Reporter reporter_;
@@ -69,7 +78,7 @@ private:
     Alarm resume_listening_;
     Alarm leave_;
     std::list<Connection> connections_;
-    std::list<std::optional<Watch>> holders_;
+    std::list<Holder> holders_;
 };
 
 }  // namespace uroce

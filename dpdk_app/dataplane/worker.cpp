@@ -14,6 +14,9 @@ namespace {
 // After a stall, the ACKs that would stop a timer may be waiting behind this many full bursts.
 constexpr unsigned max_bursts_before_timers = 64;
 
+// For one client in one turn. One that fills deep queues in error must not hold up the others.
+constexpr std::uint32_t max_flushed_requests = 4096;
+
 }  // namespace
 
 Worker::Worker(Engine& engine, const std::vector<Doorbells*>& clients, FaultPlan& faults,
@@ -112,9 +115,12 @@ bool Worker::answer_doorbells() {
         abi::DoorbellBitmap& doorbells = page_of(*client).doorbells;
         if (!doorbells.rung()) continue;
         any = true;
+        std::uint32_t flushed = 0;
         doorbells.drain([&](std::uint32_t slot) {
             QueuePair* qp = slot < client->qps.size() ? client->qps[slot] : nullptr;
-            if (qp != nullptr && qp->core == engine_.core()) engine_.handle_doorbell(*qp, now_);
+            if (qp == nullptr || qp->core != engine_.core()) return;
+            if (flushed >= max_flushed_requests) return doorbells.ring(slot);
+            flushed += engine_.handle_doorbell(*qp, now_);
         });
     }
     return any;

@@ -41,10 +41,10 @@ std::uint8_t priority_of(const CongestionSettings& settings, const abi::AddressV
 }  // namespace
 
 // A program chooses its own name, which goes into logs and onto terminals.
-abi::QpOwner identify(const ucred& process) {
-    abi::QpOwner owner{static_cast<std::uint32_t>(process.pid), process.uid};
+abi::QpOwner identify(const Caller& process) {
+    abi::QpOwner owner{static_cast<std::uint32_t>(process.pid()), process.identity.user};
     std::string name;
-    std::getline(std::ifstream("/proc/" + std::to_string(process.pid) + "/comm"), name);
+    std::getline(std::ifstream("/proc/" + std::to_string(process.pid()) + "/comm"), name);
     std::ranges::replace_if(
         name, [](char c) { return c < ' ' || c > '~'; }, '?');
     name.copy(owner.command.data(), owner.command.size());

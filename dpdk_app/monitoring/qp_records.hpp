@@ -1,19 +1,18 @@
 // QPs as those who watch a link see them.
 #pragma once
 
-#include <sys/socket.h>
-
 #include <vector>
 
 #include "host_abi/qp_list.hpp"
 
 namespace uroce {
 
+struct Caller;
 class Client;
 class Dataplane;
 struct QueuePair;
 
-abi::QpOwner identify(const ucred& process);
+abi::QpOwner identify(const Caller& process);
 
 // On the QP's own core, or inside a call to the dataplane. It does not allocate.
 abi::QpRecord record_of(const QueuePair& qp, const abi::QpOwner& owner);

@@ -101,7 +101,10 @@ void CablePlug::take_a_role() {
     if (errno != ENOENT && errno != ECONNREFUSED) throw_errno("plug into the cable " + path_);
     ::unlink(path_.c_str());
     UniqueFd socket = abi::socket_at(path_, ::bind, SOCK_NONBLOCK);
-    if (!socket || ::listen(socket.get(), SOMAXCONN) != 0) throw_errno("make the cable " + path_);
+    if (!socket || ::chmod(path_.c_str(), S_IRUSR | S_IWUSR) != 0 ||
+        ::listen(socket.get(), SOMAXCONN) != 0) {
+        throw_errno("make the cable " + path_);
+    }
     listener_.emplace(loop_, std::move(socket), [this] { handle_newcomer(); });
 }
 

@@ -116,10 +116,11 @@ WriteFlow& VirtualHost::add_flow(const FlowSettings& settings) {
     if (settings.message_bytes > max_message_bytes || settings.depth - 1 >= max_depth) {
         throw std::invalid_argument("a flow has 1 to 256 messages in flight, of up to 64 MiB");
     }
+    if (flows_.size() == abi::max_qps)
+        throw std::length_error("the host has no room for another QP");
     WriteFlow& flow = flows_.emplace_back(*this, flows_.size(), settings);
-    if (engine_.add(flow.qp_)) return flow;
-    flows_.pop_back();
-    throw std::length_error("the host has no room for another QP");
+    engine_.add(flow.qp_);
+    return flow;
 }
 
 void VirtualHost::handle_frames(std::span<const Frame> frames, Time now) {

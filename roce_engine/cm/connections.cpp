@@ -97,8 +97,8 @@ std::vector<std::pair<const char*, std::uint64_t>> Counters::named() const {
             {"cm_malformed", malformed}};
 }
 
-Connections::Connections(ConnectionsUser& user, const abi::LinkInfo& link, std::uint64_t seed)
-    : user_(user), link_(link), random_(seed) {}
+Connections::Connections(ConnectionsUser& user, const abi::LinkInfo& link, const Randomness& random)
+    : user_(user), link_(link), random_(random) {}
 
 int Connections::connect(const Proposal& proposal, Time now, ConnectionId& id) {
     if (connections_.size() >= max_connections) return ENOMEM;

@@ -8,17 +8,17 @@
 #pragma once
 
 #include <map>
-#include <random>
 #include <set>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "roce_engine/cm/connection.hpp"
+#include "roce_engine/support/randomness.hpp"
 
 namespace uroce::cm {
 
-inline constexpr std::size_t max_connections = 1U << 18;
+inline constexpr std::size_t max_connections = std::size_t{abi::shares_of_a_link} * abi::max_cm_ids;
 inline constexpr std::size_t max_finished_connections = 1U << 16;
 
 using ConnectionId = std::uint32_t;  // our communication id; never 0
@@ -66,7 +66,7 @@ public:
     };
 
     // `link` must outlive this.
-    Connections(ConnectionsUser& user, const abi::LinkInfo& link, std::uint64_t seed);
+    Connections(ConnectionsUser& user, const abi::LinkInfo& link, const Randomness& random);
 
     int connect(const Proposal& proposal, Time now, ConnectionId& id);
     int accept(ConnectionId id, const abi::CmParameters& parameters, Time now);
@@ -139,7 +139,7 @@ private:
 
     ConnectionsUser& user_;
     const abi::LinkInfo& link_;
-    std::mt19937_64 random_;
+    Randomness random_;
     std::unordered_map<ConnectionId, Connection> connections_;
     // Ordered maps, since strangers choose these keys and could make a hash collide.
     std::map<PeerKey, ConnectionId> by_request_;     // passive connections, by the peer's id

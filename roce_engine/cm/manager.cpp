@@ -40,8 +40,8 @@ bool suits(abi::CmPortSpace space, QpType type) {
 
 }  // namespace
 
-Manager::Manager(ManagerHost& host, const abi::LinkInfo& link, std::uint64_t seed)
-    : host_(host), link_(link), connections_(*this, link_, seed), ports_(~seed) {}
+Manager::Manager(ManagerHost& host, const abi::LinkInfo& link, Randomness random)
+    : host_(host), link_(link), connections_(*this, link_, random), ports_(~random()) {}
 
 void Manager::handle(const ManagementDatagram& datagram, Time now) {
     now_ = now;

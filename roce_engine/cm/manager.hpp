@@ -38,7 +38,7 @@ class Manager final : private ConnectionsUser {
 public:
     using SessionId = abi::Handle;
 
-    Manager(ManagerHost& host, const abi::LinkInfo& link, std::uint64_t seed);
+    Manager(ManagerHost& host, const abi::LinkInfo& link, Randomness random);
 
     // When the link's addresses or its MTU have changed.
     void set_link(const abi::LinkInfo& link) { link_ = link; }

@@ -1,5 +1,7 @@
 #include "roce_engine/memory/key_table.hpp"
 
+#include <cassert>
+
 namespace uroce {
 namespace {
 
@@ -22,13 +24,12 @@ bool region_allows(const Grant& region, const abi::SendEntry::Bind& bind) {
 
 }  // namespace
 
-bool KeyTable::add(Grant& grant) {
-    if (grants_.size() == abi::max_keys) return false;
+void KeyTable::add(Grant& grant) {
+    assert(grants_.size() < abi::shares_of_a_link * abi::max_keys);
     // Programs use 0 and ~0 for "no key", so neither end of the range is given out.
     const std::uint32_t number = grants_.insert(
         grant, [this] { return static_cast<std::uint32_t>(1 + random_() % (mask_24_bits - 1)); });
     grant.key = Key{number << 8 | static_cast<std::uint32_t>(random_() & tag_mask)};
-    return true;
 }
 
 void KeyTable::remove(Grant& grant) {

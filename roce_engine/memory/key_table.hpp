@@ -1,22 +1,22 @@
 // Hands out keys, and checks every access against its key, bounds, rights and domain.
 #pragma once
 
-#include <random>
 #include <span>
 
 #include "host_abi/rings.hpp"
 #include "roce_engine/memory/region.hpp"
 #include "roce_engine/support/number_table.hpp"
+#include "roce_engine/support/randomness.hpp"
 
 namespace uroce {
 
 // A key's top 24 bits find its grant, and its low byte changes each time a window is bound.
 class KeyTable {
 public:
-    explicit KeyTable(std::uint64_t seed) : random_(seed) {}
+    explicit KeyTable(const Randomness& random) : random_(random) {}
 
-    // Sets the grant's key. False when the table is full.
-    bool add(Grant& grant);
+    // Sets the grant's key.
+    void add(Grant& grant);
     void remove(Grant& grant);
 
     Extent local(Domain pd, Key key, std::uint64_t address, std::uint32_t length,
@@ -87,7 +87,7 @@ private:
     }
 
     NumberTable<Grant> grants_;
-    std::mt19937_64 random_;
+    Randomness random_;
 };
 
 }  // namespace uroce

@@ -15,7 +15,7 @@ namespace uroce {
 // The tables by which packets name a link's objects. They change only while every core is paused,
 // apart from the binding of windows.
 struct Directory {
-    explicit Directory(std::uint64_t seed) : keys(seed) {}
+    explicit Directory(const Randomness& random) : keys(random) {}
 
     KeyTable keys;
     NumberTable<QueuePair> qps;
@@ -71,6 +71,9 @@ struct Core {
         return false;
     }
 
+    // Before `qp` lets go of its peer. If that is on this link, it may be let through no longer.
+    void forget_peer(const QueuePair& qp);
+
     const EngineConfig& config;
     Directory& directory;
     Time now{};
@@ -91,6 +94,7 @@ struct Core {
 
 private:
     bool renew_route(QpLink& turn);
+    void screen_local_route(QueuePair& qp);
     bool complete_route(Route& route, const abi::AddressVector& path, wire::Flow flow);
 
     bool holds_memory_lock_ = false;

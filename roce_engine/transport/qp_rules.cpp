@@ -186,6 +186,8 @@ std::optional<Refusal> check_modification(const EngineConfig& config, const Queu
     if ((mask & current_state) != 0 && wanted.current_state != qp.state()) {
         return invalid("the QP is not in the state that cur_qp_state names");
     }
+    if ((mask & qkey) != 0 && wanted.qkey == wire::management_qkey)
+        return Refusal{EPERM, "Q_Key 0x80010000 is the connection manager's"};
     auto refusal = check_transition(qp, (mask & state) != 0 ? wanted.state : qp.state(), mask);
     if (!refusal) refusal = check_ranges(wanted, mask & ~ignored_by(qp.type));
     if (!refusal && (mask & path) != 0) refusal = check_path(config, wanted.path);

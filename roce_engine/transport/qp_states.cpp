@@ -45,7 +45,8 @@ void reserve_responder_resources(QueuePair& qp) {
     grow(qp.responder.atomic_results, resources);
 }
 
-void reset(QueuePair& qp) {
+void reset(Core& core, QueuePair& qp) {
+    core.forget_peer(qp);
     responder::abandon_receive(qp);
     if (qp.sends) qp.sends.discard_all();
     if (qp.own_receives.work) {
@@ -74,7 +75,7 @@ void stop(Core& core, QueuePair& qp) {
 }
 
 void enter(Core& core, QueuePair& qp, QpState state, bool notify_drained) {
-    if (state == QpState::reset) return reset(qp);
+    if (state == QpState::reset) return reset(core, qp);
     if (state == QpState::error) return stop(core, qp);
 
     const QpState previous = std::exchange(qp.attributes.state, state);

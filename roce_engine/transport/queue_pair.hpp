@@ -8,6 +8,7 @@
 #include "roce_engine/congestion/pacer.hpp"
 #include "roce_engine/support/fixed_queue.hpp"
 #include "roce_engine/support/timer_wheel.hpp"
+#include "roce_engine/transport/owner.hpp"
 #include "roce_engine/transport/receive_queue.hpp"
 #include "roce_engine/transport/route.hpp"
 
@@ -21,13 +22,13 @@ enum class Side : std::uint8_t { requester, responder };
 
 // A QP's place in one of the engine's lists.
 struct QpLink : ListLink {
-    QpLink(QueuePair& owner, Side of) : qp(owner), side(of) {}
+    QpLink(QueuePair& whose, Side of) : qp(whose), side(of) {}
     QueuePair& qp;
     Side side;
 };
 
 struct QpTimer : Timer {
-    explicit QpTimer(QueuePair& owner) : qp(owner) {}
+    explicit QpTimer(QueuePair& whose) : qp(whose) {}
     QueuePair& qp;
 };
 
@@ -130,6 +131,7 @@ struct QpSetup {
     CompletionQueue* receive_cq;
     ReceiveQueue* shared_receives;
     bool block_own_multicast;
+    Owner owner;
 };
 
 struct QueuePair {
@@ -146,7 +148,8 @@ struct QueuePair {
           receive_cq(setup.receive_cq),
           shared_receives(setup.shared_receives),
           own_receives{WorkQueue(setup.receive_ring), setup.domain},
-          started(std::min(sends.capacity(), max_started)) {}
+          started(std::min(sends.capacity(), max_started)),
+          owner(setup.owner) {}
 
     abi::QpState state() const { return attributes.state; }
     bool is_xrc() const {
@@ -210,6 +213,7 @@ struct QueuePair {
 
     abi::QpSetbacks setbacks;
     abi::QpFailure failure{};  // until it is reset, or sends again
+    const Owner owner;
 };
 
 }  // namespace uroce

@@ -6,20 +6,23 @@ namespace uroce {
 namespace {
 
 // One for each QP, and the far fewer whose completions wait for a copy.
-constexpr std::uint32_t most_taken = 2 * abi::max_qps;
+constexpr std::uint32_t most_taken = 2 * abi::shares_of_a_link * abi::max_qps;
 
 }  // namespace
 
 void ReceiveQueue::make_shared() {
-    taken_.resize(std::min(work.capacity(), most_taken));
+    taken_mask_ = std::min(work.capacity(), most_taken) - 1;
+    taken_ = std::make_unique_for_overwrite<Taken[]>(taken_mask_ + 1);
 }
 
 void ReceiveQueue::move_to(abi::WorkRing ring) {
-    std::vector<Taken> moved(std::min(ring.capacity(), most_taken));
+    const std::uint32_t mask = std::min(ring.capacity(), most_taken) - 1;
+    auto moved = std::make_unique_for_overwrite<Taken[]>(mask + 1);
     for (std::uint32_t place = work.oldest_taken(); place != work.head(); ++place) {
-        moved[place & (moved.size() - 1)] = taken_at(place);
+        moved[place & mask] = taken_at(place);
     }
     taken_ = std::move(moved);
+    taken_mask_ = mask;
     work.move_to(ring);
 }
 

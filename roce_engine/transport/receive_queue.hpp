@@ -1,7 +1,7 @@
 // Where a responder finds its receives: a QP's own queue, or a shared one.
 #pragma once
 
-#include <vector>
+#include <memory>
 
 #include "roce_engine/memory/region.hpp"
 #include "roce_engine/transport/completion_queue.hpp"
@@ -24,7 +24,7 @@ struct ReceiveQueue {
     CompletionQueue* xrc_cq = nullptr;
     CoreLock lock;
 
-    bool is_shared() const { return !taken_.empty(); }
+    bool is_shared() const { return taken_ != nullptr; }
     void make_shared();
     void move_to(abi::WorkRing ring);
 
@@ -54,10 +54,12 @@ private:
         std::uint32_t index;
     };
 
-    Taken& taken_at(std::uint32_t place) { return taken_[place & (taken_.size() - 1)]; }
+    Taken& taken_at(std::uint32_t place) { return taken_[place & taken_mask_]; }
 
     // Our own copy of the ids that are taken and not released, since the ring is the program's.
-    std::vector<Taken> taken_;
+    // It is left uninitialised, so that a deep queue costs memory only as it is used.
+    std::unique_ptr<Taken[]> taken_;
+    std::uint32_t taken_mask_ = 0;
 };
 
 }  // namespace uroce

@@ -69,10 +69,27 @@ bool Core::complete_route(Route& route, const abi::AddressVector& path, wire::Fl
 bool Core::renew_route(QpLink& turn) {
     QueuePair& qp = turn.qp;
     if (find_route(qp.route, qp.attributes.path, qp.number, Qpn{qp.attributes.destination_qpn})) {
+        if (qp.type != abi::QpType::ud && config.index_of(qp.attributes.path.destination))
+            screen_local_route(qp);
         return true;
     }
     resolving.push_back(turn);
     return false;
+}
+
+// A connected packet does not name the QP that sent it, and all QPs here have the same addresses.
+// So another program's QP can be reached only by the one that it has connected to.
+void Core::screen_local_route(QueuePair& qp) {
+    const QueuePair* target = directory.qps.find(qp.attributes.destination_qpn);
+    const bool connectable = target != nullptr && target->type != abi::QpType::ud;
+    if (connectable && Qpn{target->attributes.destination_qpn} == qp.number) return;
+    if (connectable && target->owner != qp.owner) qp.route.delivery = Delivery::nowhere;
+    qp.route.neighbour_generation = 0;
+}
+
+void Core::forget_peer(const QueuePair& qp) {
+    QueuePair* peer = directory.qps.find(qp.attributes.destination_qpn);
+    if (peer != nullptr) peer->route.neighbour_generation = 0;
 }
 
 }  // namespace uroce

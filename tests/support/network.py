@@ -146,7 +146,11 @@ def converse(server_host, client_host, *command, meet_at=None):
 def rping(server_host, client_host, address):
     """Checks every byte of some messages of several packets."""
     options = ["-a", address, "-V", "-v", "-C", "5", "-S", "5001"]
+
+    def listeners():
+        return server_host.stat("roce")["objects"]["cm_listeners"]
+    others = listeners()
     server = server_host.start("rping", "-s", *options)
-    server.wait_until(lambda: server_host.stat("roce")["objects"]["cm_listeners"], "rping listens")
+    server.wait_until(lambda: listeners() > others, "rping listens")
     assert "rdma-ping-4" in client_host.start("rping", "-c", *options).finish()
     server.finish()

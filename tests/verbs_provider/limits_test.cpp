@@ -1,5 +1,4 @@
 // Each advertised limit can be reached, and one more is refused.
-#include <cstdlib>
 #include <cstring>
 
 #include "tests/verbs_provider/support/endpoint.hpp"
@@ -140,7 +139,7 @@ TEST_F(Sizes, TheLongestMessage) {
     EXPECT_TRUE(holds(server.bytes(0, page), 3));
 }
 
-// On a link of their own, since most counts are the whole link's. Closing frees what they made.
+// On a link of their own, where this process has nothing else. Closing frees what they made.
 class Counts : public testing::Test {
 protected:
     template <typename Create>
@@ -169,8 +168,7 @@ TEST_F(Counts, DomainsAndQueues) {
 }
 
 TEST_F(Counts, Keys) {
-    const char* slow_tests = std::getenv("UROCE_SLOW_TESTS");
-    if (slow_tests == nullptr || std::string_view(slow_tests) != "1") {
+    if (!wants_slow_tests()) {
         GTEST_SKIP() << "a million registrations are slow: set UROCE_SLOW_TESTS=1";
     }
     static std::uint64_t word = 0;

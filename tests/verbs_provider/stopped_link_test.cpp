@@ -188,7 +188,7 @@ INSTANTIATE_TEST_SUITE_P(Signals, StoppedLink, testing::Values(SIGKILL, SIGTERM)
                          [](const auto& test) { return ::sigabbrev_np(test.param); });
 
 // Messages of many lengths on several QPs, so that the SRQ's receives complete out of order.
-void kill_under_load(std::uint64_t after_completions) {
+void kill_under_load(int signal, std::uint64_t after_completions) {
     Link link("doomed");
     const Endpoint end(IBV_QPT_RC, link);
     const auto srq = end.create_srq(64);
@@ -219,38 +219,28 @@ void kill_under_load(std::uint64_t after_completions) {
         post_all();
         return completed > after_completions;
     }));
-    ::kill(link.pid(), SIGKILL);
+    ::kill(link.pid(), signal);
     EXPECT_TRUE(eventually([&] {
         take_completions();
         return outstanding.empty();
     })) << outstanding.size()
         << " never completed";
-    link.stop();
+    link.stop(SIGKILL);
     take_completions();
 }
 
 TEST(KilledLink, CompletesEachRequestOnceWheneverItDies) {
-    for (std::uint64_t round = 0; round < 5 && !HasFailure(); ++round) kill_under_load(round * 317);
-}
-
-std::vector<std::span<std::uint64_t>> mappings_named(const char* name) {
-    std::vector<std::span<std::uint64_t>> found;
-    std::ifstream maps("/proc/self/maps");
-    for (std::string line; std::getline(maps, line);) {
-        if (line.find(name) == std::string::npos) continue;
-        const auto address_at = [&](std::size_t at) {
-            return reinterpret_cast<std::uint64_t*>(std::stoull(line.substr(at), nullptr, 16));
-        };
-        found.emplace_back(address_at(0), address_at(line.find('-') + 1));
+    for (std::uint64_t round = 0; round < 5 && !HasFailure(); ++round) {
+        for (const int signal : {SIGKILL, SIGTERM}) kill_under_load(signal, round * 317);
     }
-    return found;
 }
 
 // A signal seldom falls between those stores, so this undoes the last of them. `id` is the first
 // receive of its queue, and has completed.
 void undo_completion(std::uint64_t id, bool and_its_release) {
     for (const auto arena : mappings_named("uroce-rings")) {
-        for (std::uint64_t& word : arena) {
+        for (std::uint64_t& word :
+             std::span(reinterpret_cast<std::uint64_t*>(arena.data()), arena.size() / 8)) {
             if (word != id) continue;
             if (auto& entry = reinterpret_cast<abi::CompletionEntry&>(word); entry.prepared == 1) {
                 entry.sequence = 0;

@@ -18,7 +18,7 @@ class Machine final : ManagerHost {
 public:
     Machine(lab::Network& network, unsigned number)
         : host(network, uroce::test::config_for(number)),
-          manager_(*this, describe(host.engine.config()), number),
+          manager_(*this, describe(host.engine.config()), Randomness(number)),
           program(manager_, now_) {
         host.management_hook = [this](const ManagementDatagram& arrived) {
             inbox_.push_back(arrived);

@@ -25,7 +25,7 @@ public:
                .address_count = 2,
                .guid = std::bit_cast<std::uint64_t>(Bytes<8>{0, 0, 0, 0xff, 0xfe, 0, 0, ipv4[15]}),
                .addresses = {{{ipv4}, {ipv6}}}},
-          manager(*this, link, ipv4[15]),
+          manager(*this, link, Randomness(ipv4[15])),
           program(manager, now),
           now_(now) {}
     virtual ~Host() = default;

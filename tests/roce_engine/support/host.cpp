@@ -68,11 +68,11 @@ abi::QpAttributes usual_attributes() {
             .rnr_retry = 7};
 }
 
-Qp::Qp(Host& owner, const QpOptions& options)
-    : host(owner),
-      send_cq(options.send_cq != nullptr ? *options.send_cq : owner.make_cq(2 * options.depth)),
+Qp::Qp(Host& on, const QpOptions& options)
+    : host(on),
+      send_cq(options.send_cq != nullptr ? *options.send_cq : on.make_cq(2 * options.depth)),
       receive_cq(options.receive_cq != nullptr ? *options.receive_cq
-                                               : owner.make_cq(2 * options.depth)),
+                                               : on.make_cq(2 * options.depth)),
       sends(abi::send_ring_shape(options.depth, sges_per_entry, inline_bytes_per_entry)),
       receives(abi::receive_ring_shape(options.depth, sges_per_entry)),
       pair({options.type, options.domain, this,
@@ -80,7 +80,8 @@ Qp::Qp(Host& owner, const QpOptions& options)
             options.srq != nullptr || options.type >= QpType::xrc_send ? abi::WorkRing{}
                                                                        : receives.ring(),
             &send_cq.queue, &receive_cq.queue,
-            options.srq != nullptr ? &options.srq->queue : nullptr, options.block_own_multicast}) {}
+            options.srq != nullptr ? &options.srq->queue : nullptr, options.block_own_multicast,
+            options.owner}) {}
 
 bool Qp::post(const Work& work) {
     abi::SendEntry entry{work.id, work.opcode, work.flags, 0, work.immediate, {work.remote}};

@@ -111,6 +111,7 @@ struct QpOptions {
     std::uint32_t depth = 64;
     Domain domain = default_pd;
     bool block_own_multicast = false;
+    Owner owner;
 };
 
 inline constexpr std::uint32_t sges_per_entry = 4, inline_bytes_per_entry = 320;
@@ -121,7 +122,7 @@ abi::QpAttributes usual_attributes();
 class Host;
 
 struct Qp : EventLog {
-    Qp(Host& owner, const QpOptions& options);
+    Qp(Host& on, const QpOptions& options);
 
     std::uint32_t number() const { return static_cast<std::uint32_t>(pair.number); }
 

@@ -1,7 +1,5 @@
 #include "tests/verbs_provider/support/link.hpp"
 
-#include <sys/wait.h>
-
 #include <filesystem>
 #include <fstream>
 #include <map>
@@ -80,7 +78,8 @@ std::ostream& operator<<(std::ostream& out, const Reach& reach) {
                << static_cast<int>(reach.copy_reason);
 }
 
-Link::Link(std::string name, std::vector<std::string> options, std::vector<std::string> environment)
+Link::Link(std::string name, std::vector<std::string> options, std::vector<std::string> environment,
+           const std::function<void()>& before_exec)
     : name_(std::move(name)) {
     environment.push_back(std::string(abi::runtime_dir_variable) + "=" + runtime_folder());
     std::array<int, 2> ends{};
@@ -90,6 +89,7 @@ Link::Link(std::string name, std::vector<std::string> options, std::vector<std::
     options.insert(options.begin(),
                    {UROCED, "--name", name_, "--ready-fd", std::to_string(announcer.get())});
     pid_ = start_child([&] {
+        before_exec();
         ::execve(UROCED, pointers_to(options).data(), pointers_to(environment).data());
         check(false, UROCED);
     });
@@ -110,7 +110,9 @@ Link& Link::shared() {
 void Link::stop(int signal) {
     if (pid_ == 0) return;
     ::kill(pid_, signal);
-    ::waitpid(std::exchange(pid_, 0), nullptr, 0);
+    // This is how a crash, or a sanitizer's finding at exit, fails the test.
+    const bool clean = succeeds(std::exchange(pid_, 0));
+    if (signal == SIGTERM && !clean) std::abort();
 }
 
 std::uint64_t Link::counter(const std::string& counter_name) const {

@@ -6,6 +6,7 @@
 
 #include <csignal>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -27,8 +28,10 @@ std::ostream& operator<<(std::ostream& out, const Reach& reach);
 
 class Link {
 public:
-    explicit Link(std::string name, std::vector<std::string> options = {},
-                  std::vector<std::string> environment = {});
+    explicit Link(
+        std::string name, std::vector<std::string> options = {},
+        std::vector<std::string> environment = {},
+        const std::function<void()>& before_exec = [] {});
     Link(const Link&) = delete;
     ~Link() { stop(); }
 

@@ -27,6 +27,11 @@ Bytes map(std::size_t size, int flags, int fd, off_t offset) {
 
 }  // namespace
 
+bool wants_slow_tests() {
+    const char* setting = std::getenv("UROCE_SLOW_TESTS");
+    return setting != nullptr && std::string_view(setting) == "1";
+}
+
 bool eventually(const std::function<bool()>& condition) {
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
     while (!condition()) {
@@ -64,6 +69,18 @@ std::size_t count_in_proc(pid_t process, const char* folder) {
     const std::filesystem::directory_iterator entries("/proc/" + std::to_string(process) + "/" +
                                                       folder);
     return std::distance(entries, {});
+}
+
+std::vector<Bytes> mappings_named(const char* name) {
+    std::vector<Bytes> found;
+    std::ifstream maps("/proc/self/maps");
+    for (std::string line; std::getline(maps, line);) {
+        if (line.find(name) == std::string::npos) continue;
+        const std::uintptr_t start = std::stoul(line, nullptr, 16);
+        const std::uintptr_t end = std::stoul(line.substr(line.find('-') + 1), nullptr, 16);
+        found.emplace_back(reinterpret_cast<std::uint8_t*>(start), end - start);
+    }
+    return found;
 }
 
 void fill(Bytes bytes, unsigned seed) {

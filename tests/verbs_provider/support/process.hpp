@@ -14,6 +14,15 @@ namespace uroce::test {
 inline constexpr std::size_t page = 4096;
 inline constexpr std::size_t mebibyte = std::size_t{1} << 20;
 
+#ifdef UROCE_SANITIZED
+inline constexpr bool is_sanitized = true;
+#else
+inline constexpr bool is_sanitized = false;
+#endif
+
+// Whether UROCE_SLOW_TESTS=1.
+bool wants_slow_tests();
+
 using Bytes = std::span<std::uint8_t>;
 
 // False if `condition` has not come true after a time that only a fault explains.
@@ -28,6 +37,9 @@ pid_t start_child(const std::function<void()>& body);
 
 // The number of entries in a folder of /proc/PID, such as "fd" or "task".
 std::size_t count_in_proc(pid_t process, const char* folder);
+
+// Of this process.
+std::vector<Bytes> mappings_named(const char* name);
 
 // Different for each seed, and with no period that would hide a misplaced page.
 void fill(Bytes bytes, unsigned seed);
