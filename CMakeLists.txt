@@ -22,6 +22,7 @@ add_link_options(LINKER:-z,relro,-z,now)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 include(cmake/publish_headers.cmake)
+include(cmake/sanitizers.cmake)
 
 add_subdirectory(host_abi)
 add_subdirectory(roce_engine)

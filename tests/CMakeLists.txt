@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_subdirectory(dpdk_app)
+add_subdirectory(fuzz)
 add_subdirectory(guest)
 add_subdirectory(host_abi)
 add_subdirectory(lab/fabric)
@@ -22,3 +23,4 @@ set_tests_properties(packaging/test_clean_debian.py packaging/test_fresh_clone.p
   PROPERTIES TIMEOUT 3600)
 
 add_subdirectory(verbs_provider)
+add_subdirectory(endurance)

@@ -73,7 +73,8 @@ target_link_libraries(verbs_provider PRIVATE host_abi Threads::Threads ${CMAKE_D
 # A private libstdc++, since a preloaded shared one would displace the program's own. Binding at
 # load keeps the loader from running while pages are being moved.
 target_link_options(verbs_provider PRIVATE -static-libstdc++
-  LINKER:--version-script=${version_script},--exclude-libs=ALL,--gc-sections,--no-undefined
+  LINKER:--version-script=${version_script},--exclude-libs=ALL,--gc-sections
+  $<$<NOT:$<BOOL:${UROCE_SANITIZE}>>:LINKER:--no-undefined>
   LINKER:-z,now,-z,nodelete,--enable-new-dtags)
 set_target_properties(verbs_provider PROPERTIES
   OUTPUT_NAME ibverbs
