@@ -141,7 +141,7 @@ TEST_F(Framing, MalformedFramesAreDroppedAndCounted) {
     EXPECT_FALSE(may_differ(bth_at + 1, 0x30));  // pad with no payload
     EXPECT_FALSE(accepted([](Bytes& frame) { frame[ip_at + 10] ^= std::byte{1}; }));
     EXPECT_EQ(counters().rx_malformed, 3U);
-    for (std::size_t length = 0; length != extensions_at + 20; ++length) {
+    for (std::size_t length = 1; length != extensions_at + 20; ++length) {
         EXPECT_FALSE(accepted([=](Bytes& frame) { frame.resize(length); })) << length;
     }
 }

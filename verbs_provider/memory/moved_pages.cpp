@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <csignal>
 #include <set>
@@ -52,10 +53,16 @@ bool map_over(AddressRange pages, int protection, int flags, int fd, std::uint64
                   static_cast<off_t>(offset)) != MAP_FAILED;
 }
 
+// Not through libc: whole pages hold more than the program's buffer, and in a program built with
+// AddressSanitizer, pread and pwrite would report that as an overflow.
+ssize_t transfer(long system_call, int fd, void* bytes, std::size_t size, std::uint64_t offset) {
+    return ::syscall(system_call, fd, bytes, size, offset);
+}
+
 bool read_fully(int fd, void* destination, std::size_t size, std::uint64_t offset) {
     for (std::size_t done = 0; done < size;) {
-        const ssize_t read = ::pread(fd, static_cast<std::byte*>(destination) + done, size - done,
-                                     static_cast<off_t>(offset + done));
+        const ssize_t read = transfer(SYS_pread64, fd, static_cast<std::byte*>(destination) + done,
+                                      size - done, offset + done);
         if (read <= 0) return false;
         done += read;
     }
@@ -161,8 +168,7 @@ const MovedPages::File* MovedPages::move_in(AddressRange pages) {
         const SignalsBlocked blocked;
         const AddressRange step = pages.within({reached, reached + step_bytes});
         const std::uint64_t offset = reached - pages.start;
-        const ssize_t written =
-            ::pwrite(fd, step.pointer(), step.size(), static_cast<off_t>(offset));
+        const ssize_t written = transfer(SYS_pwrite64, fd, step.pointer(), step.size(), offset);
         if (written != static_cast<ssize_t>(step.size()) ||
             !map_over(step, read_write, MAP_SHARED | MAP_POPULATE, fd, offset)) {
             break;

@@ -218,6 +218,7 @@ Bytes whole_heap() {
 }
 
 TEST_F(Hazard, TheRegionHoldsTheHeapThatForkingUses) {
+    if (is_sanitized) GTEST_SKIP() << "the sanitizer's allocator has no [heap]";
     isolated([&](const Connection&, ibv_pd* pd) {
         std::vector<std::uint8_t> block(page);
         const auto region = register_moved(pd, whole_heap());

@@ -75,6 +75,7 @@ TEST_P(MemoryKind, CountersTellWhichWayBytesWent) {
 }
 
 TEST_P(MemoryKind, Stack) {
+    if (is_sanitized) GTEST_SKIP() << "the sanitizer keeps locals off the stack";
     alignas(page) std::array<std::uint8_t, 3 * page> bytes{};
     expect_served(bytes, {0, CopyReason::stack});
 }
