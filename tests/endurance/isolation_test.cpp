@@ -63,6 +63,7 @@ TEST(Quotas, OpeningTheDeviceAgainGivesNoMoreRoom) {
     while (ibv_cq* cq = ibv_create_cq(contexts[0].get(), device.max_cqe, {}, nullptr, 0))
         cqs.emplace_back(cq);
     EXPECT_EQ(errno, ENOMEM);
+    EXPECT_EQ(cqs.size(), 63U) << "each is a little over 256 MiB, of 16 GiB";
     EXPECT_EQ(refusal(ibv_create_cq(contexts[1].get(), device.max_cqe, {}, nullptr, 0)), ENOMEM);
     EXPECT_TRUE(a_newcomer_is_served());
     cqs.pop_back();

@@ -29,6 +29,7 @@ public:
     // Aborts unless the bystander's memory, completions and connection are as they were.
     void check_bystander(bool may_have_been_addressed);
 
+    std::uint32_t bystanders_qpn() const { return bystanders_[1]->number(); }
     // Keys and QP numbers, the bystander's too.
     std::vector<std::uint32_t> names() const;
 

@@ -56,7 +56,11 @@ private:
     void modify(Qp& qp) {
         abi::QpAttributes attributes = query_qp(qp.pair);
         attributes.state = static_cast<abi::QpState>(input_.below(8));
-        if (input_.ConsumeBool()) attributes.path.destination = address_of(1);
+        if (input_.ConsumeBool()) {
+            attributes.path = {.destination = address_of(1)};
+            attributes.destination_qpn =
+                input_.ConsumeBool() ? engines_.bystanders_qpn() : input_.one_of(names_);
+        }
         attributes = input_.damaged(attributes, names_);
         const std::uint32_t way = input_.below(3);
         if (way != 2) {
@@ -66,6 +70,7 @@ private:
         qp.move_to(abi::QpState::reset);
         try {
             qp.bring_up(attributes);
+            if (input_.ConsumeBool()) qp.post({});
         } catch (const std::runtime_error&) {
             qp.move_to(abi::QpState::error);
         }
