@@ -23,6 +23,7 @@ constexpr Time longest_poll_interval = milliseconds(10);
 
 constexpr Time longest_listener_pause = milliseconds(5000);
 constexpr Time head_start_forgiven = milliseconds(400);
+constexpr std::size_t closed_listeners_between_sweeps = 64;
 
 bool suits(abi::CmPortSpace space, QpType type) {
     switch (space) {
@@ -268,7 +269,12 @@ ConnectionsUser::Admission Manager::admit(const Connection& connection,
         sessions_.at(listener.session).ids >= abi::max_cm_ids) {
         return {Verdict::busy};
     }
-    listener.has_had_requests = true;
+    if (!std::exchange(listener.has_had_requests, true) &&
+        closed_listeners_.size() % closed_listeners_between_sweeps == 0) {
+        std::erase_if(closed_listeners_, [this](const auto& entry) {
+            return now_ - entry.second.closed_at >= longest_listener_pause;
+        });
+    }
     const Id& id = add({
         .handle = new_handle(),
         .session = listener.session,
