@@ -44,22 +44,13 @@ public:
     bool delivered() const { return delivered_; }
 
 private:
-    // It would carry what lay on our stack. Clang, which only checks and tests, has no such
-    // builtin.
-    template <typename Reply>
-    static void clear_padding([[maybe_unused]] Reply& reply) {
-#if __has_builtin(__builtin_clear_padding)
-        __builtin_clear_padding(&reply);
-#endif
-    }
-
     template <typename Request, typename Server>
     bool answer(Server& server) {
         Request request;
         if (message_.size != sizeof header_ + sizeof request) throw Error(EPROTO);
         std::memcpy(&request, &message_.bytes[sizeof header_], sizeof request);
-        typename Request::Reply reply = server.answer(request, *this);
-        clear_padding(reply);
+        // Not __builtin_clear_padding: in LinkInfo, GCC 12 clears the first address too.
+        const typename Request::Reply reply = server.answer(request, *this);
         send(0, abi::bytes_of(reply));
         return true;
     }

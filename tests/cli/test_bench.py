@@ -194,7 +194,7 @@ def test_compare_refuses_other_files(sandbox, change, cause):
 
 def test_dev_bench_judges_its_rows(sandbox):
     script = Path(__file__).parents[2] / "perf/bench.py"
-    result = sandbox.call(sys.executable, "-B", script, "--only", "write 64 b", "--repeats", "1",
+    result = sandbox.call(sys.executable, "-B", script, "--only", "2048 deep", "--repeats", "1",
                           env={"UROCE_BUILD_DIR": str(BUILD_DIR)}, status=None)
     tcp, write = map(float, re.findall(r"([\d.]+) +M/s", result.stdout))
     ratio, verdict = re.search(r"([\d.]+) +x TCP 64 B +at least 10 +(\w+)", result.stdout).groups()
