@@ -53,10 +53,11 @@ Footprint::Footprint(const Link& link) : descriptors(count_in_proc(link.pid(), "
 }
 
 bool Footprint::is_back_to(const Footprint& earlier) const {
+    // Fewer will do, since a link may have been caught writing a counter to its file.
     // The sanitizer holds on to freed memory, and finds leaks itself.
-    return descriptors == earlier.descriptors &&
+    return descriptors <= earlier.descriptors &&
            (is_sanitized ||
-            (mappings == earlier.mappings && kibibytes <= earlier.kibibytes + slack_kibibytes));
+            (mappings <= earlier.mappings && kibibytes <= earlier.kibibytes + slack_kibibytes));
 }
 
 std::ostream& operator<<(std::ostream& out, const Footprint& footprint) {
