@@ -17,6 +17,7 @@ struct QpTraffic {
 struct QpSetbacks {
     std::uint64_t retransmitted_packets = 0;
     std::uint64_t local_ack_timeout_err = 0;
+    std::uint64_t roce_adp_retrans = 0;
     std::uint64_t packet_seq_err = 0;
     std::uint64_t implied_nak_seq_err = 0;
     std::uint64_t rnr_nak_retry_err = 0;

@@ -16,13 +16,14 @@ struct QpCounterName {
     std::uint64_t QpCounters::*member;
 };
 
-inline constexpr std::array<QpCounterName, 14> qp_counter_names{{
+inline constexpr std::array<QpCounterName, 15> qp_counter_names{{
     {"tx_packets", &QpCounters::tx_packets},
     {"tx_bytes", &QpCounters::tx_bytes},
     {"rx_packets", &QpCounters::rx_packets},
     {"rx_bytes", &QpCounters::rx_bytes},
     {"retransmitted_packets", &QpCounters::retransmitted_packets},
     {"local_ack_timeout_err", &QpCounters::local_ack_timeout_err},
+    {"roce_adp_retrans", &QpCounters::roce_adp_retrans},
     {"packet_seq_err", &QpCounters::packet_seq_err},
     {"implied_nak_seq_err", &QpCounters::implied_nak_seq_err},
     {"rnr_nak_retry_err", &QpCounters::rnr_nak_retry_err},

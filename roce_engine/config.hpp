@@ -30,7 +30,7 @@ struct EngineConfig {
     // engine itself turns round the frames that are addressed to it.
     bool loopback = false;
 
-    // The packets that a QP may have unacknowledged.
+    // The packets that a QP may have unacknowledged, unless it has lost some lately.
     std::uint32_t window_packets = 256;
 
     // Unlike hardware, a peer that is a process can be off its core for several time slices.

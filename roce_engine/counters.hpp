@@ -37,6 +37,7 @@ namespace uroce {
     X(packet_seq_err) \
     X(implied_nak_seq_err) \
     X(local_ack_timeout_err) \
+    X(roce_adp_retrans) \
     X(rnr_nak_retry_err) \
     X(qp_failures) \
     X(req_cqe_error) \

@@ -11,6 +11,7 @@
 #include "roce_engine/transport/owner.hpp"
 #include "roce_engine/transport/receive_queue.hpp"
 #include "roce_engine/transport/route.hpp"
+#include "roce_engine/transport/send_window.hpp"
 
 namespace uroce {
 
@@ -52,10 +53,12 @@ struct RequesterState {
     Psn next;
     Psn sent_end;
     Psn unassigned;
+    SendWindow window;
     std::uint8_t reads_started = 0;  // with atomics
     std::uint8_t retries_left = 0;
     std::uint8_t rnr_retries_left = 0;
-    bool recovering = false;  // has gone back, and nothing has been acknowledged since
+    bool recovering = false;       // has gone back, and nothing has been acknowledged since
+    bool may_retry_early = false;  // once, after an isolated loss
     bool waiting_for_rnr = false;
     std::uint8_t unpaused_looks = 0;  // since the ACK became overdue
 

@@ -51,6 +51,7 @@ void advance_to(Core& core, QueuePair& qp, Psn end) {
         state.next = end;
         state.sending = qp.sends.head();
     }
+    state.window.handle_progress(end.since(state.unacknowledged));
     state.unacknowledged = end;
     state.retries_left = qp.attributes.retry_count;
     state.rnr_retries_left = qp.attributes.rnr_retry;

@@ -9,6 +9,7 @@ namespace syndrome = wire::syndrome;
 constexpr std::uint8_t endless_rnr_retries = 7;
 constexpr Time ack_timeout_unit{4096};
 constexpr std::uint8_t looks_per_timeout = 16;
+constexpr int early_retry_divisor = 16;
 
 // Codes 1 and 2 are 10 and 20 microseconds. From there the delay doubles every second code, and
 // code 0 is the longest.
@@ -28,12 +29,17 @@ Time end_of_pauses(const Core& core, const QueuePair& qp) {
     return std::max(core.pauses.end_of_pause(qp.route.priority), core.backpressure.end_of_pause());
 }
 
+bool was_paused_lately(const Core& core, const QueuePair& qp) {
+    const Time end = end_of_pauses(core, qp);
+    return end != Time{} && end + ack_timeout(core, qp) > core.now;
+}
+
 // A pause holds our packets or the peer's answers, so the wait counts from its end. Under steady
 // congestion there is always another, so the gaps between them are sampled, and add up.
 bool waits_for_pauses(Core& core, QueuePair& qp) {
+    if (!was_paused_lately(core, qp)) return false;
     const Time end = end_of_pauses(core, qp);
     const Time timeout = ack_timeout(core, qp);
-    if (end + timeout <= core.now) return false;
     if (end <= core.now && qp.requester.unpaused_looks++ == looks_per_timeout) return false;
     core.timers.start(qp.timer, std::min(end + timeout, core.now + timeout / looks_per_timeout));
     return true;
@@ -51,6 +57,7 @@ void retry(Core& core, QueuePair& qp) {
         return fail(core, qp, qp.sends.head(), Status::retries_exceeded);
     }
     --qp.requester.retries_left;
+    qp.requester.window.handle_loss(core.config.window_packets);
     go_back(qp);
     core.schedule(qp.requester_turn);
 }
@@ -60,7 +67,20 @@ void retry_once(Core& core, QueuePair& qp, std::uint64_t& link_counter, std::uin
     if (qp.requester.waiting_for_rnr || std::exchange(qp.requester.recovering, true)) return;
     ++link_counter;
     ++qp_counter;
+    // Losses that come close together mean congestion, which only the whole timeout relieves.
+    qp.requester.may_retry_early |= qp.requester.window.has_settled(core.config.window_packets);
     retry(core, qp);
+}
+
+// A responder NAKs a gap only once, so losing the NAK or the packet that it names would cost a
+// whole ACK timeout. A silent peer may just be slow, so this guess is not charged to the retry
+// count.
+void retry_early(Core& core, QueuePair& qp) {
+    if (was_paused_lately(core, qp)) return start_ack_timer(core, qp);
+    ++core.counters.roce_adp_retrans;
+    ++qp.setbacks.roce_adp_retrans;
+    go_back(qp);
+    core.schedule(qp.requester_turn);
 }
 
 void handle_rnr_nak(Core& core, QueuePair& qp, std::uint8_t delay_code) {
@@ -109,6 +129,7 @@ void handle_implied_nak(Core& core, QueuePair& qp) {
 
 void handle_timeout(Core& core, QueuePair& qp) {
     if (std::exchange(qp.requester.waiting_for_rnr, false)) return core.schedule(qp.requester_turn);
+    if (std::exchange(qp.requester.may_retry_early, false)) return retry_early(core, qp);
     if (waits_for_pauses(core, qp)) return;
     ++core.counters.local_ack_timeout_err;
     ++qp.setbacks.local_ack_timeout_err;
@@ -120,7 +141,9 @@ void handle_timeout(Core& core, QueuePair& qp) {
 void start_ack_timer(Core& core, QueuePair& qp) {
     if (qp.attributes.timeout == 0) return qp.timer.stop();
     qp.requester.unpaused_looks = 0;
-    core.timers.start(qp.timer, core.now + ack_timeout(core, qp));
+    Time wait = ack_timeout(core, qp);
+    if (qp.requester.may_retry_early) wait /= early_retry_divisor;
+    core.timers.start(qp.timer, core.now + wait);
 }
 
 }  // namespace uroce::requester

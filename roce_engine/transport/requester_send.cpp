@@ -11,8 +11,8 @@ bool has_flag(const SendWork& work, std::uint8_t flag) {
     return (work.entry.flags & flag) != 0;
 }
 
-bool window_is_open(const Core& core, const QueuePair& qp) {
-    return qp.requester.next.since(qp.requester.unacknowledged) < core.config.window_packets;
+bool is_in_window(const Core& core, const RequesterState& state, Psn psn) {
+    return psn.since(state.unacknowledged) < state.window.packets(core.config.window_packets);
 }
 
 bool may_start_another(QueuePair& qp) {
@@ -154,7 +154,7 @@ void send_packets(Core& core, QueuePair& qp, const SendWork& work, std::uint32_t
     const bool carries_data = !awaits_data(request.opcode());
     const Psn end = request.first() + psns_of(qp, request);
 
-    while (budget != 0 && window_is_open(core, qp)) {
+    while (budget != 0 && is_in_window(core, state, state.next)) {
         const std::uint32_t offset = state.next.since(request.first()) * qp.mtu();
         const std::uint32_t bytes = carries_data ? std::min(request.length - offset, qp.mtu()) : 0;
         const Psn after = carries_data ? state.next + 1 : end;
@@ -162,8 +162,7 @@ void send_packets(Core& core, QueuePair& qp, const SendWork& work, std::uint32_t
 
         wire::TransportHeaders headers = headers_for(qp, request, work.entry, offset, last);
         // Whenever the QP is about to fall silent, so that no packet waits for a timeout.
-        const bool pauses =
-            budget == 1 || after.since(state.unacknowledged) >= core.config.window_packets;
+        const bool pauses = budget == 1 || !is_in_window(core, state, after);
         headers.ack_request = qp.is_reliable() && (last || pauses);
 
         core.burst.open(qp.route, headers, bytes, {&qp, Side::requester, state.sending});
@@ -205,7 +204,7 @@ bool may_send(const Core& core, const QueuePair& qp) {
     const RequesterState& state = qp.requester;
     const std::uint32_t head = qp.sends.head();
     return (qp.state() == abi::QpState::rts || qp.state() == abi::QpState::sqd) &&
-           !state.waiting_for_rnr && window_is_open(core, qp) &&
+           !state.waiting_for_rnr && is_in_window(core, state, state.next) &&
            (!state.failure || state.sending - head < state.failure->index - head);
 }
 

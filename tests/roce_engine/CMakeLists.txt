@@ -17,6 +17,7 @@ add_executable(engine_test
   transport/events_test.cpp
   transport/health_test.cpp
   transport/owners_test.cpp
+  transport/recovery_test.cpp
   transport/requester_test.cpp
   transport/responder_test.cpp
   transport/states_test.cpp

@@ -60,7 +60,7 @@ TEST(Simulation, RandomSeeds) {
          {"bytes_mapped", "bytes_copied", "rx_write_requests", "rx_read_requests",
           "rx_atomic_requests", "rx_icrc_encapsulated", "duplicate_request", "packet_seq_err",
           "implied_nak_seq_err", "local_ack_timeout_err", "rnr_nak_retry_err", "rp_cnp_handled",
-          "rx_prio0_pause"}) {
+          "rx_prio0_pause", "roce_adp_retrans"}) {
         EXPECT_GT(sums[name], 100U) << "the seeds hardly reach " << name;
     }
 }

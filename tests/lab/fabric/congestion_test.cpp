@@ -76,6 +76,9 @@ TEST(Incast, WithNeitherFramesAreLostAndGoBackNResendsMore) {
     EXPECT_GT(start.drops, 1000U);
     EXPECT_GT(start.retransmitted, start.drops);
     EXPECT_LT(start.total_rate(), 0.9 * link_rate);
+    // Retries neither starve some flows nor choke them all.
+    EXPECT_GT(settled.jain_index(), 0.9);
+    EXPECT_GT(settled.total_rate(), 0.6 * link_rate);
 }
 
 TEST(Incast, TooLittleHeadroomLosesFramesInSpiteOfPfc) {
