@@ -30,13 +30,20 @@ struct IcrcKernel {
 };
 
 extern const IcrcKernel isal_icrc_kernel;
-// Null on a processor without VPCLMULQDQ.
-const IcrcKernel* vpclmulqdq_icrc_kernel();
+
+enum class VectorBits : std::uint8_t { v256, v512 };
+// Null on a processor without VPCLMULQDQ of that width.
+const IcrcKernel* vpclmulqdq_icrc_kernel(VectorBits width);
 
 // The fastest that this processor runs.
 inline const IcrcKernel& icrc_kernel() {
-    static const IcrcKernel* const fast = vpclmulqdq_icrc_kernel();
-    return fast != nullptr ? *fast : isal_icrc_kernel;
+    static const IcrcKernel* const fastest = [] {
+        for (const VectorBits width : {VectorBits::v512, VectorBits::v256}) {
+            if (const IcrcKernel* kernel = vpclmulqdq_icrc_kernel(width)) return kernel;
+        }
+        return &isal_icrc_kernel;
+    }();
+    return *fastest;
 }
 
 // The bits of a packet's first bytes that count as ones.

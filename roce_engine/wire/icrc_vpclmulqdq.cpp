@@ -13,11 +13,12 @@
 #include <cstring>
 
 #define UROCE_VPCLMULQDQ gnu::target("avx2,pclmul,vpclmulqdq")
+#define UROCE_WIDE_VPCLMULQDQ gnu::target("avx512f,pclmul,vpclmulqdq")
 
 namespace uroce::wire {
 namespace {
 
-constexpr std::size_t block_bytes = 16, lane_bytes = 32, step_bytes = 128;
+constexpr std::size_t block_bytes = 16, lane_bytes = 32, line_bytes = 64, step_bytes = 128;
 
 enum class Stores { none, cached, non_temporal };
 
@@ -143,6 +144,11 @@ template <Stores stores>
     return lane;
 }
 
+[[UROCE_VPCLMULQDQ]] __m128i fold_lanes(__m256i first, __m256i second) {
+    const __m256i sum = fold(first, one_lane, second);
+    return fold(_mm256_castsi256_si128(sum), one_block, _mm256_extracti128_si256(sum, 1));
+}
+
 template <Stores stores>
 [[UROCE_VPCLMULQDQ]] __m128i fold_bulk(const std::byte* from, std::byte* to, std::size_t bytes) {
     const Distance one_step = step_distances[0];
@@ -156,8 +162,45 @@ template <Stores stores>
         c = fold(c, one_step, take_lane<stores>(from, to, at + 2 * lane_bytes));
         d = fold(d, one_step, take_lane<stores>(from, to, at + 3 * lane_bytes));
     }
-    const __m256i sum = fold(fold(a, two_lanes, c), one_lane, fold(b, two_lanes, d));
-    return fold(_mm256_castsi256_si128(sum), one_block, _mm256_extracti128_si256(sum, 1));
+    return fold_lanes(fold(a, two_lanes, c), fold(b, two_lanes, d));
+}
+
+// The shuffles stand in for intrinsics whose use GCC 12 takes for a read of uninitialised memory.
+[[UROCE_WIDE_VPCLMULQDQ]] __m512i fold(__m512i line, const Distance& distance, __m512i onto) {
+    const __m128i block = block_at(&distance);
+    const __m512i by = __builtin_shufflevector(block, block, 0, 1, 0, 1, 0, 1, 0, 1);
+    return _mm512_clmulepi64_epi128(line, by, 0x00) ^ _mm512_clmulepi64_epi128(line, by, 0x11) ^
+           onto;
+}
+
+template <Stores stores>
+[[UROCE_WIDE_VPCLMULQDQ]] __m512i take_line(const std::byte* from, std::byte* to, std::size_t at) {
+    const __m512i line = _mm512_loadu_si512(from + at);
+    if constexpr (stores == Stores::cached) {
+        _mm512_storeu_si512(to + at, line);
+    } else if constexpr (stores == Stores::non_temporal) {
+        auto* blocks = reinterpret_cast<__m128i*>(to + at);
+        _mm_stream_si128(blocks, __builtin_shufflevector(line, line, 0, 1));
+        _mm_stream_si128(blocks + 1, __builtin_shufflevector(line, line, 2, 3));
+        _mm_stream_si128(blocks + 2, __builtin_shufflevector(line, line, 4, 5));
+        _mm_stream_si128(blocks + 3, __builtin_shufflevector(line, line, 6, 7));
+    }
+    return line;
+}
+
+template <Stores stores>
+[[UROCE_WIDE_VPCLMULQDQ]] __m128i fold_wide_bulk(const std::byte* from, std::byte* to,
+                                                 std::size_t bytes) {
+    const Distance one_step = step_distances[0];
+    __m512i a = take_line<stores>(from, to, 0);
+    __m512i b = take_line<stores>(from, to, line_bytes);
+    for (std::size_t at = step_bytes; at != bytes; at += step_bytes) {
+        a = fold(a, one_step, take_line<stores>(from, to, at));
+        b = fold(b, one_step, take_line<stores>(from, to, at + line_bytes));
+    }
+    const __m512i sum = fold(a, two_lanes, b);
+    return fold_lanes(__builtin_shufflevector(sum, sum, 0, 1, 2, 3),
+                      __builtin_shufflevector(sum, sum, 4, 5, 6, 7));
 }
 
 // From 128 bits to 64 by folding, and on to 32 by Barrett's method.
@@ -176,55 +219,61 @@ template <Stores stores>
 }
 
 // The head is read last: by then the stores that wrote it no longer stall its loads.
-template <Stores stores>
+template <VectorBits width, Stores stores>
 [[UROCE_VPCLMULQDQ]] std::uint32_t combine(std::span<const std::byte> head, bool ipv6,
                                            std::span<const std::byte> bulk, std::byte* copy) {
     if (bulk.empty()) return reduce(fold_head(head.data(), head.size(), ipv6));
-    const __m128i bulk_sum = fold_bulk<stores>(bulk.data(), copy, bulk.size());
+    const __m128i bulk_sum = width == VectorBits::v512
+                                 ? fold_wide_bulk<stores>(bulk.data(), copy, bulk.size())
+                                 : fold_bulk<stores>(bulk.data(), copy, bulk.size());
     return reduce(fold(fold_head(head.data(), head.size(), ipv6),
                        step_distances[bulk.size() / step_bytes - 1], bulk_sum));
 }
 
+template <VectorBits width>
 [[UROCE_VPCLMULQDQ]] std::uint32_t compute(std::span<const std::byte> packet, bool ipv6) {
     const std::size_t masked = (ipv6 ? ipv6_bytes : ipv4_bytes) + udp_bytes + bth_bytes;
     const std::size_t head = masked + (packet.size() - masked) % step_bytes;
-    return combine<Stores::none>(packet.first(head), ipv6, packet.subspan(head), nullptr);
+    return combine<width, Stores::none>(packet.first(head), ipv6, packet.subspan(head), nullptr);
 }
 
-template <Stores stores>
+template <VectorBits width, Stores stores>
 [[UROCE_VPCLMULQDQ]] std::uint32_t copy_and_compute(std::span<std::byte> packet, bool ipv6,
                                                     std::span<const std::byte> payload) {
     const std::size_t odd = payload.size() % step_bytes;
     const std::size_t headers = packet.size() - payload.size();
     if (odd != 0) std::memcpy(&packet[headers], payload.data(), odd);
-    return combine<stores>(packet.first(headers + odd), ipv6, payload.subspan(odd),
-                           packet.data() + headers + odd);
+    return combine<width, stores>(packet.first(headers + odd), ipv6, payload.subspan(odd),
+                                  packet.data() + headers + odd);
 }
 
 // The bulk ends where the packet does, and non-temporal stores need their alignment.
+template <VectorBits width>
 std::uint32_t stream_and_compute(std::span<std::byte> packet, bool ipv6,
                                  std::span<const std::byte> payload) {
     const bool aligned =
         reinterpret_cast<std::uintptr_t>(packet.data() + packet.size()) % block_bytes == 0;
-    return aligned ? copy_and_compute<Stores::non_temporal>(packet, ipv6, payload)
-                   : copy_and_compute<Stores::cached>(packet, ipv6, payload);
+    return aligned ? copy_and_compute<width, Stores::non_temporal>(packet, ipv6, payload)
+                   : copy_and_compute<width, Stores::cached>(packet, ipv6, payload);
 }
 
-constexpr IcrcKernel kernel{"vpclmulqdq", compute, copy_and_compute<Stores::cached>,
-                            stream_and_compute};
+template <VectorBits width>
+constexpr IcrcKernel kernel{"vpclmulqdq", compute<width>, copy_and_compute<width, Stores::cached>,
+                            stream_and_compute<width>};
 
 }  // namespace
 
-const IcrcKernel* vpclmulqdq_icrc_kernel() {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("vpclmulqdq") ? &kernel
-                                                                                  : nullptr;
+const IcrcKernel* vpclmulqdq_icrc_kernel(VectorBits width) {
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("vpclmulqdq")) return nullptr;
+    if (width == VectorBits::v256) return &kernel<VectorBits::v256>;
+    return __builtin_cpu_supports("avx512f") ? &kernel<VectorBits::v512> : nullptr;
 }
 
 }  // namespace uroce::wire
 
 #else
 
-const uroce::wire::IcrcKernel* uroce::wire::vpclmulqdq_icrc_kernel() {
+const uroce::wire::IcrcKernel* uroce::wire::vpclmulqdq_icrc_kernel(VectorBits /*width*/) {
     return nullptr;
 }
 

@@ -10,7 +10,7 @@ namespace {
 // Every packet length at every alignment. The split between headers and payload, and the
 // payload's own alignment, vary as they go.
 void compare_with_zlib(const wire::IcrcKernel& kernel, bool ipv6) {
-    constexpr std::size_t alignments = 32;
+    constexpr std::size_t alignments = 64;
     lab::Random random(1);
     Bytes noise(wire::max_frame_bytes);
     for (std::byte& byte : noise) byte = static_cast<std::byte>(random.bits());
@@ -44,8 +44,14 @@ TEST(Icrc, IsalAgreesWithZlib) {
 }
 
 TEST(Icrc, VpclmulqdqAgreesWithZlib) {
-    const wire::IcrcKernel* kernel = wire::vpclmulqdq_icrc_kernel();
+    const wire::IcrcKernel* kernel = wire::vpclmulqdq_icrc_kernel(wire::VectorBits::v256);
     if (kernel == nullptr) GTEST_SKIP() << "this processor has no VPCLMULQDQ";
+    for (const bool ipv6 : {false, true}) compare_with_zlib(*kernel, ipv6);
+}
+
+TEST(Icrc, WideVpclmulqdqAgreesWithZlib) {
+    const wire::IcrcKernel* kernel = wire::vpclmulqdq_icrc_kernel(wire::VectorBits::v512);
+    if (kernel == nullptr) GTEST_SKIP() << "this processor has no VPCLMULQDQ with AVX-512";
     for (const bool ipv6 : {false, true}) compare_with_zlib(*kernel, ipv6);
 }
 
