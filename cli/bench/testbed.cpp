@@ -104,13 +104,18 @@ Sample Testbed::take(Job job) {
 }
 
 Sample Testbed::run(const Job& job) {
-    const unsigned port = server_->start_server(job);
-    try {
-        Sample sample = run_client(job, port);
-        server_->stop_server();
-        return sample;
-    } catch (const Failure& failure) {
-        throw Failure(failure.what() + ("\nThe server's last output: " + server_->stop_server()));
+    constexpr unsigned most_attempts = 4;
+    for (unsigned attempt = 1;; ++attempt) {
+        const unsigned port = server_->start_server(job);
+        try {
+            Sample sample = run_client(job, port);
+            server_->stop_server();
+            return sample;
+        } catch (const Failure& failure) {
+            const std::string said = server_->stop_server();
+            if (attempt < most_attempts && tells_of_failed_calibration(failure.what())) continue;
+            throw Failure(failure.what() + ("\nThe server's last output: " + said));
+        }
     }
 }
 

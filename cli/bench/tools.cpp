@@ -198,4 +198,8 @@ Sample read_sample(const Job& job, const std::string& output) {
     return sample;
 }
 
+bool tells_of_failed_calibration(std::string_view output) {
+    return output.find("Correlation coefficient r^2") != std::string_view::npos;
+}
+
 }  // namespace uroce::cli::bench

@@ -38,4 +38,7 @@ std::string_view starting_signal(const Test& test);
 // Fails if there is no result, or if the program did not keep to the job's settings.
 Sample read_sample(const Job& job, const std::string& output);
 
+// perftest times the cycle counter after each run, and gives no figures if it is interrupted.
+bool tells_of_failed_calibration(std::string_view output);
+
 }  // namespace uroce::cli::bench

@@ -36,14 +36,18 @@ HCA = """hca_id:\tmlx5_0
 """
 # Listens as a server. As a client it notes its arguments, and gives the next of three results.
 FAKE_PERFTEST = f"""#!{sys.executable} -S
-import socket, sys
+import os, socket, sys
 words = sys.argv[1:]
 if words[0] != "127.0.0.1":
     socket.create_server(("127.0.0.1", int(words[words.index("-p") + 1]))).accept()
 with open("calls", "a+") as calls:
     print(*words, file=calls)
     calls.seek(0)
-    rate = [1, 0.5, 8, 0.5, 2, 0.5][len(calls.readlines()) - 1]
+    earlier = len(calls.readlines()) - 1
+rate = [1, 0.5, 8, 0.5, 2, 0.5][earlier]
+if earlier < int(os.environ.get("FAILED_CALIBRATIONS", 0)):
+    print(" #bytes\\nCorrelation coefficient r^2: 0.898915 < 0.9\\n 1000 5 0.00 0.00 0.000000")
+    sys.exit()
 print(" Outstand reads  : 16\\n #bytes #iterations\\n 1000 5 0.00 1536.00", rate)
 """
 
@@ -128,6 +132,14 @@ def test_large_messages_are_not_rounded_to_whole_ones_a_second(sandbox, hca):
     sandbox.uroce(*hca, "--sizes", str(1 << 30), "--repeats", "1")
     gbps = stored_run(sandbox)[1]["read_bw"]["metrics"]["gbps"]["median"]
     assert gbps == pytest.approx(1.5 * 8 * (1 << 30) / 1e9)
+
+
+@pytest.mark.parametrize("failures, status", [(3, 0), (4, 1)])
+def test_a_failed_calibration_of_perftests_clock_is_tried_again(sandbox, hca, failures, status):
+    sandbox.uroce(*hca, "--sizes", "1000", "--repeats", "1", status=status,
+                  env={"FAILED_CALIBRATIONS": str(failures)})
+    assert len((sandbox.folder / "calls").read_text().splitlines()) == 4
+    assert ("error" in stored_run(sandbox)[1]["read_bw"]) == bool(status)
 
 
 def test_a_setting_that_perftest_changes_fails_the_case(sandbox, hca):
