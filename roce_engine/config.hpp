@@ -36,6 +36,9 @@ struct EngineConfig {
     // Unlike hardware, a peer that is a process can be off its core for several time slices.
     Time min_ack_timeout = std::chrono::milliseconds(30);
 
+    // After an isolated loss, a QP does not wait out its next ACK timeout.
+    bool early_retry = true;
+
     std::uint32_t max_neighbours = 4096;
 
     CongestionSettings congestion;

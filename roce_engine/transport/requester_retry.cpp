@@ -68,7 +68,8 @@ void retry_once(Core& core, QueuePair& qp, std::uint64_t& link_counter, std::uin
     ++link_counter;
     ++qp_counter;
     // Losses that come close together mean congestion, which only the whole timeout relieves.
-    qp.requester.may_retry_early |= qp.requester.window.has_settled(core.config.window_packets);
+    qp.requester.may_retry_early |=
+        core.config.early_retry && qp.requester.window.has_settled(core.config.window_packets);
     retry(core, qp);
 }
 

@@ -185,3 +185,8 @@ def test_calibration_finds_what_a_port_can_do(sandbox, flaws, status, row):
     output = sandbox.uroce("lab", "calibrate", "plan.toml", status=status).stdout
     assert re.search("^" + row, output, re.M)
     assert re.search(r"^b +c +100 +yes", output, re.M)
+
+
+def test_a_long_cable_provokes_no_early_retry(sandbox):
+    plan = one_test('procedure = "go-back-n"', model='cable-delay = "1 ms"')
+    assert run_plan(sandbox, plan)["go-back-n"]["verdict"] == "pass"
