@@ -125,6 +125,9 @@ void handle_nak(Core& core, QueuePair& qp, std::uint8_t nak) {
 }
 
 void handle_implied_nak(Core& core, QueuePair& qp) {
+    RequesterState& state = qp.requester;
+    // A request that has yet to be sent again was passed by the loss that is already known.
+    if (!state.waiting_for_rnr && state.next == state.unacknowledged) state.recovering = true;
     retry_once(core, qp, core.counters.implied_nak_seq_err, qp.setbacks.implied_nak_seq_err);
 }
 

@@ -66,6 +66,25 @@ TEST_F(Recovery, ATimeoutNarrowsTheWindowToo) {
     EXPECT_EQ(sent(ack_timeout + slack), "write_first 0");
 }
 
+TEST_F(Recovery, AnAckPastAReadThatTheWindowHeldBackIsNoNewLoss) {
+    Qp& qp = open();
+    qp.post(work(0, WorkOpcode::read, 8));
+    qp.post(work(1, WorkOpcode::read, 8));
+    qp.post(work(2, WorkOpcode::write, 8));
+    EXPECT_EQ(sent(), "read 0 of 8, read 1 of 8, write_only 2");
+    give(qp, {Code::read_response_only, 1, pattern(8)});
+    EXPECT_EQ(sent(), "read 0 of 8");
+
+    give_all(qp, {{Code::read_response_only, 0, pattern(8)}, ack(2)});
+    EXPECT_EQ(sent(), "read 1 of 8, write_only 2");
+    give(qp, ack(2));
+    EXPECT_EQ(sent(), "");
+    EXPECT_EQ(counters().implied_nak_seq_err, 1U);
+
+    give_all(qp, {{Code::read_response_only, 1, pattern(8)}, ack(2)});
+    EXPECT_EQ(completed(qp.send_cq), "0 success, 1 success, 2 success");
+}
+
 TEST_F(Recovery, TheWindowWidensUntilItIsFullAgain) {
     Qp& qp = after_a_loss();
     give(qp, ack(0));
