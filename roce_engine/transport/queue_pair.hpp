@@ -57,7 +57,7 @@ struct RequesterState {
     std::uint8_t reads_started = 0;  // with atomics
     std::uint8_t retries_left = 0;
     std::uint8_t rnr_retries_left = 0;
-    bool recovering = false;       // has gone back, and nothing has been acknowledged since
+    bool recovering = false;       // the oldest unacknowledged packet is known to be lost
     bool may_retry_early = false;  // once, after an isolated loss
     bool waiting_for_rnr = false;
     std::uint8_t unpaused_looks = 0;  // since the ACK became overdue
