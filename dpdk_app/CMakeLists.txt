@@ -29,7 +29,9 @@ add_library(nic STATIC
   control/client_qps.cpp
   control/client_queues.cpp
   control/diagnosis.cpp
+  control/event_pipe.cpp
   control/mapped_pages.cpp
+  control/on_demand_memory.cpp
   control/process_memory.cpp
   control/quota.cpp
   control/report.cpp

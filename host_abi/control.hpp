@@ -15,7 +15,7 @@
 namespace uroce::abi {
 
 // Covers every layout in this folder. The two headers never change, so a mismatch can be reported.
-inline constexpr std::uint32_t version = 4;
+inline constexpr std::uint32_t version = 5;
 
 enum class Operation : std::uint32_t {
     describe_link,
@@ -29,7 +29,9 @@ enum class Operation : std::uint32_t {
     allocate_window,
     create_channel,
     create_cq,
+    reserve_ring,
     resize_cq,
+    raise_cq_event,
     create_srq,
     modify_srq,
     create_qp,
@@ -153,9 +155,10 @@ struct StopLink {
 
 // Makes this connection an open device, which every later request needs. All its objects go when
 // the socket closes, or the process ends or executes another program. Carries the caller's pidfd,
-// its /proc/self/mem, and a pipe whose other end it alone holds, to be closed on exec. The reply
-// carries the pipe of asynchronous events, the memfd of the DoorbellPages, each core's wake-up
-// eventfd, and the memfd of the Pulse.
+// its /proc/self/mem, its lifeline and its /proc/self/maps. The lifeline is a SOCK_SEQPACKET socket
+// whose other end the caller alone holds, to be closed on exec. The reply carries the pipe of
+// asynchronous events, the memfd of the DoorbellPages, each core's wake-up eventfd, and the memfd
+// of the Pulse.
 struct OpenDevice {
     static constexpr Operation operation = Operation::open_device;
     using Reply = LinkInfo;
@@ -194,18 +197,11 @@ struct OpenXrcDomain {
 enum class CopyReason : std::uint8_t {
     none,
     forced,
-    partial_pages,
-    stack,
-    private_file,
-    read_only,
+    private_memory,
+    on_disk,
     no_descriptor,
-    threads,
-    overlap,
-    real_device,
-    too_large,
-    frequent_registration,
+    no_proc,
     on_demand,
-    special_mapping,
     out_of_resources,
 };
 
@@ -235,6 +231,15 @@ struct RegisterRegion {
     std::array<MappedSpan, max_mapped_spans> spans;
 };
 
+// The program is about to unmap these addresses, so the region must no longer reach them. This goes
+// over the lifeline, with no header, since the control socket may be busy with the very thread that
+// the unmapping holds up. The answer is one byte.
+struct Revocation {
+    std::uint64_t region;  // a Handle
+    std::uint64_t address;
+    std::uint64_t length;
+};
+
 struct AllocateWindow {
     static constexpr Operation operation = Operation::allocate_window;
     using Reply = CreatedKey;
@@ -262,19 +267,35 @@ struct CreateCq {
     Handle channel;
 };
 
-// Nobody may poll or arm meanwhile. The new ring keeps the old one's indices, entries and arming.
+// The first step in resizing a CQ or an SRQ. The caller maps the ring before the queue moves there,
+// so that nothing is lost if it cannot, or if the link dies.
+struct ReserveRing {
+    static constexpr Operation operation = Operation::reserve_ring;
+    using Reply = RingPlace;
+    Handle queue;
+    std::uint32_t entries;
+};
+
+// Moves the CQ to its reserved ring, with its indices, entries and arming. Nobody may poll or arm
+// meanwhile.
 struct ResizeCq {
     static constexpr Operation operation = Operation::resize_cq;
-    using Reply = CreatedCq;
+    using Reply = Nothing;
     Handle cq;
-    std::uint32_t entries;
+};
+
+// Sends the event that the CQ is armed for, if it still is, on account of an entry that it holds.
+struct RaiseCqEvent {
+    static constexpr Operation operation = Operation::raise_cq_event;
+    using Reply = Nothing;
+    Handle cq;
 };
 
 struct SrqInfo {
     Handle handle;
     std::uint32_t number;
     std::uint32_t limit;
-    RingPlace ring;  // only when the ring is new
+    RingPlace ring;  // only in answer to CreateSrq
 };
 
 struct CreateSrq {
@@ -287,14 +308,14 @@ struct CreateSrq {
     std::uint32_t sges;
 };
 
-// With nothing set, a query. Nobody may post during a resize, which keeps indices and entries.
+// With nothing set, a query. A resize moves the SRQ to its reserved ring, with its indices and
+// entries, and nobody may post meanwhile.
 struct ModifySrq {
     static constexpr Operation operation = Operation::modify_srq;
     using Reply = SrqInfo;
     Handle srq;
-    Flag set_entries;
+    Flag resize;
     Flag set_limit;
-    std::uint32_t entries;
     std::uint32_t limit;
 };
 

@@ -77,6 +77,7 @@ struct Completion {
     CompletionOpcode opcode;
     std::uint8_t flags;  // completion_flag
     std::uint8_t service_level;
+    std::uint8_t solicited;  // or failed: of the kind that Arm::solicited waits for
 };
 
 enum class QueueKind : std::uint32_t { send, receive, shared_receive };
@@ -105,6 +106,9 @@ struct WorkRingHeader {
     alignas(cache_line_bytes) std::atomic<std::uint32_t> producer;
     // The entries from here to `producer` hold the ids of exactly the work that has not completed.
     alignas(cache_line_bytes) std::atomic<std::uint32_t> consumer;
+    // How many of an SRQ's entries were freed with no completion, for the provider to poll.
+    std::atomic<std::uint32_t> abandoned;
+    std::atomic<std::uint32_t> moved_in;  // set last, when a resized queue has moved to this ring
     // Receives need no doorbell until the NIC sets this on a QP in error. The provider stores
     // `producer` and then loads this, both sequentially consistent.
     alignas(cache_line_bytes) std::atomic<std::uint32_t> flushing;
@@ -116,6 +120,7 @@ struct CompletionRingHeader {
     alignas(cache_line_bytes) std::atomic<std::uint32_t> consumer;
     // The provider raises it, sequentially consistent. The NIC lowers it as it sends the event.
     alignas(cache_line_bytes) std::atomic<Arm> arm;
+    std::atomic<std::uint32_t> moved_in;  // as in WorkRingHeader
 };
 
 struct RingShape {

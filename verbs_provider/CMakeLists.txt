@@ -40,7 +40,7 @@ add_library(verbs_provider SHARED
   exports.cpp
   exports_recent.cpp
   flusher.cpp
-  fork_handlers.cpp
+  fork_lock.cpp
   imports.cpp
   lifeline.cpp
   polling.cpp
@@ -51,8 +51,10 @@ add_library(verbs_provider SHARED
   regions.cpp
   ring_arenas.cpp
   same_numbers.cpp
+  set_aside.cpp
   shared_receive_queue.cpp
   windows.cpp
+  work_queue_table.cpp
   cm/channel.cpp
   cm/commands.cpp
   cm/device_node.cpp
@@ -62,16 +64,18 @@ add_library(verbs_provider SHARED
   discovery/interfaces.cpp
   discovery/kernel_paths.cpp
   memory/address_space.cpp
-  memory/coverage.cpp
-  memory/moved_pages.cpp
-  memory/placement.cpp
-  memory/shared_files.cpp)
+  memory/diversion.cpp
+  memory/layout.cpp
+  memory/own_descriptors.cpp
+  memory/shared_files.cpp
+  memory/unmap_watch.cpp
+  memory/unmapping_calls.cpp)
 uroce_publish_headers(verbs_provider PRIVATE)
 target_compile_definitions(verbs_provider PRIVATE UROCE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(verbs_provider PRIVATE host_abi Threads::Threads ${CMAKE_DL_LIBS}
   -Wl,--push-state,--no-as-needed real_ibverbs_stub -Wl,--pop-state)
 # A private libstdc++, since a preloaded shared one would displace the program's own. Binding at
-# load keeps the loader from running while pages are being moved.
+# load keeps the loader from running inside the program's munmap.
 target_link_options(verbs_provider PRIVATE -static-libstdc++
   LINKER:--version-script=${version_script},--exclude-libs=ALL,--gc-sections
   $<$<NOT:$<BOOL:${UROCE_SANITIZE}>>:LINKER:--no-undefined>

@@ -1,6 +1,8 @@
 #include "verbs_provider/boundary.hpp"
 
 #include <cstdio>
+#include <cstring>
+#include <string>
 
 namespace uroce::provider {
 
@@ -12,6 +14,12 @@ void report(std::string_view explanation) {
 void fail(int error, std::string_view explanation) {
     report(explanation);
     throw Failure{error};
+}
+
+UniqueFd needed(UniqueFd fd, std::string_view what) {
+    if (fd) return fd;
+    const int error = errno;
+    fail(error, "cannot open " + std::string(what) + ": " + std::strerror(error));
 }
 
 }  // namespace uroce::provider

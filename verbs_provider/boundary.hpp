@@ -9,6 +9,8 @@
 #include <string_view>
 #include <type_traits>
 
+#include "host_abi/unique_fd.hpp"
+
 namespace uroce::provider {
 
 struct Failure {
@@ -23,6 +25,9 @@ void report(std::string_view explanation);
 inline void require(bool condition, int error = EINVAL) {
     if (!condition) fail(error);
 }
+
+// Passes on a descriptor that has just been opened, or fails with errno and names `what`.
+UniqueFd needed(UniqueFd fd, std::string_view what);
 
 // Returns an errno, which it also stores, or 0. A thread cancelled halfway through a verb would
 // leave the provider and the NIC disagreeing, so cancellation waits.

@@ -14,10 +14,10 @@ void require_valid_size(std::uint32_t entries) {
     require(entries >= 1 && entries <= abi::max_cq_entries);
 }
 
-void adopt_ring(CompletionQueue& queue, const abi::Answer<abi::CreatedCq>& answer) {
-    queue.memory = ours(queue.context).arenas.lease(answer.reply.ring, answer.fds);
-    queue.ring = {queue.memory.get(), answer.reply.ring.shape};
-    queue.cqe = static_cast<int>(queue.ring.capacity());
+void adopt_ring(CompletionQueue& queue, RingArenas::Lease memory, abi::RingShape shape) {
+    queue.ring = {memory.get(), shape};
+    queue.memory = std::move(memory);
+    queue.cqe = static_cast<int>(shape.entries);
 }
 
 }  // namespace
@@ -27,25 +27,48 @@ std::uint32_t CompletionQueue::first_unannounced() const {
     return announced - polled <= ring.capacity() ? announced : polled;
 }
 
+bool CompletionQueue::has_unannounced(abi::Arm kind) const {
+    for (std::uint32_t index = first_unannounced(); written(index) != nullptr; ++index) {
+        if (answers(abi::completion_at(ring, index).completion, kind)) return true;
+    }
+    return set_aside.has_unannounced(kind);
+}
+
+bool CompletionQueue::arm(abi::Arm kind) {
+    const std::lock_guard lock(arm_lock);
+    awaits_event.store(true, std::memory_order_relaxed);
+    std::atomic<abi::Arm>& armed = ring.header().arm;
+    // A request for any completion outranks one for a solicited completion.
+    abi::Arm before = abi::Arm::none;
+    while (before < kind && !armed.compare_exchange_weak(before, kind)) {
+    }
+    if (before == abi::Arm::none) ++events_to_come;
+    // Either the NIC sees the request, or we see the completion.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    // An earlier event that is still unread will stand for all the completions that are here.
+    return channel != nullptr && events_to_come == 1 && has_unannounced(kind);
+}
+
 void CompletionQueue::mark_announced() {
     const std::lock_guard lock(arm_lock);
     awaits_event.store(false, std::memory_order_relaxed);
+    if (events_to_come != 0) --events_to_come;
+    set_aside.mark_announced();
     announced = first_unannounced();
     while (written(announced) != nullptr) ++announced;
 }
 
-// Written entries are ours until the consumer index passes them. Those that stay close up towards
-// the newest, which frees the oldest places.
-void CompletionQueue::discard(std::uint32_t qpn) {
-    const std::lock_guard lock(poll_lock);
-    std::uint32_t index = consumer;
-    while (written(index) != nullptr) ++index;
-    std::uint32_t oldest_kept = index;
-    while (index != consumer) {
-        const abi::Completion completion = abi::completion_at(ring, --index).completion;
-        if (completion.qpn != qpn) abi::completion_at(ring, --oldest_kept).completion = completion;
+// Closing the gaps in the ring would cost a pass over all its entries for each QP that goes.
+void CompletionQueue::discard(Source source) {
+    const std::lock_guard no_polling(poll_lock);
+    const std::lock_guard no_arming(arm_lock);
+    const std::uint32_t unannounced = first_unannounced();
+    for (bool is_announced = true; const abi::CompletionEntry* entry = written(consumer);) {
+        is_announced &= consumer != unannounced;
+        set_aside.add({entry->completion, entry->release}, is_announced);
+        consume();
     }
-    consume_up_to(oldest_kept);
+    while (const auto removed = set_aside.take_one_of(source)) free_slot(removed->release);
 }
 
 ibv_cq* create_cq(ibv_context* context, int entries, void* cq_context, ibv_comp_channel* channel,
@@ -73,6 +96,7 @@ ibv_cq_ex* create_extended_cq(ibv_context* context, ibv_cq_init_attr_ex* attribu
     queue->cq_context = attributes->cq_context;
     queue->lid = device.link.lid;
     queue->doorbell_page = &device.doorbell_page();
+    queue->work_queues = &device.work_queues;
     queue->flusher = device.flusher.get();
     install_extended_polling(*queue);
 
@@ -89,7 +113,8 @@ ibv_cq_ex* create_extended_cq(ibv_context* context, ibv_cq_init_attr_ex* attribu
     auto created = device.control.create(
         abi::CreateCq{.entries = attributes->cqe, .channel = handle_in(context, channel)});
     if (channel != nullptr) queue->channel_use = channel->cqs.use();
-    adopt_ring(*queue, created);
+    adopt_ring(*queue, device.arenas.lease(created.reply.ring, created.fds),
+               created.reply.ring.shape);
     queue->handle = created.reply.handle;
     device.event_targets->add(queue->handle, ibv_cq_ex_to_cq(queue.get()));
     device.flusher->add(*queue);
@@ -98,14 +123,17 @@ ibv_cq_ex* create_extended_cq(ibv_context* context, ibv_cq_init_attr_ex* attribu
 }
 
 void resize_cq(ibv_cq* cq, int entries) {
-    const abi::ResizeCq request{.cq = cq->handle, .entries = static_cast<std::uint32_t>(entries)};
-    require_valid_size(request.entries);
-    require_spare_descriptor();
+    const auto size = static_cast<std::uint32_t>(entries);
+    require_valid_size(size);
     CompletionQueue& queue = ours(cq);
     const std::lock_guard no_polling(queue.poll_lock);
     const std::lock_guard no_arming(queue.arm_lock);
-    const Flusher::Pause no_flushing = queue.flusher->pause();
-    adopt_ring(queue, ours(cq->context).control.call(request));
+    ours(cq->context)
+        .resize_queue<abi::CompletionRing>(
+            {cq->handle, size}, abi::ResizeCq{cq->handle},
+            [&](RingArenas::Lease memory, const abi::CompletionRing& ring) {
+                adopt_ring(queue, std::move(memory), ring.shape());
+            });
 }
 
 void destroy_cq(ibv_cq* cq) {

@@ -9,7 +9,9 @@
 #include "verbs_provider/backlog.hpp"
 #include "verbs_provider/context.hpp"
 #include "verbs_provider/queue_lock.hpp"
+#include "verbs_provider/set_aside.hpp"
 #include "verbs_provider/use_count.hpp"
+#include "verbs_provider/work_queue.hpp"
 
 namespace uroce::provider {
 
@@ -20,27 +22,38 @@ struct CompletionQueue : ibv_cq_ex {
         return entry.sequence.load(std::memory_order_acquire) == index + 1 ? &entry : nullptr;
     }
 
-    // The first entry that the program has neither polled nor been told of. Under `arm_lock`.
-    std::uint32_t first_unannounced() const;
+    // Asks for an event. True if one is due at once, for a completion that is here already.
+    bool arm(abi::Arm kind);
     // The program is getting an event, which stands for all the entries that are there now.
     void mark_announced();
 
-    // Gives the entries before `index` back to the NIC.
-    void consume_up_to(std::uint32_t index) {
-        if (index == consumer) return;
-        consumer = index;
-        ring.header().consumer.store(index, std::memory_order_release);
+    // Gives the oldest entry back to the NIC.
+    void consume() { ring.header().consumer.store(++consumer, std::memory_order_release); }
+
+    // The program has a completion, or never will, so its work queue has room again.
+    void free_slot(const abi::Release& release) const {
+        if (WorkQueue* queue = work_queues->find(release.kind, release.owner)) {
+            queue->note_polled(release);
+        }
     }
 
-    // Removes the unpolled completions of a QP that was reset or destroyed.
-    void discard(std::uint32_t qpn);
+    // Removes the unpolled completions of a QP that was reset or destroyed, or of an XRC SRQ.
+    void discard(Source source);
+
+    // These two are under `arm_lock`, and concern completions that the program has neither polled
+    // nor been told of.
+    std::uint32_t first_unannounced() const;
+    bool has_unannounced(abi::Arm kind) const;
 
     QueueLock poll_lock;
     QueueLock arm_lock;  // apart, so that a program may arm between ibv_start_poll and ibv_end_poll
     std::uint16_t lid;
     std::uint32_t consumer;
     std::uint32_t announced;
+    std::uint32_t events_to_come;  // asked for, and not yet read from the channel
     abi::CompletionRing ring;
+    const WorkQueueTable* work_queues;
+    SetAside set_aside;  // older than the ring's
     const abi::DoorbellPage* doorbell_page;
     Flusher* flusher;
     Backlog backlog;

@@ -1,14 +1,13 @@
 #include "verbs_provider/context.hpp"
 
-#include <fcntl.h>
 #include <sys/prctl.h>
 
 #include <array>
-#include <cstring>
 
 #include "verbs_provider/completion_queue.hpp"
 #include "verbs_provider/device_memory.hpp"
 #include "verbs_provider/domains.hpp"
+#include "verbs_provider/memory/address_space.hpp"
 #include "verbs_provider/polling.hpp"
 #include "verbs_provider/posting.hpp"
 #include "verbs_provider/queries.hpp"
@@ -54,21 +53,14 @@ void install_inline_verbs(verbs_context& verbs) {
     verbs.context.abi_compat = __VERBS_ABI_IS_EXTENDED;
 }
 
-UniqueFd needed(UniqueFd fd, const char* what) {
-    if (fd) return fd;
-    const int error = errno;
-    fail(error, std::string("cannot open ") + what + ": " + std::strerror(error));
-}
-
 }  // namespace
 
 Context::Context(Device& device) : verbs_context{}, control(device) {
     const UniqueFd process = needed(open_pidfd(opener), "a pidfd (Linux 5.3 or later has them)");
-    const UniqueFd memory =
-        needed(UniqueFd(::open("/proc/self/mem", O_RDWR | O_CLOEXEC)), "/proc/self/mem");
-    const UniqueFd image = lifeline.take_nics_end();
-    auto opened =
-        control.call(abi::OpenDevice{}, std::array{process.get(), memory.get(), image.get()});
+    const MemoryFiles files = open_memory_files();
+    const UniqueFd nics_end = lifeline.take_nics_end();
+    auto opened = control.call(abi::OpenDevice{}, std::array{process.get(), files.memory.get(),
+                                                             nics_end.get(), files.maps.get()});
     require(opened.fds.size() >= 4, EPROTO);
     flusher = std::make_shared<Flusher>(opened.fds.back().get(), control.socket());
     opened.fds.pop_back();
@@ -108,9 +100,9 @@ void close_device(ibv_context* context) {
     if (!closing->opened_here()) return;
     closing->flusher->retire();
     if (closing->regions.empty()) return;
-    // The pages of forgotten regions may move back only once the NIC has stopped writing them.
+    // Forgotten regions are watched until the NIC has let go of them.
     closing->control.hang_up();
-    for (const auto& [key, region] : closing->regions) region->placement = {};
+    for (const auto& [key, region] : closing->regions) region->watch.reset();
 }
 
 }  // namespace uroce::provider

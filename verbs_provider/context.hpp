@@ -19,6 +19,7 @@
 #include "verbs_provider/flusher.hpp"
 #include "verbs_provider/lifeline.hpp"
 #include "verbs_provider/ring_arenas.hpp"
+#include "verbs_provider/work_queue_table.hpp"
 
 namespace uroce::provider {
 
@@ -50,6 +51,19 @@ struct Context : verbs_context {
     // Has the NIC destroy a CQ, QP or SRQ.
     void destroy_queue(abi::Handle handle);
 
+    // Reserves a ring for a CQ or an SRQ, has `request` move the queue there, and gives the ring to
+    // `adopt`. That holds too if the link dies between the move and its answer.
+    template <typename Ring, typename Request, typename Adopt>
+    void resize_queue(const abi::ReserveRing& size, const Request& request, Adopt&& adopt) {
+        const Flusher::Pause no_flushing = flusher->pause();
+        const auto reserved = control.call(size);
+        RingArenas::Lease memory = arenas.lease(reserved.reply, reserved.fds);
+        const Ring ring(memory.get(), reserved.reply.shape);
+        const int error = attempt([&] { control.call(request); });
+        require(error == 0 || (error == EIO && ring.header().moved_in != 0), error);
+        adopt(std::move(memory), ring);
+    }
+
     Mapping doorbell_memory;
     std::vector<UniqueFd> wake_ups;  // by core
     const pid_t opener = ::getpid();
@@ -58,6 +72,7 @@ struct Context : verbs_context {
     UnansweredBytes unanswered;
     abi::LinkInfo link{};  // as it was at opening: the state, addresses and counters go stale
     RingArenas arenas;
+    WorkQueueTable work_queues;
 
     UniqueFd async_events;
     // Shared with the threads that wait for events, under which a program may close the device.

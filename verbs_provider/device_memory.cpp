@@ -60,9 +60,10 @@ ibv_mr* register_device_memory(ibv_pd* pd, ibv_dm* dm, std::uint64_t offset, std
     require(dm->context == pd->context && offset <= size && length <= size - offset);
     require((access & IBV_ACCESS_ZERO_BASED) != 0 && (access & IBV_ACCESS_ON_DEMAND) == 0);
     Region region = describe_region(pd, allocation.memory.data() + offset, length, 0, access);
-    if (length != 0) region.placement = Placement::in_file({{0, length, offset}, allocation.file});
     region.device_memory_use = allocation.regions.use();
-    ibv_mr* mr = add_region(std::move(region));
+    Layout layout;
+    if (length != 0) layout.spans.push_back({{0, length, offset}, allocation.file});
+    ibv_mr* mr = add_region(std::move(region), layout);
     mr->addr = nullptr;  // programs add offsets to it
     return mr;
 }

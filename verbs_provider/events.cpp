@@ -1,7 +1,5 @@
 #include "verbs_provider/events.hpp"
 
-#include <fcntl.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <memory>
@@ -52,20 +50,6 @@ void destroy_channel(ibv_comp_channel* channel) {
     require(ours(channel)->cqs.none(), EBUSY);
     ours(channel->context).control.destroy(ours(channel)->handle);
     delete ours(channel);
-}
-
-void raise_missed_event(ibv_cq* cq) {
-    attempt([&] {
-        int unread = 0;
-        if (::ioctl(cq->channel->fd, FIONREAD, &unread) != 0 || unread != 0) return;
-        // Not kept open: the pipe must end when the link does.
-        const std::string path = "/proc/self/fd/" + std::to_string(cq->channel->fd);
-        const UniqueFd writer(::open(path.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
-        std::atomic<abi::Arm>& arm = ours(cq).ring.header().arm;
-        if (!writer || arm.exchange(abi::Arm::none) == abi::Arm::none) return;
-        const abi::Event event{.object = cq->handle};
-        if (::write(writer.get(), &event, sizeof event) < 0) arm.store(abi::Arm::any);
-    });
 }
 
 int get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) {

@@ -22,9 +22,6 @@ inline Channel* ours(ibv_comp_channel* channel) {
 ibv_comp_channel* create_channel(ibv_context* context);
 void destroy_channel(ibv_comp_channel* channel);
 
-// Answers a CQ's request for an event in the NIC's place, unless its channel is readable anyway.
-void raise_missed_event(ibv_cq* cq);
-
 // These two block, and a thread may be cancelled in them. They return 0, or -1 with errno set.
 int get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context);
 int get_async_event(ibv_context* context, ibv_async_event* event);

@@ -46,9 +46,8 @@ UROCE_EXPORT int ibv_get_device_index(ibv_device* device) {
 }
 
 UROCE_EXPORT ibv_context* ibv_open_device(ibv_device* device) {
-    if (is_ours(device)) return c_verb<open_device>(device);
-    stop_moving_pages();
-    return UROCE_REAL(ibv_open_device)(device);
+    FORWARD_UNLESS_OURS(device, ibv_open_device, device);
+    return c_verb<open_device>(device);
 }
 
 UROCE_EXPORT int ibv_close_device(ibv_context* context) {
@@ -141,9 +140,8 @@ UROCE_EXPORT void ibv_ack_cq_events(ibv_cq* cq, unsigned events) {
 // ---- Domains and memory
 
 UROCE_EXPORT ibv_pd* ibv_alloc_pd(ibv_context* context) {
-    if (is_ours(context)) return c_verb<allocate_pd>(context);
-    stop_moving_pages();  // a vendor's library can open its device without ibv_open_device
-    return UROCE_REAL(ibv_alloc_pd)(context);
+    FORWARD_UNLESS_OURS(context, ibv_alloc_pd, context);
+    return c_verb<allocate_pd>(context);
 }
 
 UROCE_EXPORT int ibv_dealloc_pd(ibv_pd* pd) {
@@ -289,9 +287,7 @@ UROCE_EXPORT int ibv_destroy_ah(ibv_ah* ah) {
 // ---- Verbs that only real devices have
 
 UROCE_EXPORT ibv_context* ibv_import_device(int command_fd) {
-    ibv_context* context = import_device(command_fd);
-    if (context != nullptr) stop_moving_pages();
-    return context;
+    return import_device(command_fd);
 }
 
 UROCE_EXPORT ibv_pd* ibv_import_pd(ibv_context* context, uint32_t handle) {

@@ -29,7 +29,8 @@ abi::Completion flushed(const Feed& feed, std::uint32_t index) {
             .qpn = feed.qpn,
             .status = abi::CompletionStatus::flushed,
             .opcode = feed.kind == abi::QueueKind::send ? abi::CompletionOpcode::send
-                                                        : abi::CompletionOpcode::receive};
+                                                        : abi::CompletionOpcode::receive,
+            .solicited = 1};
 }
 
 }  // namespace
@@ -59,7 +60,7 @@ abi::Handle Flusher::take_cq_event(abi::Handle channel) {
         flush_into(sink);
         CompletionQueue* cq = sink.cq;
         abi::CompletionRingHeader& header = cq->ring.header();
-        if (cq->written(header.consumer) == nullptr) continue;
+        if (cq->written(header.consumer) == nullptr && cq->set_aside.empty()) continue;
         // The NIC may have been killed between lowering `arm` and sending the event.
         const bool armed = header.arm.exchange(abi::Arm::none) != abi::Arm::none;
         if (cq->awaits_event.exchange(false) || armed) return handle;
@@ -137,6 +138,7 @@ void Flusher::flush_into(const Sink& sink) {
             if (room.next == room.end) return;
             abi::CompletionEntry& entry = abi::completion_at(cq.ring, room.next);
             entry.completion = flushed(feed, index);
+            entry.release = {feed.kind, feed.owner, index, index};
             work.consumer.store(index + 1, std::memory_order_release);
             entry.sequence.store(++room.next, std::memory_order_release);
         }

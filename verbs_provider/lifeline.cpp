@@ -1,50 +1,73 @@
 #include "verbs_provider/lifeline.hpp"
 
-#include <fcntl.h>
+#include <pthread.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 
 #include <array>
-#include <mutex>
 #include <set>
 
 #include "verbs_provider/boundary.hpp"
+#include "verbs_provider/fork_lock.hpp"
 
 namespace uroce::provider {
 namespace {
 
-std::mutex lifelines_mutex;
+// Under the fork lock. Never destroyed: programs close devices in their exit handlers.
+std::set<UniqueFd*>& ends_to_close_in_a_child() {
+    static auto& ends = *new std::set<UniqueFd*>;
+    return ends;
+}
 
-// Never destroyed: programs close devices in their exit handlers.
-std::set<Lifeline*>& lifelines() {
-    static auto& instance = *new std::set<Lifeline*>;
-    return instance;
+void close_inherited_ends() {
+    for (UniqueFd* end : ends_to_close_in_a_child()) end->reset();
+}
+
+FileIdentity identity_of(int fd) {
+    struct stat status {};
+    ::fstat(fd, &status);
+    return {status.st_dev, status.st_ino};
 }
 
 }  // namespace
 
 Lifeline::Lifeline() {
-    const std::lock_guard lock(lifelines_mutex);
+    ends_to_close_in_a_child();
+    [[maybe_unused]] static const int installed =
+        ::pthread_atfork(nullptr, nullptr, close_inherited_ends);
+    const std::lock_guard lock(fork_lock());
     std::array<int, 2> ends{};
-    if (::pipe2(ends.data(), O_CLOEXEC) != 0) fail(errno);
+    if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) fail(errno);
     nics_end_.reset(ends[0]);
     our_end_.reset(ends[1]);
-    lifelines().insert(this);
+    require(nics_end_ && our_end_, EMFILE);
+    identity_ = identity_of(our_end_.get());
+    ends_to_close_in_a_child().insert(&our_end_);
 }
 
 Lifeline::~Lifeline() {
-    const std::lock_guard lock(lifelines_mutex);
-    lifelines().erase(this);
+    const std::lock_guard lock(fork_lock());
+    ends_to_close_in_a_child().erase(&our_end_);
     our_end_.reset();
 }
 
-ForkHandlers Lifeline::fork_handlers() {
-    lifelines();
-    return {.prepare = [] { lifelines_mutex.lock(); },
-            .in_parent = [] { lifelines_mutex.unlock(); },
-            .in_child =
-                [] {
-                    for (Lifeline* lifeline : lifelines()) lifeline->our_end_.reset();
-                    lifelines_mutex.unlock();
-                }};
+// A program that has closed all its descriptors may have a file of its own at that number by now.
+bool Lifeline::is_still_ours() const {
+    return identity_of(our_end_.get()) == identity_;
+}
+
+void Lifeline::revoke(const abi::Revocation& revocation) const {
+    const auto transfer = [this](long call, const void* data, std::size_t size) {
+        long done = 0;
+        do {
+            done = ::syscall(call, our_end_.get(), data, size, MSG_NOSIGNAL, nullptr, nullptr);
+        } while (done < 0 && errno == EINTR);
+        return done > 0;
+    };
+    char answer = 0;
+    if (is_still_ours() && transfer(SYS_sendto, &revocation, sizeof revocation)) {
+        transfer(SYS_recvfrom, &answer, sizeof answer);
+    }
 }
 
 }  // namespace uroce::provider

@@ -1,10 +1,13 @@
-// A pipe that ends when this process executes another program, where the NIC must not go on
-// writing. Nothing else tells the NIC so: the process is the same, and a child may keep the socket
-// open.
+// A socket to the NIC that this process alone holds, and that stands for its address space.
+//
+// It ends when the process executes another program, where the NIC must not go on writing. Nothing
+// else tells the NIC so: the process is the same, and a child may keep the control socket open. It
+// also carries word of each registered range that the process unmaps.
 #pragma once
 
+#include "host_abi/control.hpp"
+#include "host_abi/memory_map.hpp"
 #include "host_abi/unique_fd.hpp"
-#include "verbs_provider/fork_handlers.hpp"
 
 namespace uroce::provider {
 
@@ -16,12 +19,16 @@ public:
 
     UniqueFd take_nics_end() { return std::move(nics_end_); }
 
-    // These make a child let go of every lifeline.
-    static ForkHandlers fork_handlers();
+    // Returns once the NIC has carried it out, or has gone. For one thread at a time. It neither
+    // allocates nor is a cancellation point.
+    void revoke(const abi::Revocation& revocation) const;
 
 private:
+    bool is_still_ours() const;
+
     UniqueFd nics_end_;
     UniqueFd our_end_;
+    FileIdentity identity_;
 };
 
 }  // namespace uroce::provider

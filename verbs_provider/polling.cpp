@@ -45,22 +45,29 @@ int poll_and_give_way(CompletionQueue& queue, Look&& look) {
     return found;
 }
 
-// Hands up to `room` completions to `deliver`, and then gives their entries back to the NIC.
+// Hands up to `room` completions to `deliver`. Each entry goes back to the NIC before its work
+// queue's slot is freed, or another thread's next request could find the CQ still full.
 template <typename Deliver>
 int take(CompletionQueue& queue, int room, Deliver&& deliver) {
     int taken = 0;
-    std::uint32_t index = queue.consumer;
-    for (; taken < room; ++index) {
-        const abi::CompletionEntry* entry = queue.written(index);
+    for (; taken < room && !queue.set_aside.empty(); ++taken) [[unlikely]] {
+            const SetAside::Entry entry = queue.set_aside.take_oldest();
+            deliver(entry.completion, taken);
+            queue.free_slot(entry.release);
+        }
+    while (taken < room) {
+        const abi::CompletionEntry* entry = queue.written(queue.consumer);
         if (entry == nullptr) break;
         deliver(entry->completion, taken++);
         if (entry->completion.opcode >= abi::CompletionOpcode::receive &&
             ours(queue.context).unanswered.add(entry->completion.length)) {
             queue.backlog.note_receiving_only();
         }
+        const abi::Release release = entry->release;
+        queue.consume();
+        queue.free_slot(release);
     }
     if (taken != 0) queue.backlog.note_completions();
-    queue.consume_up_to(index);
     return taken;
 }
 
@@ -110,10 +117,21 @@ Result read_zero(ibv_cq_ex* /*cq*/) {
     return 0;
 }
 
+std::int64_t nanoseconds_on(clockid_t clock) {
+    timespec now{};
+    ::clock_gettime(clock, &now);
+    return now.tv_sec * std::nano::den + now.tv_nsec;
+}
+
+// The coarse clocks tick together, so their difference is exact, and changes only when the wall
+// clock is set. The fine ones cannot be read at one moment, and their difference would jitter.
 std::uint64_t read_wallclock(ibv_cq_ex* cq) {
-    const std::chrono::nanoseconds offset = std::chrono::system_clock::now().time_since_epoch() -
-                                            std::chrono::steady_clock::now().time_since_epoch();
-    return ours(cq).current.timestamp_ns + offset.count();
+    for (;;) {
+        const std::int64_t monotonic = nanoseconds_on(CLOCK_MONOTONIC_COARSE);
+        const std::int64_t wall = nanoseconds_on(CLOCK_REALTIME_COARSE);
+        if (nanoseconds_on(CLOCK_MONOTONIC_COARSE) != monotonic) continue;
+        return ours(cq).current.timestamp_ns + (wall - monotonic);
+    }
 }
 
 }  // namespace
@@ -145,21 +163,9 @@ int poll_cq(ibv_cq* cq, int room, ibv_wc* completions) {
 int request_notification(ibv_cq* cq, int solicited_only) {
     CompletionQueue& queue = ours(cq);
     if (queue.flusher->may_be_due()) queue.flusher->fill(queue.handle);
-    const std::lock_guard lock(queue.arm_lock);
-    queue.awaits_event.store(true, std::memory_order_relaxed);
-    std::atomic<abi::Arm>& arm = queue.ring.header().arm;
-    if (solicited_only != 0) {
-        abi::Arm unarmed = abi::Arm::none;  // a request for any completion outranks this one
-        arm.compare_exchange_strong(unarmed, abi::Arm::solicited);
-    } else {
-        arm.store(abi::Arm::any);
-    }
-    // Either the NIC sees the request, or the program's next poll sees the completion.
-    std::atomic_thread_fence(std::memory_order_seq_cst);
-    // UCX sleeps without that poll, since mlx5 also reports what came just before the request.
-    if (solicited_only == 0 && cq->channel != nullptr &&
-        queue.written(queue.first_unannounced()) != nullptr) {
-        raise_missed_event(cq);
+    // UCX sleeps without polling again, since mlx5 also reports what came before the request.
+    if (queue.arm(solicited_only != 0 ? abi::Arm::solicited : abi::Arm::any)) {
+        attempt([&] { ours(cq->context).control.try_call(abi::RaiseCqEvent{cq->handle}); });
     }
     return 0;
 }

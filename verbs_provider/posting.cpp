@@ -102,6 +102,12 @@ int set_bind(const QueuePair& qp, SendEntry& entry, const ibv_mw* window, ibv_mw
     return 0;
 }
 
+// Only a key's low byte changes from one bind to the next.
+void note_new_key(ibv_mw& window, std::uint32_t asked) {
+    constexpr std::uint32_t low_byte = 0xff;
+    window.rkey = (window.rkey & ~low_byte) | (asked & low_byte);
+}
+
 // Takes the queue's entries to be like its last. The NIC's index is a cache miss away, so it is
 // read only if the backlog may be deep, and then not for every short message.
 void note_backlog(QueuePair& qp, std::uint32_t end) {
@@ -148,7 +154,9 @@ int write_send(QueuePair& qp, std::uint32_t index, const ibv_send_wr& request,
     } else if (abi::is_local(opcode)) [[unlikely]] {
         if (opcode == WorkOpcode::local_invalidate) return 0;
         const auto& bind = request.bind_mw;
-        return set_bind(qp, entry, bind.mw, window_type, bind.rkey, bind.bind_info);
+        const int error = set_bind(qp, entry, bind.mw, window_type, bind.rkey, bind.bind_info);
+        if (error == 0) note_new_key(*bind.mw, bind.rkey);
+        return error;
     } else if (abi::is_atomic(opcode)) {
         entry.remote = {target.atomic.remote_addr, target.atomic.rkey,
                         request.qp_type.xrc.remote_srqn, target.atomic.compare_add,
@@ -235,12 +243,16 @@ void begin(ibv_qp_ex* qp, WorkOpcode opcode, std::uint32_t immediate = 0,
 void start_batch(ibv_qp_ex* qp) {
     QueuePair& pair = ours(qp);
     pair.sends.lock.lock();
+    pair.batch_binds.clear();
     pair.batch = {.end = pair.sends.producer, .error = accepts_sends(pair) ? 0 : EINVAL};
 }
 
 int complete_batch(ibv_qp_ex* qp) {
     QueuePair& pair = ours(qp);
     const int error = pair.batch.error;
+    if (error == 0) {
+        for (const auto& [window, key] : pair.batch_binds) note_new_key(*window, key);
+    }
     submit(pair, error == 0 ? pair.batch.end : pair.sends.producer);
     if (error != 0) errno = error;
     return error;
@@ -303,7 +315,9 @@ void install_operations(ibv_qp_ex& verbs) {
     verbs.wr_bind_mw = [](ibv_qp_ex* qp, ibv_mw* window, Key key, const ibv_mw_bind_info* range) {
         begin(qp, WorkOpcode::bind_window);
         amend(qp, [&](QueuePair& pair, SendEntry& entry) {
-            return set_bind(pair, entry, window, IBV_MW_TYPE_2, key, *range);
+            const int error = set_bind(pair, entry, window, IBV_MW_TYPE_2, key, *range);
+            return error != 0 ? error
+                              : attempt([&] { pair.batch_binds.emplace_back(window, key); });
         });
     };
 }
@@ -345,9 +359,7 @@ int bind_window(ibv_qp* qp, ibv_mw* window, ibv_mw_bind* bind) {
     ibv_send_wr request{
         .wr_id = bind->wr_id, .opcode = IBV_WR_BIND_MW, .send_flags = bind->send_flags};
     request.bind_mw = {window, ibv_inc_rkey(window->rkey), bind->bind_info};
-    const int error = post_send_list(ours(qp), &request, nullptr, IBV_MW_TYPE_1);
-    if (error == 0) window->rkey = request.bind_mw.rkey;
-    return error;
+    return post_send_list(ours(qp), &request, nullptr, IBV_MW_TYPE_1);
 }
 
 int post_receive(ibv_qp* qp, ibv_recv_wr* request, ibv_recv_wr** refused) {

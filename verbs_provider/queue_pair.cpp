@@ -98,6 +98,9 @@ void join_queues(QueuePair& qp, abi::Handle handle) {
         qp.device->flusher->add(handle, {cq->handle, &queue, kind, owner, base.qp_num});
         return ours(cq).feeders.use();
     };
+    WorkQueueTable& table = qp.device->work_queues;
+    if (qp.sends.ring) qp.sends.listing = table.add(send, base.qp_num, qp.sends);
+    if (qp.receives.ring) qp.receives.listing = table.add(receive, base.qp_num, qp.receives);
     if (base.send_cq != nullptr) qp.send_cq_use = feed(base.send_cq, qp.sends, send, base.qp_num);
     if (base.srq != nullptr) {
         SharedReceiveQueue& srq = ours(base.srq);
@@ -168,8 +171,9 @@ abi::QpAttributes translate(Context& device, const ibv_qp_attr& given, int mask)
 }
 
 void discard_completions(const ibv_qp& qp) {
-    if (qp.send_cq != nullptr) ours(qp.send_cq).discard(qp.qp_num);
-    if (qp.recv_cq != nullptr && qp.recv_cq != qp.send_cq) ours(qp.recv_cq).discard(qp.qp_num);
+    if (qp.send_cq != nullptr) ours(qp.send_cq).discard(Source::qp(qp.qp_num));
+    if (qp.recv_cq != nullptr && qp.recv_cq != qp.send_cq)
+        ours(qp.recv_cq).discard(Source::qp(qp.qp_num));
 }
 
 }  // namespace
@@ -246,6 +250,7 @@ void modify_qp(ibv_qp* qp, ibv_qp_attr* attributes, int mask) {
         }
         pair.peer = {};
         discard_completions(*qp);
+        for (WorkQueue* queue : {&pair.sends, &pair.receives}) queue->polled = queue->producer;
         return;
     }
     pair.device->control.call(request);

@@ -6,6 +6,8 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
+#include <utility>
+#include <vector>
 
 #include "verbs_provider/context.hpp"
 #include "verbs_provider/use_count.hpp"
@@ -32,6 +34,7 @@ struct QueuePair : ibv_qp_ex {
     std::uint8_t forced_flags;
     bool extended;
     Batch batch;
+    std::vector<std::pair<ibv_mw*, std::uint32_t>> batch_binds;  // with their new keys
 
     WorkQueue sends;
     WorkQueue receives;

@@ -2,6 +2,7 @@
 
 #include "verbs_provider/context.hpp"
 #include "verbs_provider/domains.hpp"
+#include "verbs_provider/memory/address_space.hpp"
 
 namespace uroce::provider {
 namespace {
@@ -24,16 +25,28 @@ std::uint32_t checked_access(unsigned given) {
     return flags;
 }
 
-void place(Region& region) {
+AddressRange range_of(const Region& region) {
     const auto start = reinterpret_cast<std::uintptr_t>(region.addr);
-    const AddressRange range{start, start + region.length};
-    region.placement = (region.access & access::on_demand) != 0
-                           ? Placement::on_demand(range)
-                           : Placement::of(range, (region.access & access::local_write) != 0);
+    return {start, start + region.length};
 }
 
-void tell_nic(Region& region, abi::Handle replaces) {
-    const Layout layout = region.placement.take_layout();
+// Such a region follows its addresses, whatever is mapped there now or later.
+bool is_on_demand(const Region& region) {
+    return (region.access & access::on_demand) != 0;
+}
+
+Layout layout_of(const Region& region) {
+    if (is_on_demand(region)) return {.copy_reason = abi::CopyReason::on_demand};
+    return lay_out(range_of(region), (region.access & access::local_write) != 0);
+}
+
+void watch(Region& region, abi::Handle handle) {
+    if (is_on_demand(region)) return;
+    region.watch =
+        std::make_unique<UnmapWatch>(range_of(region), ours(region.context).lifeline, handle);
+}
+
+void tell_nic(Region& region, const Layout& layout, abi::Handle replaces) {
     abi::RegisterRegion request{.pd = region.pd->handle,
                                 .replaces = replaces,
                                 .address = reinterpret_cast<std::uintptr_t>(region.addr),
@@ -65,7 +78,7 @@ AddressRange advised_range(ibv_pd* pd, const ibv_sge& range, bool for_writing) {
     require(found != device.regions.end(), ENOENT);
     const Region& region = *found->second;
     require(region.pd->handle == pd->handle, EPERM);
-    require((region.access & access::on_demand) != 0);
+    require(is_on_demand(region));
     require(!for_writing || (region.access & access::local_write) != 0, EPERM);
     const std::uint64_t offset = range.addr - region.iova;
     require(offset <= region.length && range.length <= region.length - offset, EFAULT);
@@ -89,20 +102,25 @@ Region describe_region(ibv_pd* pd, void* address, std::size_t length, std::uint6
     return {{pd->context, pd, address, length}, iova, flags, {}, ours(pd).users.use()};
 }
 
-ibv_mr* add_region(Region&& described) {
+ibv_mr* add_region(Region&& described, const Layout& layout) {
     auto region = std::make_unique<Region>(std::move(described));
-    tell_nic(*region, 0);
+    tell_nic(*region, layout, 0);
     Context& device = ours(region->context);
-    const std::lock_guard lock(device.regions_mutex);
-    device.regions[region->lkey] = region.get();
+    const int error = attempt([&] {
+        watch(*region, region->handle);
+        const std::lock_guard lock(device.regions_mutex);
+        device.regions[region->lkey] = region.get();
+    });
+    if (error != 0) device.control.destroy(region->handle);
+    require(error == 0, error);
     return region.release();
 }
 
 ibv_mr* register_region(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova,
                         unsigned access) {
     Region region = describe_region(pd, address, length, iova, access);
-    place(region);
-    return add_region(std::move(region));
+    const Layout layout = layout_of(region);
+    return add_region(std::move(region), layout);
 }
 
 void reregister_region(ibv_mr* mr, int changes, ibv_pd* pd, void* address, std::size_t length,
@@ -113,7 +131,10 @@ void reregister_region(ibv_mr* mr, int changes, ibv_pd* pd, void* address, std::
     if ((changes & IBV_REREG_MR_CHANGE_PD) == 0) pd = mr->pd;
     if ((changes & IBV_REREG_MR_CHANGE_ACCESS) == 0) access = static_cast<int>(region.access);
     auto iova = reinterpret_cast<std::uint64_t>(address);
-    if ((changes & IBV_REREG_MR_CHANGE_TRANSLATION) == 0) {
+    const bool moves = (changes & IBV_REREG_MR_CHANGE_TRANSLATION) != 0;
+    if (moves) {
+        require(address != nullptr && length != 0);
+    } else {
         address = mr->addr;
         length = mr->length;
         const bool was_zero_based = (region.access & abi::access::zero_based) != 0;
@@ -122,8 +143,12 @@ void reregister_region(ibv_mr* mr, int changes, ibv_pd* pd, void* address, std::
     require(handle_in(mr->context, pd) != 0);
 
     Region changed = describe_region(pd, address, length, iova, access);
-    place(changed);
-    tell_nic(changed, mr->handle);
+    if (!moves && region.watch && region.watch->has_lost_memory()) {
+        fail(EFAULT, "part of the region has been unmapped, so it must be given a range again");
+    }
+    const Layout layout = layout_of(changed);
+    watch(changed, mr->handle);
+    tell_nic(changed, layout, mr->handle);
     const std::lock_guard lock(ours(mr->context).regions_mutex);
     std::swap(region, changed);
 }
@@ -147,8 +172,7 @@ void advise_regions(ibv_pd* pd, ibv_advise_mr_advice advice, std::uint32_t flags
     for (const ibv_sge& advised : std::span(ranges, count)) {
         const AddressRange range = advised_range(pd, advised, for_writing);
         // The NIC has no page table of its own, so pages that are present are ready already.
-        if (!faults || populate(range, for_writing)) continue;
-        require(flags == 0 || is_accessible(mappings_in(range), range, for_writing), EFAULT);
+        require(!faults || populate(range, for_writing) || flags == 0, EFAULT);
     }
 }
 

@@ -5,8 +5,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
-#include "verbs_provider/memory/placement.hpp"
+#include "verbs_provider/memory/layout.hpp"
+#include "verbs_provider/memory/unmap_watch.hpp"
 #include "verbs_provider/use_count.hpp"
 
 namespace uroce::provider {
@@ -14,7 +16,7 @@ namespace uroce::provider {
 struct Region : ibv_mr {
     std::uint64_t iova;
     std::uint32_t access;
-    Placement placement;
+    std::unique_ptr<UnmapWatch> watch;  // none if it is on-demand
     Use domain_use;
     Use device_memory_use;
 };
@@ -28,9 +30,9 @@ void deregister_region(ibv_mr* mr);
 void advise_regions(ibv_pd* pd, ibv_advise_mr_advice advice, std::uint32_t flags, ibv_sge* ranges,
                     std::uint32_t count);
 
-// The two halves of registering. The first fills in all but the placement, the handle and the keys.
+// The two halves of registering. The first fills in all but the watch, the handle and the keys.
 Region describe_region(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova,
                        unsigned given);
-ibv_mr* add_region(Region&& described);
+ibv_mr* add_region(Region&& described, const Layout& layout);
 
 }  // namespace uroce::provider

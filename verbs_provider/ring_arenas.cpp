@@ -1,7 +1,5 @@
 #include "verbs_provider/ring_arenas.hpp"
 
-#include <sys/eventfd.h>
-
 #include "verbs_provider/boundary.hpp"
 
 namespace uroce::provider {
@@ -24,11 +22,6 @@ void RingArenas::release(std::uint64_t arena) {
     const std::lock_guard lock(mutex_);
     const auto found = arenas_.find(arena);
     if (--found->second.rings == 0) arenas_.erase(found);
-}
-
-void require_spare_descriptor() {
-    const UniqueFd spare(::eventfd(0, EFD_CLOEXEC));
-    require(static_cast<bool>(spare), errno);
 }
 
 }  // namespace uroce::provider

@@ -39,7 +39,4 @@ private:
     std::map<std::uint64_t, Arena> arenas_;
 };
 
-// A resize cannot be undone, so it must not start unless its reply's descriptor can be received.
-void require_spare_descriptor();
-
 }  // namespace uroce::provider

@@ -56,10 +56,14 @@ ibv_srq* create_extended_srq(ibv_context* context, ibv_srq_init_attr_ex* attribu
     queue->number = created.reply.number;
     queue->domain_use = ours(queue->pd).users.use();
     queue->receives.adopt(device.arenas, created.reply.ring, created.fds);
+    queue->receives.shared = true;
+    queue->receives.listing =
+        device.work_queues.add(abi::QueueKind::shared_receive, queue->number, queue->receives);
     queue->receives.max_sges = abi::receive_sge_room(created.reply.ring.shape);
     if (ours(queue->pd).single_threaded()) queue->receives.lock.disable();
     device.event_targets->add(created.reply.handle, static_cast<ibv_srq*>(queue.get()));
     if (queue->xrc) {
+        queue->cq = attributes->cq;
         queue->cq_use = ours(attributes->cq).feeders.use();
         device.flusher->add(created.reply.handle, {request.cq, &queue->receives,
                                                    abi::QueueKind::shared_receive, queue->number});
@@ -73,23 +77,26 @@ void modify_srq(ibv_srq* srq, ibv_srq_attr* attributes, int mask) {
     require((mask & ~(IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT)) == 0);
     Context& device = ours(srq->context);
     const abi::ModifySrq request{.srq = srq->handle,
-                                 .set_entries = (mask & IBV_SRQ_MAX_WR) != 0,
+                                 .resize = (mask & IBV_SRQ_MAX_WR) != 0,
                                  .set_limit = (mask & IBV_SRQ_LIMIT) != 0,
-                                 .entries = attributes->max_wr,
                                  .limit = attributes->srq_limit};
-    if (!request.set_entries) {
+    if (!request.resize) {
         device.control.call(request);
         return;
     }
-    require_valid_size(request.entries);
-    require_spare_descriptor();
+    require_valid_size(attributes->max_wr);
     WorkQueue& receives = ours(srq).receives;
     const std::lock_guard no_posting(receives.lock);
-    const Flusher::Pause no_flushing = device.flusher->pause();
-    const auto resized = device.control.call(request);
-    if (resized.reply.ring.shape.entries != 0) {
-        receives.adopt(device.arenas, resized.reply.ring, resized.fds);
+    if (receives.producer - receives.first_in_use() > attributes->max_wr) {
+        fail(EINVAL,
+             "the SRQ holds more receives than its new size, counting those not yet polled");
     }
+    device.resize_queue<abi::WorkRing>({srq->handle, attributes->max_wr}, request,
+                                       [&](RingArenas::Lease memory, const abi::WorkRing& ring) {
+                                           receives.memory = std::move(memory);
+                                           receives.ring = ring;
+                                           receives.room_end = receives.producer;
+                                       });
     attributes->max_wr = receives.ring.capacity();
 }
 
@@ -109,6 +116,7 @@ void get_srq_number(ibv_srq* srq, std::uint32_t* number) {
 void destroy_srq(ibv_srq* srq) {
     require(ours(srq).qps.none(), EBUSY);
     ours(srq->context).destroy_queue(srq->handle);
+    if (ours(srq).xrc) ours(ours(srq).cq).discard(Source::srq(ours(srq).number));
     delete &ours(srq);
 }
 

@@ -13,6 +13,7 @@ struct SharedReceiveQueue : ibv_srq {
     bool xrc;
     std::uint32_t number;
     UseCount qps;
+    ibv_cq* cq;  // only for XRC
     Use cq_use;
     Use domain_use;
 };

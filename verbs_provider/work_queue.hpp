@@ -8,6 +8,7 @@
 #include "host_abi/rings.hpp"
 #include "verbs_provider/queue_lock.hpp"
 #include "verbs_provider/ring_arenas.hpp"
+#include "verbs_provider/work_queue_table.hpp"
 
 namespace uroce::provider {
 
@@ -16,16 +17,30 @@ struct alignas(abi::cache_line_bytes) WorkQueue {
     void adopt(RingArenas& arenas, const abi::RingPlace& place, std::span<const UniqueFd> fds) {
         memory = arenas.lease(place, fds);
         ring = {memory.get(), place.shape};
-        room_end = producer;
     }
 
-    // The NIC's index lies on a line that the NIC writes, so it is read only as room runs out.
+    // As on hardware, an entry is free once its completion, or a later one, has been polled. So a
+    // CQ with room for all its queues' entries cannot overrun.
     bool has_room_at(std::uint32_t index) {
         if (index != room_end) [[likely]] {
             return true;
         }
-        room_end = ring.header().consumer.load(std::memory_order_acquire) + ring.capacity();
+        room_end = first_in_use() + ring.capacity();
         return index != room_end;
+    }
+
+    std::uint32_t first_in_use() const {
+        const std::uint32_t freed = polled.load(std::memory_order_acquire);
+        return shared ? freed + ring.header().abandoned.load(std::memory_order_acquire) : freed;
+    }
+
+    // An SRQ's receives complete in any order, and to several CQs, so they are only counted.
+    void note_polled(const abi::Release& release) {
+        if (shared) {
+            polled.fetch_add(1, std::memory_order_release);
+        } else {
+            polled.store(release.index + 1, std::memory_order_release);
+        }
     }
 
     // False if there was nothing to publish.
@@ -42,6 +57,11 @@ struct alignas(abi::cache_line_bytes) WorkQueue {
     std::uint32_t max_sges = 0;
     abi::WorkRing ring;
     RingArenas::Lease memory;
+    WorkQueueTable::Listing listing;
+
+    // Apart from the rest, since another thread may poll.
+    alignas(abi::cache_line_bytes) std::atomic<std::uint32_t> polled = 0;
+    bool shared = false;
 };
 
 }  // namespace uroce::provider

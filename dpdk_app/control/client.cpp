@@ -9,8 +9,8 @@
 namespace uroce {
 namespace {
 
-// The pidfd, the lifeline, the memory file and the pipe of events.
-constexpr unsigned descriptors_of_a_device = 4;
+// The pidfd, the lifeline, the two files of /proc and the pipe of events.
+constexpr unsigned descriptors_of_a_device = 5;
 
 }  // namespace
 
@@ -23,6 +23,7 @@ Client::Client(Nic& nic, Caller caller, Exchange& open)
                                       descriptors_of_a_device + nic.dataplane.core_count())),
       memory_(caller_.identity.user == ::geteuid() ? caller_.pid() : 0,
               checked_memory_file(open.take_fd(1), caller_.is_guest())),
+      on_demand_memory_(memory_, checked_maps_file(open.take_fd(3))),
       doorbell_memory_(SharedMemory::create(
           "uroce-doorbells", nic.dataplane.core_count() * sizeof(abi::DoorbellPage), false)),
       async_events_(nic.loop, async_reader_),
@@ -53,9 +54,10 @@ Client::~Client() {
 
 bool Client::serve(Exchange& exchange) {
     using namespace abi;
-    return exchange.dispatch<Destroy, AllocatePd, OpenXrcDomain, RegisterRegion, AllocateWindow,
-                             CreateChannel, CreateCq, ResizeCq, CreateSrq, ModifySrq, CreateQp,
-                             OpenQp, ModifyQp, QueryQp, ChangeMulticast>(*this);
+    return exchange
+        .dispatch<Destroy, AllocatePd, OpenXrcDomain, RegisterRegion, AllocateWindow, CreateChannel,
+                  CreateCq, ReserveRing, ResizeCq, RaiseCqEvent, CreateSrq, ModifySrq, CreateQp,
+                  OpenQp, ModifyQp, QueryQp, ChangeMulticast>(*this);
 }
 
 abi::Nothing Client::answer(const abi::Destroy& request, Exchange& /*exchange*/) {
@@ -68,10 +70,9 @@ abi::Nothing Client::answer(const abi::Destroy& request, Exchange& /*exchange*/)
     });
     objects_.erase(request.handle);
 
-    const auto is_its_own = [&](const abi::Event& event) { return event.object == request.handle; };
-    if (dynamic_cast<EventSource*>(object.get()) != nullptr) async_events_.withdraw(is_its_own);
+    if (dynamic_cast<EventSource*>(object.get()) != nullptr) async_events_.withdraw(request.handle);
     if (const auto* cq = dynamic_cast<CqObject*>(object.get())) {
-        if (cq->channel) cq->channel->events.withdraw(is_its_own);
+        if (cq->channel) cq->channel->events.withdraw(request.handle);
     } else if (const auto* qp = dynamic_cast<QpObject*>(object.get())) {
         if (qp->doorbells != nullptr) free_slots_.insert(qp->slot);
     }

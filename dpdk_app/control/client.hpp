@@ -5,7 +5,7 @@
 
 #include "dpdk_app/control/exchange.hpp"
 #include "dpdk_app/control/objects.hpp"
-#include "dpdk_app/control/process_memory.hpp"
+#include "dpdk_app/control/on_demand_memory.hpp"
 
 namespace uroce {
 
@@ -25,7 +25,7 @@ struct Nic {
 
 class Client {
 public:
-    // Takes the memory descriptor of an OpenDevice request, and attaches those of its reply.
+    // Takes the memory descriptors of an OpenDevice request, and attaches those of its reply.
     Client(Nic& nic, Caller caller, Exchange& open);
     Client(const Client&) = delete;
     Client& operator=(const Client&) = delete;
@@ -33,6 +33,9 @@ public:
 
     // False if the request is not a verb.
     bool serve(Exchange& exchange);
+
+    // Carries out a Revocation. False if the lifeline has ended, or brings anything else.
+    bool serve_lifeline(int lifeline);
 
     void raise_port_event(abi::AsyncEventType type) { async_events_.push({0, type}); }
 
@@ -62,7 +65,9 @@ public:
     // client_queues.cpp
     abi::Created answer(const abi::CreateChannel& request, Exchange& exchange);
     abi::CreatedCq answer(const abi::CreateCq& request, Exchange& exchange);
-    abi::CreatedCq answer(const abi::ResizeCq& request, Exchange& exchange);
+    abi::RingPlace answer(const abi::ReserveRing& request, Exchange& exchange);
+    abi::Nothing answer(const abi::ResizeCq& request, Exchange& exchange);
+    abi::Nothing answer(const abi::RaiseCqEvent& request, Exchange& exchange);
     abi::SrqInfo answer(const abi::CreateSrq& request, Exchange& exchange);
     abi::SrqInfo answer(const abi::ModifySrq& request, Exchange& exchange);
 
@@ -100,6 +105,7 @@ private:
         return object->handle;
     }
 
+    void revoke(RegionObject& object, const abi::Revocation& revocation);
     QpSetup gather(const abi::CreateQp& request, QpObject& object);
 
     struct Membership {
@@ -112,12 +118,13 @@ private:
     abi::QpOwner identity_;
     Charge for_descriptors_;
     ProcessMemory memory_;
+    OnDemandMemory on_demand_memory_;
     SharedMemory doorbell_memory_;
     std::vector<UniqueFd> wake_ups_;  // by core
     Doorbells doorbells_;
     std::set<std::uint32_t> free_slots_;
     UniqueFd async_reader_;
-    Events async_events_;
+    EventPipe async_events_;
     RingArenas arenas_;
     abi::Handle last_handle_ = 0;
     std::map<Gid, Membership> multicast_groups_;

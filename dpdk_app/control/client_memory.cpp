@@ -1,4 +1,5 @@
 // Domains, regions and windows.
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "dpdk_app/control/client.hpp"
@@ -55,6 +56,7 @@ void replace(RegionObject& old, RegionObject& fresh) {
     std::swap(old.region, fresh.region);
     std::swap(old.pages, fresh.pages);
     std::swap(old.pd, fresh.pd);
+    std::swap(old.for_revoked_parts, fresh.for_revoked_parts);
     old.copy_reason = fresh.copy_reason;
 }
 
@@ -108,6 +110,7 @@ abi::CreatedKey Client::answer(const abi::RegisterRegion& request, Exchange& exc
                     .length = request.length,
                     .region = &region};
     region.space = &memory_;
+    if ((request.access & abi::access::on_demand) != 0) region.space = &on_demand_memory_;
     region.address = request.address;
     map_spans(caller_, request, exchange, *fresh);
 
@@ -119,6 +122,37 @@ abi::CreatedKey Client::answer(const abi::RegisterRegion& request, Exchange& exc
         }
     });
     return {keep(kept), static_cast<std::uint32_t>(kept->region.grant.key)};
+}
+
+bool Client::serve_lifeline(int lifeline) {
+    abi::Revocation revocation{};
+    const ssize_t size = ::recv(lifeline, &revocation, sizeof revocation, MSG_DONTWAIT);
+    if (size != sizeof revocation) return size < 0 && errno == EAGAIN;
+    // Another thread, or a forked child, may have deregistered it.
+    const auto found = objects_.find(static_cast<abi::Handle>(revocation.region));
+    if (found != objects_.end()) {
+        if (auto* region = dynamic_cast<RegionObject*>(found->second.get())) {
+            revoke(*region, revocation);
+        }
+    }
+    const char done = 0;
+    return ::send(lifeline, &done, 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+}
+
+void Client::revoke(RegionObject& object, const abi::Revocation& revocation) {
+    Region& region = object.region;
+    const AddressRange whole{region.address, region.address + region.grant.length};
+    AddressRange lost = whole.within({revocation.address, revocation.address + revocation.length});
+    if (lost.empty()) return;
+    constexpr std::uint64_t bytes_per_part = 64;
+    try {
+        object.for_revoked_parts =
+            caller_.charge(Resource::ring_bytes, (region.revoked.size() + 1) * bytes_per_part);
+    } catch (const Error&) {
+        lost = whole;  // which takes one part
+    }
+    nic_.dataplane.call(
+        [&](Engine&) { region.revoke(lost.start - whole.start, lost.end - whole.start); });
 }
 
 abi::CreatedKey Client::answer(const abi::AllocateWindow& request, Exchange& /*exchange*/) {

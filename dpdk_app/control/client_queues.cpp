@@ -17,6 +17,11 @@ abi::RingShape srq_shape(std::uint32_t entries, std::uint32_t sges) {
     return abi::receive_ring_shape(entries, sges);
 }
 
+ReservedRing take(ReservedRing& reserved) {
+    if (!reserved.memory) throw Error(EINVAL);
+    return std::exchange(reserved, {});
+}
+
 }  // namespace
 
 abi::Created Client::answer(const abi::CreateChannel& /*request*/, Exchange& exchange) {
@@ -36,19 +41,39 @@ abi::CreatedCq Client::answer(const abi::CreateCq& request, Exchange& exchange) 
     return {keep(cq), cq->memory.place(shape)};
 }
 
-abi::CreatedCq Client::answer(const abi::ResizeCq& request, Exchange& exchange) {
+abi::RingPlace Client::answer(const abi::ReserveRing& request, Exchange& exchange) {
+    const auto reserve = [&](ReservedRing& reserved, abi::RingShape shape, std::size_t bytes) {
+        reserved = {arenas_.allocate(bytes), shape, request.entries};
+        exchange.attach(reserved.memory.fd());
+        return reserved.memory.place(shape);
+    };
+    if (const auto cq = std::dynamic_pointer_cast<CqObject>(find<Object>(request.queue))) {
+        const abi::RingShape shape = cq_shape(request.entries);
+        return reserve(cq->reserved, shape, abi::CompletionRing::bytes_for(shape));
+    }
+    const auto srq = find<SrqObject>(request.queue);
+    const abi::RingShape shape = srq_shape(request.entries, abi::receive_sge_room(srq->shape));
+    return reserve(srq->reserved, shape, abi::WorkRing::bytes_for(shape));
+}
+
+abi::Nothing Client::answer(const abi::ResizeCq& request, Exchange& /*exchange*/) {
     const auto cq = find<CqObject>(request.cq);
-    const abi::RingShape shape = cq_shape(request.entries);
-    RingMemory memory = arenas_.allocate(abi::CompletionRing::bytes_for(shape));
+    ReservedRing next = take(cq->reserved);
     nic_.dataplane.call([&](Engine&) {
-        if (cq->queue->unpolled() > request.entries) {
+        if (cq->queue->unpolled() > next.entries) {
             throw Error(EINVAL, "the CQ holds more completions than its new size; poll them first");
         }
-        cq->queue->move_to(memory.ring<abi::CompletionRing>(shape));
+        const auto ring = next.memory.ring<abi::CompletionRing>(next.shape);
+        cq->queue->move_to(ring);
+        ring.header().moved_in = 1;
     });
-    cq->memory = std::move(memory);
-    exchange.attach(cq->memory.fd());
-    return {cq->handle, cq->memory.place(shape)};
+    cq->memory = std::move(next.memory);
+    return {};
+}
+
+abi::Nothing Client::answer(const abi::RaiseCqEvent& request, Exchange& /*exchange*/) {
+    find<CqObject>(request.cq)->queue->notify_of_earlier_entry();
+    return {};
 }
 
 abi::SrqInfo Client::answer(const abi::CreateSrq& request, Exchange& exchange) {
@@ -72,34 +97,29 @@ abi::SrqInfo Client::answer(const abi::CreateSrq& request, Exchange& exchange) {
     return {keep(srq), srq->queue.number, 0, srq->memory.place(srq->shape)};
 }
 
-abi::SrqInfo Client::answer(const abi::ModifySrq& request, Exchange& exchange) {
+abi::SrqInfo Client::answer(const abi::ModifySrq& request, Exchange& /*exchange*/) {
     const auto srq = find<SrqObject>(request.srq);
-    abi::RingShape shape = srq->shape;
-    RingMemory memory;
-    if (request.set_entries != 0) {
-        shape = srq_shape(request.entries, abi::receive_sge_room(shape));
-        memory = arenas_.allocate(abi::WorkRing::bytes_for(shape));
+    ReservedRing next = request.resize != 0 ? take(srq->reserved) : ReservedRing{{}, srq->shape};
+    if (request.set_limit != 0) {
+        check_limit(request.limit, next.shape.entries, "as the SRQ's low mark");
     }
-    if (request.set_limit != 0) check_limit(request.limit, shape.entries, "as the SRQ's low mark");
 
     abi::SrqInfo info{srq->handle, srq->queue.number, 0, {}};
     nic_.dataplane.call([&](Engine&) {
         ReceiveQueue& queue = srq->queue;
-        if (memory) {
-            if (queue.work.occupied() > request.entries) {
+        if (next.memory) {
+            if (queue.work.occupied() > next.entries) {
                 throw Error(EINVAL, "the SRQ holds more receives than its new size");
             }
-            queue.move_to(memory.ring<abi::WorkRing>(shape));
+            const auto ring = next.memory.ring<abi::WorkRing>(next.shape);
+            queue.move_to(ring);
+            ring.header().moved_in = 1;
         }
         if (request.set_limit != 0) queue.limit = request.limit;
         info.limit = queue.limit;
     });
-    if (memory) {
-        srq->memory = std::move(memory);
-        srq->shape = shape;
-        info.ring = srq->memory.place(shape);
-        exchange.attach(srq->memory.fd());
-    }
+    if (next.memory) srq->memory = std::move(next.memory);
+    srq->shape = next.shape;
     return info;
 }
 

@@ -15,8 +15,6 @@
 
 namespace uroce {
 
-using Events = EventPipe<abi::Event>;
-
 struct Object {
     Object() = default;
     Object(const Object&) = delete;
@@ -47,6 +45,7 @@ struct RegionObject : Object {
     Region region;
     std::vector<std::unique_ptr<MappedPages>> pages;
     abi::CopyReason copy_reason{};
+    Charge for_revoked_parts;
 };
 
 struct WindowObject : Object {
@@ -63,14 +62,21 @@ struct ChannelObject : Object {
 
     ChannelObject(EventLoop& loop, UniqueFd& reader) : events(loop, reader) {}
 
-    Events events;
+    EventPipe events;
 };
 
 // An object that has asynchronous events.
 struct EventSource : Object, Observer {
     void on_event(abi::AsyncEventType type) override { async_events->push({handle, type}); }
 
-    Events* async_events = nullptr;
+    EventPipe* async_events = nullptr;
+};
+
+// The ring that a queue will move to when it is resized.
+struct ReservedRing {
+    RingMemory memory;
+    abi::RingShape shape{};
+    std::uint32_t entries = 0;  // as asked for
 };
 
 struct CqObject : EventSource {
@@ -80,6 +86,7 @@ struct CqObject : EventSource {
 
     std::shared_ptr<ChannelObject> channel;
     RingMemory memory;
+    ReservedRing reserved;
     std::optional<CompletionQueue> queue;
 };
 
@@ -118,6 +125,7 @@ struct SrqObject : EventSource {
     std::vector<std::shared_ptr<Object>> uses;
     RingMemory memory;
     abi::RingShape shape{};
+    ReservedRing reserved;
     ReceiveQueue queue;
 };
 

@@ -9,12 +9,17 @@
 namespace uroce {
 
 std::size_t ProcessMemory::transfer(std::span<const Copy> copies, bool writing) {
+    const std::optional<std::size_t> whole = try_by_pid(copies, writing);
+    return whole ? *whole : transfer_by_file(copies, writing);
+}
+
+std::optional<std::size_t> ProcessMemory::try_by_pid(std::span<const Copy> copies, bool writing) {
     const pid_t pid = pid_;
-    if (pid == 0) return transfer_by_file(copies, writing);
+    if (pid == 0) return std::nullopt;
     ssize_t bytes = transfer_by_pid(pid, copies, writing);
     if (bytes < 0 && errno != EFAULT && errno != ENOMEM) {
         pid_ = 0;
-        return transfer_by_file(copies, writing);
+        return std::nullopt;
     }
     std::size_t whole = 0;
     while (whole != copies.size() && bytes >= ssize_t{copies[whole].length})

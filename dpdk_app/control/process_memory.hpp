@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <atomic>
+#include <optional>
 
 #include "host_abi/unique_fd.hpp"
 #include "roce_engine/memory/address_space.hpp"
@@ -20,10 +21,14 @@ public:
     std::size_t read(std::span<const Copy> copies) override { return transfer(copies, false); }
     std::size_t write(std::span<const Copy> copies) override { return transfer(copies, true); }
 
+    // Empty if the kernel refuses it, and from then on the file is used.
+    std::optional<std::size_t> try_by_pid(std::span<const Copy> copies, bool writing);
+    // Unlike the other way, this one ignores the protection of pages.
+    std::size_t transfer_by_file(std::span<const Copy> copies, bool writing) const;
+
 private:
     std::size_t transfer(std::span<const Copy> copies, bool writing);
     static ssize_t transfer_by_pid(pid_t pid, std::span<const Copy> copies, bool writing);
-    std::size_t transfer_by_file(std::span<const Copy> copies, bool writing) const;
 
     std::atomic<pid_t> pid_;
     UniqueFd memory_file_;

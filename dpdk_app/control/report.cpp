@@ -19,30 +19,16 @@ const char* explain(abi::CopyReason reason) {
             return "";
         case forced:
             return "UROCE_MEMORY=copy is set";
-        case partial_pages:
-            return "only whole pages are mapped";
-        case stack:
-            return "it is on a stack";
-        case private_file:
-            return "it is a private mapping of a file";
-        case read_only:
-            return "it is read-only";
+        case private_memory:
+            return "it is private to the program";
+        case on_disk:
+            return "it is a shared file on disk";
         case no_descriptor:
             return "it is shared, but its file cannot be opened";
-        case threads:
-            return "other threads could have written to it while it was moved";
-        case overlap:
-            return "another region covered it when it was registered";
-        case real_device:
-            return "a hardware device is open, and may have pinned it";
-        case too_large:
-            return "it is too large to move";
-        case frequent_registration:
-            return "the program registers too often for moving to pay";
+        case no_proc:
+            return "the program cannot read its mappings in /proc";
         case on_demand:
             return "it is paged on demand";
-        case special_mapping:
-            return "it is a kind of mapping that cannot be moved";
         case out_of_resources:
             return "descriptors, mappings or memory ran out";
     }
@@ -54,15 +40,20 @@ std::string describe_port(const Options& options) {
     return name_of(options.port) + (" " + options.port_argument);
 }
 
+const char* explain(const RegionObject& object) {
+    if (!object.region.revoked.empty())
+        return "the program has unmapped some of it, which is revoked";
+    if (!std::ranges::all_of(object.region.spans, &Span::intact)) return "its file was truncated";
+    return explain(object.copy_reason);
+}
+
 Json describe(const RegionObject& object) {
     std::uint64_t mapped = 0;
     for (const Span& span : object.region.spans) mapped += span.intact() ? span.length : 0;
-    const bool lost = !std::all_of(object.region.spans.begin(), object.region.spans.end(),
-                                   std::mem_fn(&Span::intact));
     return {{"address", object.region.address},
             {"length", object.region.grant.length},
             {"mapped_bytes", mapped},
-            {"copy_reason", lost ? "its file was truncated" : explain(object.copy_reason)}};
+            {"copy_reason", explain(object)}};
 }
 
 Json describe(const Client& client) {

@@ -211,8 +211,9 @@ abi::Nothing Server::Connection::answer(const abi::StopLink& /*request*/, Exchan
 abi::LinkInfo Server::Connection::answer(const abi::OpenDevice& /*request*/, Exchange& exchange) {
     if (client || cm) throw Error(EALREADY);
     watch_process(exchange);
-    lifeline.emplace(server.nic_.loop, checked_pipe(exchange.take_fd(2)),
-                     [this] { server.close(*this); });
+    lifeline.emplace(server.nic_.loop, checked_lifeline(exchange.take_fd(2)), [this] {
+        if (!client->serve_lifeline(lifeline->fd())) server.close(*this);
+    });
     client = std::make_unique<Client>(server.nic_, caller, exchange);
     exchange.attach(server.link_.pulse().fd());
     spdlog::debug("process {} opened the device", caller.pid());

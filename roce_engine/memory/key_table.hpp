@@ -83,7 +83,9 @@ private:
         if (grant.pd != pd || (grant.access & access) != access || !grant.covers(address, length)) {
             return {};
         }
-        return {grant.region, grant.region_offset + (address - grant.iova), length};
+        const std::uint64_t offset = grant.region_offset + (address - grant.iova);
+        if (grant.region == nullptr || grant.region->has_revoked(offset, length)) return {};
+        return {grant.region, offset, length};
     }
 
     NumberTable<Grant> grants_;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <map>
 #include <vector>
 
 #include "host_abi/verbs.hpp"
@@ -65,6 +66,25 @@ struct Region {
     std::uint64_t address = 0;
     std::vector<Span> spans;  // ascending
     std::uint32_t bound_windows = 0;
+    // The parts that the program has unmapped, which no key reaches: each one's start, by its end.
+    std::map<std::uint64_t, std::uint64_t> revoked;
+
+    void revoke(std::uint64_t start, std::uint64_t end) {
+        auto next = revoked.lower_bound(start);
+        for (; next != revoked.end() && next->second <= end; next = revoked.erase(next)) {
+            start = std::min(start, next->second);
+            end = std::max(end, next->first);
+        }
+        revoked.emplace_hint(next, end, start);
+    }
+
+    bool has_revoked(std::uint64_t offset, std::uint32_t length) const {
+        if (revoked.empty()) [[likely]] {
+            return false;
+        }
+        const auto part = revoked.upper_bound(offset);
+        return length != 0 && part != revoked.end() && part->second < offset + length;
+    }
 
     // The longest piece, of at most `length` bytes, that starts at `offset`.
     Piece piece(std::uint64_t offset, std::uint32_t length) const {

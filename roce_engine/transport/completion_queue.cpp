@@ -8,6 +8,12 @@ void CompletionQueue::notify() {
     if (take_arming()) observer_.on_completion();
 }
 
+void CompletionQueue::notify_of_earlier_entry() {
+    if (has_channel_ && ring_.header().arm.exchange(abi::Arm::none) != abi::Arm::none) {
+        observer_.on_completion();
+    }
+}
+
 bool CompletionQueue::take_arming() {
     const CoreGuard guard(lock_);
     // The program arms, fences and polls. Either it sees the entries or we see the arming.
@@ -32,6 +38,7 @@ void CompletionQueue::move_to(abi::CompletionRing ring) {
         abi::CompletionEntry& entry = abi::completion_at(ring, index);
         if (index - consumer < producer_ - consumer) {
             entry.completion = abi::completion_at(ring_, index).completion;
+            entry.release = abi::completion_at(ring_, index).release;
             entry.sequence = entry.prepared = index + 1;
         } else if (index + 1 == 0) {
             // As the indices wrap, a zeroed entry would look filled.

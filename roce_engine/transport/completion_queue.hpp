@@ -26,17 +26,22 @@ public:
             has_channel_ && ring_.header().arm.load(std::memory_order_relaxed) != abi::Arm::none;
         abi::CompletionEntry& entry = abi::completion_at(ring_, producer_);
         entry.completion = completion;
+        solicited |= completion.status != abi::CompletionStatus::success;
+        entry.completion.solicited = solicited;
         entry.release = release;
         entry.prepared.store(++producer_, std::memory_order_release);
         std::atomic_signal_fence(std::memory_order_seq_cst);
         carry_out();
         entry.sequence.store(producer_, std::memory_order_release);
-        solicited_ |= solicited || completion.status != abi::CompletionStatus::success;
+        solicited_ |= solicited;
         return true;
     }
 
     // Sends the event that the program asked for, if the new entries are of the kind.
     void notify();
+
+    // Sends it for an entry that came before the request. From any thread.
+    void notify_of_earlier_entry();
 
     std::uint32_t unpolled() const;
 

@@ -134,6 +134,7 @@ void Placement::write(const PendingCompletion& pending, const abi::Completion& c
     CompletionQueue& cq = *pending.cq;
     if (!cq.push(completion, pending.solicited, release, carry_out)) {
         carry_out();
+        if (pending.receives != nullptr) pending.receives->work.note_abandoned();
         qp.overran_cq = true;
         troubled_.push_back(qp.trouble);
     } else if (cq.has_channel()) {

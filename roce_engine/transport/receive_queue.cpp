@@ -45,6 +45,7 @@ void ReceiveQueue::release(std::uint32_t place) {
 void ReceiveQueue::abandon(const ReceiveWork& receive) {
     const CoreGuard guard(lock);
     release(is_shared() ? place_of(receive.index) : work.oldest_taken());
+    work.note_abandoned();
 }
 
 }  // namespace uroce

@@ -75,6 +75,8 @@ public:
     std::uint32_t oldest_taken() const { return released_; }
     // Of the oldest that is taken.
     void release() { ring_.header().consumer.store(++released_, std::memory_order_release); }
+    // Of one that has been released with no completion.
+    void note_abandoned() { ring_.header().abandoned.fetch_add(1, std::memory_order_release); }
     void set_id_at(std::uint32_t index, std::uint64_t id) { abi::set_id_at(ring_, index, id); }
 
     void discard_all() {
@@ -114,6 +116,7 @@ public:
         }
         ring.header().producer = producer_;
         ring.header().consumer = released_;
+        ring.header().abandoned = ring_.header().abandoned.load();
         ring_ = ring;
     }
 

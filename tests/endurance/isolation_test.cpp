@@ -144,15 +144,17 @@ TEST_F(Guests, CannotPassAnotherFileForTheirMemory) {
     const Link link("deputy", admitted);
     EXPECT_TRUE(as_guest([&] {
         std::array<int, 2> ends{};
-        check(::pipe(ends.data()) == 0, "pipe");
-        const auto open_with = [&](const char* path) {
+        check(::socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()) == 0, "socketpair");
+        const auto open_with = [&](const char* path, const char* maps_path = "/proc/self/maps") {
             const UniqueFd file(::open(path, O_RDWR));
-            check(static_cast<bool>(file), path);
+            const UniqueFd maps(::open(maps_path, O_RDONLY));
+            check(file && maps, path);
             return abi::call(abi::RuntimeDir().connect(link.name()).get(), abi::OpenDevice{},
-                             std::array{own_pidfd().get(), file.get(), ends[0]})
+                             std::array{own_pidfd().get(), file.get(), ends[0], maps.get()})
                 .error;
         };
         EXPECT_EQ(open_with("/proc/self/oom_score_adj"), EINVAL);
+        EXPECT_EQ(open_with("/proc/self/mem", "/proc/self/status"), EINVAL);
         EXPECT_EQ(open_with("/proc/self/mem"), 0);
     }));
 }

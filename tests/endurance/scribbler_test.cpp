@@ -65,11 +65,13 @@ private:
     // Any verb. The other requests are the right of the link's owner.
     void say_anything(int socket) {
         using namespace abi;
-        constexpr std::array<std::pair<Operation, std::size_t>, 10> verbs{{
+        constexpr std::array<std::pair<Operation, std::size_t>, 12> verbs{{
             {Operation::destroy, sizeof(abi::Destroy)},
             {Operation::register_region, sizeof(RegisterRegion)},
             {Operation::allocate_window, sizeof(AllocateWindow)},
             {Operation::create_cq, sizeof(CreateCq)},
+            {Operation::reserve_ring, sizeof(ReserveRing)},
+            {Operation::raise_cq_event, sizeof(RaiseCqEvent)},
             {Operation::resize_cq, sizeof(ResizeCq)},
             {Operation::create_srq, sizeof(CreateSrq)},
             {Operation::create_qp, sizeof(CreateQp)},

@@ -70,13 +70,14 @@ public:
         started.wait();
 
         std::array<int, 2> ends{};
-        insist(::pipe(ends.data()) == 0, "there is a pipe");
+        insist(::socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()) == 0, "there is a lifeline");
         files.emplace_back(static_cast<int>(::syscall(SYS_pidfd_open, ::getpid(), 0)));
         files.emplace_back(::open("/proc/self/mem", O_RDWR));
         files.emplace_back(ends[0]);
         files.emplace_back(ends[1]);
         files.push_back(SharedMemory::create("fuzzed", file_bytes, false).fd);
         files.emplace_back(::open("/dev/null", O_RDONLY));
+        files.emplace_back(::open("/proc/self/maps", O_RDONLY));
     }
     RunningLink(const RunningLink&) = delete;
     ~RunningLink() {
@@ -87,7 +88,9 @@ public:
     }
 
     static UniqueFd connect() { return RuntimeDir().connect("fuzzed"); }
-    std::array<int, 3> identity() const { return {files[0].get(), files[1].get(), files[2].get()}; }
+    std::array<int, 4> identity() const {
+        return {files[0].get(), files[1].get(), files[2].get(), files[6].get()};
+    }
 
     std::vector<UniqueFd> files;
 
@@ -183,7 +186,7 @@ private:
         const std::array file{link_.files[4].get()};
         const std::uint32_t size = 1 + input_.below(64);
         const auto flag = static_cast<Flag>(input_.below(3));
-        const std::uint32_t deed = input_.below(17);
+        const std::uint32_t deed = input_.below(19);
         if (deed == 0) ask(AllocatePd{});
         if (deed == 1) ask(CreateCq{size, any_of(create_channel)});
         if (deed == 2) {
@@ -213,15 +216,17 @@ private:
         }
         if (deed == 8) ask(AllocateWindow{any_of(allocate_pd), flag});
         if (deed == 9) ask(CreateChannel{});
-        if (deed == 10) ask(ResizeCq{any_of(create_cq), size});
+        if (deed == 10) ask(ResizeCq{any_of(create_cq)});
         if (deed == 11)
             ask(CreateSrq{any_of(allocate_pd), any_of(open_xrc_domain), any_of(create_cq), size,
                           1});
-        if (deed == 12) ask(ModifySrq{any_of(create_srq), flag, 1, size, size / 2});
+        if (deed == 12) ask(ModifySrq{any_of(create_srq), flag, 1, size / 2});
         if (deed == 13) ask(OpenXrcDomain{flag}, std::span(file).first(size % 2));
         if (deed == 14) ask(OpenQp{any_of(open_xrc_domain), input_.one_of(words_)});
         if (deed == 15) ask(ChangeMulticast{any_of(create_qp), group, flag});
         if (deed == 16) ask(ReportLink{});
+        if (deed == 17) ask(ReserveRing{any_of(flag != 0 ? create_cq : create_srq), size});
+        if (deed == 18) ask(RaiseCqEvent{any_of(create_cq)});
     }
 
     void ask_the_cm() {

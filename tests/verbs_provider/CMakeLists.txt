@@ -24,9 +24,22 @@ endfunction()
 
 add_verbs_test(verbs_test
   cores_test.cpp device_test.cpp events_test.cpp faults_test.cpp limits_test.cpp queues_test.cpp regions_test.cpp
-  sharing_test.cpp stopped_link_test.cpp transports_test.cpp)
-# Apart from the tests that start threads, since pages move only while there is one.
-add_verbs_test(verbs_memory_test memory/hazards_test.cpp memory/kinds_test.cpp)
+  processes_test.cpp sharing_test.cpp stopped_link_test.cpp transports_test.cpp)
+# Apart from the rest, since these stand in for functions of the C library.
+add_verbs_test(verbs_interposing_test costs_test.cpp resizing_test.cpp)
+
+add_verbs_test(verbs_memory_test memory/kinds_test.cpp memory/meaning_test.cpp memory/unmapping_test.cpp)
+add_library(unloadable MODULE support/unloadable.cpp)
+add_dependencies(verbs_memory_test unloadable)
+target_compile_definitions(verbs_memory_test PRIVATE
+  TEST_FOLDER="${CMAKE_CURRENT_BINARY_DIR}" UNLOADABLE_LIBRARY="$<TARGET_FILE:unloadable>")
+# Again under another allocator, and with UCX's hooks in place before ours.
+foreach(library libjemalloc.so.2 libucs.so.0)
+  add_test(NAME verbs_memory_test.${library} COMMAND verbs_memory_test)
+  set_tests_properties(verbs_memory_test.${library} PROPERTIES TIMEOUT 600
+    ENVIRONMENT "LD_PRELOAD=${library};GTEST_FILTER=RegisteredMemory.*:Unmapping*"
+    FAIL_REGULAR_EXPRESSION "cannot be preloaded")
+endforeach()
 
 # The provider looks for the real library beside itself, so in this folder it finds an imitation.
 set(hca_folder ${CMAKE_CURRENT_BINARY_DIR}/with_hca)

@@ -22,14 +22,22 @@ ibv_cq* next_cq_event(ibv_comp_channel* channel) {
 class Events : public testing::Test, protected Connection {
 protected:
     // Any event for the message has been written by the time that this returns.
-    void deliver(unsigned flags = 0) const {
+    void deliver_and_leave(unsigned flags = 0) const {
         must(post_receive(server.qp.get(), server.sge(0, 16)));
         send(flags);
-        next_completion(server.cq.get());
         client.run(work(IBV_WR_RDMA_READ, client.sge(0, 1), remote(*server.mr)));
     }
 
-    void take_cq_event() const { ibv_ack_cq_events(next_cq_event(server.channel.get()), 1); }
+    void deliver(unsigned flags = 0) const {
+        deliver_and_leave(flags);
+        next_completion(server.cq.get());
+    }
+
+    ibv_cq* take_cq_event() const {
+        ibv_cq* cq = next_cq_event(server.channel.get());
+        ibv_ack_cq_events(cq, 1);
+        return cq;
+    }
 
     void expect_server_event(ibv_event_type type) const {
         const ibv_async_event event = next_event(server.context.get());
@@ -62,15 +70,55 @@ TEST_F(Events, SolicitedOnlyWaitsForASolicitedMessage) {
 }
 
 TEST_F(Events, ARequestIsAnsweredAtOnceForACompletionThatNoEventHasAnnounced) {
-    must(post_receive(server.qp.get(), server.sge(0, 16)));
-    send(0);
-    client.run(work(IBV_WR_RDMA_READ, client.sge(0, 1), remote(*server.mr)));
+    deliver_and_leave();
     must(ibv_req_notify_cq(server.cq.get(), 0));
     take_cq_event();
 
     must(ibv_req_notify_cq(server.cq.get(), 0));
     EXPECT_FALSE(is_readable(server.channel->fd));
     next_completion(server.cq.get());
+}
+
+TEST_F(Events, SuchARequestIsAnsweredWhileAnotherCqsEventIsUnread) {
+    const auto other =
+        own(ibv_create_cq(server.context.get(), 4, nullptr, server.channel.get(), 0));
+    const auto qp = server.create_qp({.recv_cq = other.get(), .qp_type = IBV_QPT_UD});
+    bring_up(qp.get(), {}, 0, IBV_QPS_INIT);
+    must(post_receive(qp.get(), server.sge(0, 64)));
+    must(ibv_req_notify_cq(other.get(), 0));
+    must(set_state(qp.get(), IBV_QPS_ERR));
+    deliver_and_leave();
+
+    must(ibv_req_notify_cq(server.cq.get(), 0));
+    must(ibv_req_notify_cq(server.cq.get(), 0));
+    EXPECT_EQ(take_cq_event(), other.get());
+    ASSERT_TRUE(is_readable(server.channel->fd));
+    EXPECT_EQ(take_cq_event(), server.cq.get());
+    EXPECT_FALSE(is_readable(server.channel->fd));
+}
+
+TEST_F(Events, SuchARequestForSolicitedOnlyLooksAtTheKind) {
+    deliver_and_leave();
+    must(ibv_req_notify_cq(server.cq.get(), 1));
+    EXPECT_FALSE(is_readable(server.channel->fd));
+    deliver_and_leave(IBV_SEND_SOLICITED);
+    take_cq_event();
+    deliver_and_leave(IBV_SEND_SOLICITED);
+    must(ibv_req_notify_cq(server.cq.get(), 1));
+    EXPECT_TRUE(is_readable(server.channel->fd));
+}
+
+TEST_F(Events, SuchARequestIsAnsweredOnceThoughOtherQpsGo) {
+    const auto destroy_a_qp = [&] { server.create_qp({.qp_type = IBV_QPT_RC}); };
+    deliver_and_leave();
+    destroy_a_qp();
+    must(ibv_req_notify_cq(server.cq.get(), 0));
+    ASSERT_TRUE(is_readable(server.channel->fd));
+    deliver_and_leave();
+    take_cq_event();
+    destroy_a_qp();
+    must(ibv_req_notify_cq(server.cq.get(), 0));
+    EXPECT_FALSE(is_readable(server.channel->fd));
 }
 
 TEST_F(Events, ARequestSurvivesAResize) {

@@ -101,23 +101,5 @@ TEST_F(RealDevice, IsServedByTheRealLibrary) {
     })));
 }
 
-TEST_F(RealDevice, StopsPagesFromMovingInOrBack) {
-    EXPECT_TRUE(succeeds(start_child([&] {
-        const Connection pair;
-        const Pages early(2 * page);
-        const Pages late(3 * page);
-        auto moved = register_bytes(pair.server.pd.get(), early);
-        ASSERT_EQ(Link::shared().reach(*moved), (Reach{early.size(), CopyReason::none}));
-
-        const auto context = own(ibv_open_device(real));
-        const auto copied = register_bytes(pair.server.pd.get(), late);
-        EXPECT_EQ(Link::shared().reach(*copied), (Reach{0, CopyReason::real_device}));
-        pair.expect_reachable(late, remote(*copied));
-
-        moved.reset();
-        EXPECT_NE(::madvise(early.data(), early.size(), MADV_FREE), 0) << "the pages moved back";
-    })));
-}
-
 }  // namespace
 }  // namespace uroce::test

@@ -81,6 +81,71 @@ TEST_F(Queues, AFullQueueRefusesUntilWorkCompletes) {
     EXPECT_EQ(post(client.qp.get(), work(IBV_WR_SEND, message)), 0);
 }
 
+TEST_F(Queues, ASendSlotIsFreeOnceItsCompletionHasBeenPolled) {
+    const auto cq = own(ibv_create_cq(client.context.get(), 64, nullptr, nullptr, 0));
+    client.qp =
+        client.create_qp({.send_cq = cq.get(), .cap = usual_capacity, .qp_type = IBV_QPT_RC});
+    reconnect();
+    // Each is complete in the NIC before the next is posted.
+    const auto post_until_refused = [&](unsigned flags) {
+        const ibv_sge data = client.sge(0, 8);
+        ibv_send_wr request = work(IBV_WR_RDMA_WRITE, data, remote(*server.mr));
+        int posted = 0;
+        for (; posted != 100; ++posted) {
+            request.send_flags = posted % 4 == 3 ? unsigned{IBV_SEND_SIGNALED} : flags;
+            if (post(client.qp.get(), request) != 0) break;
+            for (int turns = 0; turns != 2; ++turns) {
+                server.run(work(IBV_WR_RDMA_READ, server.sge(8, 8), remote(*client.mr)));
+            }
+        }
+        EXPECT_EQ(post(client.qp.get(), request), ENOMEM);
+        return posted;
+    };
+    EXPECT_EQ(post_until_refused(IBV_SEND_SIGNALED), 64);
+    for (int count = 0; count != 3; ++count) next_completion(cq.get());
+    EXPECT_EQ(post_until_refused(IBV_SEND_SIGNALED), 3);
+    EXPECT_FALSE(is_readable(client.context->async_fd));
+
+    reconnect();
+    EXPECT_EQ(post_until_refused(0), 64);
+    EXPECT_EQ(next_completion(cq.get()).status, IBV_WC_SUCCESS);
+    EXPECT_EQ(post_until_refused(0), 4);
+    client.qp.reset();
+}
+
+TEST_F(Queues, AReceiveSlotIsFreeOnceItsCompletionHasBeenPolled) {
+    deliver(0, usual_capacity.max_recv_wr);
+    EXPECT_EQ(post_receive(server.qp.get(), server.sge(0, 16)), ENOMEM);
+    next_completion(server.cq.get());
+    EXPECT_EQ(post_receive(server.qp.get(), server.sge(0, 16)), 0);
+    EXPECT_EQ(post_receive(server.qp.get(), server.sge(0, 16)), ENOMEM);
+}
+
+TEST_F(Queues, ASharedSlotIsFreeOnceItsCompletionIsPolledOrItsQpHasGone) {
+    const auto srq = server.create_srq(4);
+    replace_server_qp({.srq = srq.get()});
+    const auto room = [&] {
+        int posted = 0;
+        while (post_receive(srq.get(), server.sge(0, mebibyte)) == 0) ++posted;
+        return posted;
+    };
+    EXPECT_EQ(room(), 4);
+    for (int count = 0; count != 3; ++count) send();
+    EXPECT_EQ(room(), 0);
+    next_completion(server.cq.get());
+    EXPECT_EQ(room(), 1);
+    reconnect();
+    EXPECT_EQ(room(), 2);
+
+    // This message stops after its first packets, and its receive never completes.
+    ibv_qp_rate_limit_attr limit{.rate_limit = 1};
+    must(ibv_modify_qp_rate_limit(client.qp.get(), &limit));
+    must(post(client.qp.get(), work(IBV_WR_SEND, client.sge(0, mebibyte))));
+    ASSERT_TRUE(eventually([&] { return attributes_of(server.qp.get()).rq_psn != 0; }));
+    server.qp.reset();
+    EXPECT_EQ(room(), 1);
+}
+
 TEST_F(Queues, AListIsPostedUpToItsFirstBadRequest) {
     const ibv_sge data = client.sge(0, 8);
     ibv_send_wr good = work(IBV_WR_RDMA_WRITE, data, remote(*server.mr));
@@ -225,6 +290,10 @@ TEST_F(Queues, ExtendedPollingReadsFieldsAndTimestamps) {
     const std::chrono::nanoseconds wallclock(ibv_wc_read_completion_wallclock_ns(cq));
     EXPECT_LT(std::chrono::abs(std::chrono::system_clock::now().time_since_epoch() - wallclock),
               std::chrono::minutes(10));
+    // With a difference that never varies, wall-clock times are in the order of the device's.
+    for (int count = 0; count != 10'000; ++count) {
+        ASSERT_EQ(ibv_wc_read_completion_wallclock_ns(cq), wallclock.count());
+    }
     EXPECT_EQ(ibv_next_poll(cq), ENOENT);
     ibv_end_poll(cq);
     server.qp.reset();

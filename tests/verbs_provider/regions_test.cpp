@@ -22,7 +22,7 @@ protected:
         ibv_send_wr request{.opcode = IBV_WR_BIND_MW, .send_flags = IBV_SEND_SIGNALED};
         request.bind_mw = {window, ibv_inc_rkey(window->rkey), second_page()};
         EXPECT_EQ(server.run(request), IBV_WC_SUCCESS);
-        window->rkey = request.bind_mw.rkey;
+        EXPECT_EQ(window->rkey, request.bind_mw.rkey);
         return {second_page().addr, window->rkey};
     }
 
@@ -70,6 +70,8 @@ TEST_F(Regions, ReregistrationChangesAccessDomainAndPlace) {
     expect_reachable(pages.first(page), remote(*mr));
 
     EXPECT_EQ(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, nullptr, nullptr, page, 0),
+              IBV_REREG_MR_ERR_INPUT);
+    EXPECT_EQ(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, nullptr, pages.data(), 0, 0),
               IBV_REREG_MR_ERR_INPUT);
     expect_reachable(pages.first(page), remote(*mr));
 
@@ -159,6 +161,35 @@ TEST_F(Regions, AType2WindowIsInvalidatedByASend) {
     EXPECT_EQ(received.wc_flags, IBV_WC_WITH_INV);
     EXPECT_EQ(received.invalidated_rkey, target.key);
     EXPECT_EQ(write_to(target), IBV_WC_REM_ACCESS_ERR);
+}
+
+TEST_F(Regions, AType2WindowHasItsNewKeyOnceTheBatchIsPosted) {
+    ibv_qp_init_attr_ex attributes{
+        .send_cq = server.cq.get(),
+        .recv_cq = server.cq.get(),
+        .cap = usual_capacity,
+        .qp_type = IBV_QPT_RC,
+        .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+        .pd = pd,
+        .send_ops_flags = IBV_QP_EX_WITH_BIND_MW};
+    server.qp = own(ibv_create_qp_ex(server.context.get(), &attributes));
+    reconnect();
+    const auto window = own(ibv_alloc_mw(pd, IBV_MW_TYPE_2));
+    const std::uint32_t first_key = window->rkey;
+    const ibv_mw_bind_info range = second_page();
+    ibv_qp_ex* qp = ibv_qp_to_qp_ex(server.qp.get());
+    const auto build = [&] {
+        ibv_wr_start(qp);
+        qp->wr_flags = IBV_SEND_SIGNALED;
+        ibv_wr_bind_mw(qp, window.get(), ibv_inc_rkey(first_key), &range);
+    };
+    build();
+    ibv_wr_abort(qp);
+    EXPECT_EQ(window->rkey, first_key);
+    build();
+    must(ibv_wr_complete(qp));
+    EXPECT_EQ(next_completion(server.cq.get()).status, IBV_WC_SUCCESS);
+    expect_reachable(server.bytes(page, page), {range.addr, window->rkey});
 }
 
 TEST_F(Regions, DeviceMemoryIsMappedAndCopiedByVerbs) {

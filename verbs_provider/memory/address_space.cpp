@@ -1,75 +1,34 @@
 #include "verbs_provider/memory/address_space.hpp"
 
-#include <sys/mman.h>
-#include <sys/sysmacros.h>
-#include <unistd.h>
+#include <fcntl.h>
+#include <sys/prctl.h>
 
-#include <array>
-#include <cinttypes>
-#include <cstdio>
-#include <cstdlib>
-#include <memory>
-#include <optional>
+#include <string>
 
 #include "verbs_provider/boundary.hpp"
+#include "verbs_provider/fork_lock.hpp"
 
 namespace uroce::provider {
 namespace {
 
-// Reads a file of procfs only as far as it is asked to, since the kernel writes it on demand.
-class Lines {
-public:
-    explicit Lines(const char* path) : file_(std::fopen(path, "re")) {
-        require(file_ != nullptr, errno);
-    }
-    Lines(const Lines&) = delete;
-    ~Lines() {
-        std::free(line_);
-        std::fclose(file_);
-    }
-
-    // Without its newline. Null at the end.
-    const char* next() {
-        // NOLINTNEXTLINE(clang-analyzer-unix.Stream): the destructor closes it.
-        const ssize_t size = ::getline(&line_, &capacity_, file_);
-        require(size > 0 || std::feof(file_) != 0, ENOMEM);
-        if (size <= 0) return nullptr;
-        line_[size - 1] = '\0';
-        return line_;
-    }
-
-private:
-    std::FILE* file_;
-    char* line_ = nullptr;
-    std::size_t capacity_ = 0;
-};
-
-MappedArea parse_area(const char* line) {
-    MappedArea area{};
-    std::array<char, 5> rights{};
-    unsigned major_number = 0;
-    unsigned minor_number = 0;
-    std::uint64_t inode = 0;
-    int name_at = 0;
-    const int fields =
-        std::sscanf(line, "%" SCNxPTR "-%" SCNxPTR " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
-                    &area.range.start, &area.range.end, rights.data(), &area.file_offset,
-                    &major_number, &minor_number, &inode, &name_at);
-    require(fields == 7, EIO);
-    area.protection = (rights[0] == 'r' ? PROT_READ : 0) | (rights[1] == 'w' ? PROT_WRITE : 0) |
-                      (rights[2] == 'x' ? PROT_EXEC : 0);
-    area.shared = rights[3] == 's';
-    area.file = {makedev(major_number, minor_number), inode};
-    area.name = line + name_at;
-    return area;
+// The memory file of a process that is not dumpable belongs to root, even for the process itself.
+// So the process is dumpable for the length of this call, and no child may inherit that.
+UniqueFd open_memory_file(const std::string& path) {
+    const auto open = [&] { return UniqueFd(::open(path.c_str(), O_RDWR | O_CLOEXEC)); };
+    const std::lock_guard lock(fork_lock());
+    UniqueFd file = open();
+    if (file || errno != EACCES || ::prctl(PR_GET_DUMPABLE) == 1) return file;
+    ::prctl(PR_SET_DUMPABLE, 1UL);
+    file = open();
+    ::prctl(PR_SET_DUMPABLE, 0UL);
+    return file;
 }
 
-std::uintptr_t page_start(std::uintptr_t address) {
-    return address & ~(page_bytes() - 1);
-}
-
-std::uintptr_t page_end(std::uintptr_t address) {
-    return page_start(address + std::min(page_bytes() - 1, UINTPTR_MAX - address));
+// Once the main thread has exited, /proc/self shows no memory.
+bool main_thread_lives() {
+    const UniqueFd maps(::open("/proc/self/maps", O_RDONLY | O_CLOEXEC));
+    char first = 0;
+    return ::read(maps.get(), &first, 1) == 1;
 }
 
 }  // namespace
@@ -78,77 +37,34 @@ std::size_t page_bytes() {
     return static_cast<std::size_t>(::getpagesize());
 }
 
-AddressRange AddressRange::whole_pages() const {
-    return {page_end(start), page_start(end)};
+std::uintptr_t page_end(std::uintptr_t address) {
+    return (address + std::min(page_bytes() - 1, UINTPTR_MAX - address)) & ~(page_bytes() - 1);
 }
 
-AddressRange AddressRange::touched_pages() const {
-    return empty() ? AddressRange{} : AddressRange{page_start(start), page_end(end)};
-}
-
-MappedArea MappedArea::piece(AddressRange part) const {
-    MappedArea cut = *this;
-    cut.range = range.within(part);
-    cut.file_offset = offset_of(cut.range.start);
-    return cut;
-}
-
-std::vector<MappedArea> mappings_in(AddressRange range) {
-    std::vector<MappedArea> areas;
-    Lines lines("/proc/self/maps");
-    while (const char* line = lines.next()) {
-        char* dash = nullptr;
-        if (std::strtoull(line, &dash, 16) >= range.end) break;
-        if (std::strtoull(dash + 1, nullptr, 16) <= range.start) continue;
-        MappedArea area = parse_area(line);
-        // An area that grows while the file is being read can be listed again.
-        if (!areas.empty() && area.range.start < areas.back().range.end) {
-            area = area.piece({areas.back().range.end, area.range.end});
-        }
-        if (!area.range.empty()) areas.push_back(std::move(area));
-    }
-    return areas;
-}
-
-bool is_accessible(std::span<const MappedArea> areas, AddressRange range, bool for_writing) {
-    const int needed = for_writing ? PROT_WRITE : PROT_READ;
-    std::uintptr_t reached = range.start;
-    for (const MappedArea& area : areas) {
-        if (area.range.start > reached || (area.protection & needed) == 0) return false;
-        reached = area.range.end;
-    }
-    return reached >= range.end;
+AddressRange touched_pages(AddressRange range) {
+    if (range.empty()) return {};
+    return {range.start & ~(page_bytes() - 1), page_end(range.end)};
 }
 
 bool populate(AddressRange range, bool for_writing) {
-    const AddressRange pages = range.touched_pages();
-    return ::madvise(pages.pointer(), pages.size(),
-                     for_writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0;
+    const int advice = for_writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+    const AddressRange pages = touched_pages(range);
+    // A kernel that knows the advice accepts it for no bytes.
+    return ::madvise(reinterpret_cast<void*>(pages.start), pages.size(), advice) == 0 ||
+           ::madvise(nullptr, 0, advice) != 0;
 }
 
-std::size_t absent_bytes(AddressRange pages) {
-    std::vector<unsigned char> present(std::size_t{1} << 16);
-    const std::size_t step = present.size() * page_bytes();
-    std::size_t absent = 0;
-    for (std::uintptr_t at = pages.start; at < pages.end; at += step) {
-        const AddressRange part = pages.within({at, at + step});
-        if (::mincore(part.pointer(), part.size(), present.data()) != 0) return pages.size();
-        for (const unsigned char page : std::span(present).first(part.size() / page_bytes())) {
-            if ((page & 1) == 0) absent += page_bytes();
-        }
-    }
-    return absent;
+// Not open(), which is a cancellation point.
+UniqueFd open_own_maps() {
+    return UniqueFd(static_cast<int>(
+        ::syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC)));
 }
 
-ProcessStatus process_status() {
-    ProcessStatus status;
-    Lines lines("/proc/self/status");
-    while (const char* line = lines.next()) {
-        unsigned long number = 0;
-        if (std::sscanf(line, "VmPin: %lu", &number) == 1) status.has_pinned_pages = number != 0;
-        if (std::sscanf(line, "Threads: %lu", &number) == 1) status.single_threaded = number == 1;
-    }
-    return status;
+MemoryFiles open_memory_files() {
+    const std::string folder = main_thread_lives() ? "/proc/self/" : "/proc/thread-self/";
+    return {
+        needed(open_memory_file(folder + "mem"), folder + "mem"),
+        needed(UniqueFd(::open((folder + "maps").c_str(), O_RDONLY | O_CLOEXEC)), folder + "maps")};
 }
 
 }  // namespace uroce::provider

@@ -1,6 +1,5 @@
 #include "verbs_provider/memory/shared_files.hpp"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/mman.h>
@@ -11,32 +10,12 @@
 #include <array>
 #include <cinttypes>
 #include <cstdio>
-#include <cstdlib>
+#include <string>
+
+#include "verbs_provider/memory/own_descriptors.hpp"
 
 namespace uroce::provider {
 namespace {
-
-bool is_file(const struct stat& status, FileIdentity file) {
-    return S_ISREG(status.st_mode) && FileIdentity{status.st_dev, status.st_ino} == file;
-}
-
-bool refers_to(int fd, FileIdentity file) {
-    struct stat status {};
-    return ::fstat(fd, &status) == 0 && is_file(status, file);
-}
-
-// One of the program's own descriptors for the file, or -1.
-int find_open(FileIdentity file) {
-    DIR* folder = ::opendir("/proc/self/fd");
-    if (folder == nullptr) return -1;
-    int found = -1;
-    while (const dirent* entry = found < 0 ? ::readdir(folder) : nullptr) {
-        const int fd = std::atoi(entry->d_name);
-        if (entry->d_name[0] != '.' && refers_to(fd, file)) found = fd;
-    }
-    ::closedir(folder);
-    return found;
-}
 
 bool has_record_locks(int fd) {
     struct flock probe {};
@@ -45,10 +24,9 @@ bool has_record_locks(int fd) {
 }
 
 // Looks before it opens, since opening a device can have effects.
-SharedFd open_if_same(const std::string& path, FileIdentity file) {
-    struct stat status {};
-    if (::stat(path.c_str(), &status) != 0 || !is_file(status, file)) return nullptr;
-    UniqueFd fd(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK));
+SharedFd open_if_same(const std::string& path, FileIdentity file, bool for_writing) {
+    if (!refers_to(UniqueFd(::open(path.c_str(), O_PATH | O_CLOEXEC)).get(), file)) return nullptr;
+    UniqueFd fd(::open(path.c_str(), (for_writing ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NONBLOCK));
     if (!fd || !refers_to(fd.get(), file)) return nullptr;
     return std::make_shared<UniqueFd>(std::move(fd));
 }
@@ -69,20 +47,21 @@ SharedFd create_sealed_file(const char* name, std::uint64_t size) {
     return std::make_shared<UniqueFd>(std::move(fd));
 }
 
-SharedFd file_behind(const MappedArea& area) {
-    if (const int fd = find_open(area.file); fd >= 0) {
+SharedFd file_behind(const MappedArea& area, bool for_writing) {
+    const auto open = [&](const std::string& path) {
+        return open_if_same(path, area.file, for_writing);
+    };
+    if (const int fd = find_own_descriptor(area); fd >= 0) {
         // Closing any descriptor of a file drops the process's record locks on it.
         if (has_record_locks(fd)) return nullptr;
-        if (SharedFd file = open_if_same("/proc/self/fd/" + std::to_string(fd), area.file)) {
-            return file;
-        }
+        if (SharedFd file = open("/proc/thread-self/fd/" + std::to_string(fd))) return file;
     }
-    if (SharedFd file = open_if_same(area.name, area.file)) return file;
+    if (SharedFd file = open(std::string(area.name))) return file;
     // This reaches deleted files and anonymous shared memory too, but needs privilege.
     std::array<char, 64> link{};
     std::snprintf(link.data(), link.size(), "/proc/self/map_files/%" PRIxPTR "-%" PRIxPTR,
                   area.range.start, area.range.end);
-    return open_if_same(link.data(), area.file);
+    return open(link.data());
 }
 
 bool lives_in_memory(int fd) {

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "host_abi/memory_map.hpp"
 #include "host_abi/unique_fd.hpp"
-#include "verbs_provider/memory/address_space.hpp"
 
 namespace uroce::provider {
 
@@ -14,8 +14,8 @@ using SharedFd = std::shared_ptr<const UniqueFd>;
 // A memfd that nobody can shrink under the NIC. Null, with errno set, on failure.
 SharedFd create_sealed_file(const char* name, std::uint64_t size);
 
-// The regular file behind a shared mapping, open for writing. Null if it cannot be had.
-SharedFd file_behind(const MappedArea& area);
+// The regular file behind a shared mapping. Null if it cannot be had.
+SharedFd file_behind(const MappedArea& area, bool for_writing);
 
 // Whether the file is on tmpfs or hugetlbfs, as memfds are.
 bool lives_in_memory(int fd);

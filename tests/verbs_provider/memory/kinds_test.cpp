@@ -46,6 +46,7 @@ protected:
         return region;
     }
 
+    const Reach copied{0, CopyReason::private_memory};
     const Link& link = Link::shared();
     const Connection pair;
     ibv_pd* pd = pair.server.pd.get();
@@ -54,47 +55,45 @@ protected:
 INSTANTIATE_TEST_SUITE_P(Each, MemoryKind, testing::Values("map", "copy"),
                          [](const auto& way) { return way.param; });
 
-TEST_P(MemoryKind, AlignedHeap) {
-    for (const std::size_t size : {2 * page, mebibyte}) {
-        const std::unique_ptr<void, void (*)(void*)> block(std::aligned_alloc(page, size),
-                                                           std::free);
-        expect_served({static_cast<std::uint8_t*>(block.get()), size}, {size, CopyReason::none});
+TEST_P(MemoryKind, Heap) {
+    for (const std::size_t size : {std::size_t{100}, 2 * page, mebibyte}) {
+        const std::unique_ptr<void, void (*)(void*)> block(std::malloc(size), std::free);
+        expect_served({static_cast<std::uint8_t*>(block.get()), size}, copied);
     }
 }
 
 TEST_P(MemoryKind, CountersTellWhichWayBytesWent) {
-    const Pages pages(16 * page);
+    const UniqueFd file = memory_file(16 * page);
+    const Pages pages(16 * page, MAP_SHARED, file.get());
     const auto region = register_bytes(pd, pages);
     const std::uint64_t mapped = link.counter("bytes_mapped");
-    const std::uint64_t copied = link.counter("bytes_copied");
+    const std::uint64_t copied_bytes = link.counter("bytes_copied");
     pair.expect_reachable(pages, remote(*region));
     // A READ and a WRITE, with the client's side of each copied.
     const std::uint64_t expected = GetParam() == "map" ? 2 * pages.size() : 0;
     EXPECT_EQ(link.counter("bytes_mapped") - mapped, expected);
-    EXPECT_EQ(link.counter("bytes_copied") - copied, 4 * pages.size() - expected);
+    EXPECT_EQ(link.counter("bytes_copied") - copied_bytes, 4 * pages.size() - expected);
 }
 
 TEST_P(MemoryKind, Stack) {
-    if (is_sanitized) GTEST_SKIP() << "the sanitizer keeps locals off the stack";
     alignas(page) std::array<std::uint8_t, 3 * page> bytes{};
-    expect_served(bytes, {0, CopyReason::stack});
+    expect_served(bytes, copied);
 }
 
 TEST_P(MemoryKind, StaticZeroed) {
-    // The program's first zeroed page is still its file's.
     alignas(page) static std::array<std::uint8_t, 5 * page> bytes;
-    expect_served(Bytes(bytes).subspan(page), {4 * page, CopyReason::none});
+    expect_served(bytes, copied);
 }
 
 TEST_P(MemoryKind, StaticInitialised) {
     alignas(page) static std::array<std::uint8_t, 2 * page> bytes{1};
-    expect_served(bytes, {0, CopyReason::private_file});
+    expect_served(bytes, copied);
 }
 
 TEST_P(MemoryKind, UnalignedLeavesItsNeighboursAlone) {
     const Pages pages(5 * page);
     std::fill(pages.begin(), pages.end(), 0xee);
-    expect_served(pages.subspan(13, 4 * page + 100), {3 * page, CopyReason::partial_pages});
+    expect_served(pages.subspan(13, 4 * page + 100), copied);
     const auto untouched = [](Bytes edge) {
         return std::all_of(edge.begin(), edge.end(), [](auto byte) { return byte == 0xee; });
     };
@@ -102,13 +101,15 @@ TEST_P(MemoryKind, UnalignedLeavesItsNeighboursAlone) {
     EXPECT_TRUE(untouched(pages.subspan(4 * page + 113)));
 }
 
-TEST_P(MemoryKind, SmallerThanAPage) {
-    const Pages pages(2 * page);
-    expect_served(pages.subspan(page - 7, 100), {0, CopyReason::partial_pages});
+TEST_P(MemoryKind, SharedAndSmallerThanAPage) {
+    const UniqueFd file = memory_file(2 * page);
+    const Pages pages(2 * page, MAP_SHARED, file.get());
+    expect_served(pages.subspan(page - 7, 100), {100, CopyReason::none});
 }
 
 TEST_P(MemoryKind, Overlapping) {
-    const Pages pages(8 * page);
+    const UniqueFd file = memory_file(8 * page);
+    const Pages pages(8 * page, MAP_SHARED, file.get());
     auto first = expect_served(pages.first(4 * page), {4 * page, CopyReason::none});
     const auto second = expect_served(pages.subspan(2 * page), {6 * page, CopyReason::none});
     const auto inner = expect_served(pages.subspan(page + 1, 10), {10, CopyReason::none});
@@ -120,7 +121,7 @@ TEST_P(MemoryKind, Overlapping) {
 
 TEST_P(MemoryKind, PrivateFile) {
     const UniqueFd file = ordinary_file(2 * page);
-    expect_served(Pages(2 * page, MAP_PRIVATE, file.get()), {0, CopyReason::private_file});
+    expect_served(Pages(2 * page, MAP_PRIVATE, file.get()), copied);
     std::uint64_t on_disk = 1;
     ASSERT_EQ(::pread(file.get(), &on_disk, sizeof on_disk, 0), 8);
     EXPECT_EQ(on_disk, 0U);
@@ -130,9 +131,9 @@ TEST_P(MemoryKind, SharedFile) {
     const UniqueFd file = ordinary_file(2 * page);
     struct statfs system {};
     ASSERT_EQ(::fstatfs(file.get(), &system), 0);
-    expect_served(Pages(2 * page, MAP_SHARED, file.get()),
-                  system.f_type == TMPFS_MAGIC ? Reach{2 * page, CopyReason::none}
-                                               : Reach{0, CopyReason::special_mapping});
+    expect_served(Pages(2 * page, MAP_SHARED, file.get()), system.f_type == TMPFS_MAGIC
+                                                               ? Reach{2 * page, CopyReason::none}
+                                                               : Reach{0, CopyReason::on_disk});
 }
 
 TEST_P(MemoryKind, MemfdAtAnOffset) {
@@ -160,8 +161,7 @@ TEST_P(MemoryKind, SharedAnonymousStaysShared) {
 TEST_P(MemoryKind, Hugetlb) {
     constexpr std::size_t size = 2 * mebibyte;
     if (free_hugepages() == 0) GTEST_SKIP() << "no hugepage is free";
-    expect_served(Pages(size, MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB),
-                  {0, CopyReason::special_mapping});
+    expect_served(Pages(size, MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB), copied);
     ASSERT_TRUE(eventually([] { return free_hugepages() != 0; }));
     const UniqueFd file = sized(::memfd_create("test", MFD_HUGETLB), size);
     const Pages pages(size, MAP_SHARED, file.get());
@@ -180,17 +180,21 @@ TEST_P(MemoryKind, MoreAreasThanARegionHasSpans) {
 }
 
 TEST_P(MemoryKind, ReadOnly) {
-    const Pages pages(2 * page);
-    fill(pages, 3);
-    ASSERT_EQ(::mprotect(pages.data(), pages.size(), PROT_READ), 0);
-    for (const std::size_t size : {pages.size(), std::size_t{8}}) {
-        EXPECT_EQ(refusal(ibv_reg_mr(pd, pages.data(), size, full_access)), EFAULT);
+    const UniqueFd file = memory_file(2 * page);
+    for (const int sharing : {MAP_PRIVATE, MAP_SHARED}) {
+        const Pages pages(2 * page, sharing, file.get());
+        fill(pages, sharing);
+        ASSERT_EQ(::mprotect(pages.data(), pages.size(), PROT_READ), 0);
+        for (const std::size_t size : {pages.size(), std::size_t{8}}) {
+            EXPECT_EQ(refusal(ibv_reg_mr(pd, pages.data(), size, full_access)), EFAULT);
+        }
+        const auto region = register_bytes(pd, pages, IBV_ACCESS_REMOTE_READ);
+        const Reach mapped{pages.size(), CopyReason::none};
+        EXPECT_EQ(link.reach(*region), unless_forced(sharing == MAP_SHARED ? mapped : copied));
+        const ibv_sge local = pair.client.sge(0, pages.size());
+        EXPECT_EQ(pair.client.run(work(IBV_WR_RDMA_READ, local, remote(*region))), IBV_WC_SUCCESS);
+        EXPECT_TRUE(holds(pair.client.bytes(0, pages.size()), sharing));
     }
-    const auto region = register_bytes(pd, pages, IBV_ACCESS_REMOTE_READ);
-    EXPECT_EQ(link.reach(*region), unless_forced({0, CopyReason::read_only}));
-    const ibv_sge local = pair.client.sge(0, pages.size());
-    EXPECT_EQ(pair.client.run(work(IBV_WR_RDMA_READ, local, remote(*region))), IBV_WC_SUCCESS);
-    EXPECT_TRUE(holds(pair.client.bytes(0, pages.size()), 3));
 }
 
 TEST_P(MemoryKind, UnmappedOrInaccessibleIsRefused) {
@@ -203,6 +207,19 @@ TEST_P(MemoryKind, UnmappedOrInaccessibleIsRefused) {
     expect_refused();
     ASSERT_EQ(::munmap(&pages[page], page), 0);
     expect_refused();
+}
+
+TEST_P(MemoryKind, BeyondTheEndOfItsFileIsRefused) {
+    for (const UniqueFd& file : {memory_file(mebibyte), ordinary_file(mebibyte)}) {
+        for (const int sharing : {MAP_SHARED, MAP_PRIVATE}) {
+            const Pages pages(2 * mebibyte, sharing, file.get());
+            for (const unsigned access : {full_access, 0U}) {
+                EXPECT_EQ(refusal(ibv_reg_mr(pd, pages.data(), pages.size(), access)), EFAULT);
+                EXPECT_EQ(refusal(ibv_reg_mr(pd, pages.data(), mebibyte + 1, access)), EFAULT);
+                EXPECT_EQ(refusal(ibv_reg_mr(pd, pages.data(), mebibyte, access)), 0);
+            }
+        }
+    }
 }
 
 TEST_P(MemoryKind, TruncatedFileFailsTheRequestAndNotTheNic) {

@@ -5,9 +5,6 @@
 namespace uroce::test {
 namespace {
 
-// Moved pages of the endpoints' own would count as the test's, and hide what it looks for.
-constexpr unsigned buffer_access = full_access | IBV_ACCESS_ON_DEMAND;
-
 int path_mask(ibv_qp_type type) {
     if (type == IBV_QPT_UD) return 0;
     const int connected = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
@@ -164,7 +161,7 @@ Endpoint::Endpoint(ibv_qp_type type, const Link& link)
       pd(own(ibv_alloc_pd(context.get()))),
       channel(own(ibv_create_comp_channel(context.get()))),
       cq(own(ibv_create_cq(context.get(), 1024, this, channel.get(), 0))),
-      mr(register_bytes(pd.get(), buffer, buffer_access)),
+      mr(register_bytes(pd.get(), buffer)),
       qp(create_qp({.cap = usual_capacity, .qp_type = type})) {}
 
 Owned<ibv_qp> Endpoint::create_qp(ibv_qp_init_attr attributes) const {

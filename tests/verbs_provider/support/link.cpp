@@ -45,18 +45,11 @@ CopyReason reason_in(const std::string& sentence) {
     using enum CopyReason;
     static const std::map<CopyReason, const char*> telling_words{
         {forced, "UROCE_MEMORY"},
-        {partial_pages, "whole pages"},
-        {stack, "stack"},
-        {private_file, "private mapping"},
-        {read_only, "read-only"},
+        {private_memory, "private"},
+        {on_disk, "on disk"},
         {no_descriptor, "cannot be opened"},
-        {threads, "threads"},
-        {overlap, "another region"},
-        {real_device, "hardware"},
-        {too_large, "too large"},
-        {frequent_registration, "too often"},
+        {no_proc, "/proc"},
         {on_demand, "on demand"},
-        {special_mapping, "kind of mapping"},
         {out_of_resources, "ran out"},
     };
     for (const auto& [reason, words] : telling_words) {

@@ -1,0 +1,122 @@
+#include "verbs_provider/memory/unmap_watch.hpp"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <bit>
+#include <memory>
+#include <mutex>
+
+#include "verbs_provider/memory/unmapping_calls.hpp"
+
+namespace uroce::provider {
+
+// An allocator may be waiting for the lock, so its holder neither allocates nor frees.
+struct WatchList {
+    void lock() {
+        held_by_this_thread = true;
+        mutex.lock();
+    }
+    void unlock() {
+        mutex.unlock();
+        held_by_this_thread = false;
+    }
+
+    // A forked child inherits the list, with its lock in any state, but not the regions.
+    bool is_of_this_process() const { return process == ::getpid(); }
+
+    // Ranges of one size class that overlap `range` all start within a known distance before it.
+    template <typename Visitor>
+    void for_each_overlapping(AddressRange range, Visitor&& visit) {
+        for (auto next = index.begin(); next != index.end();) {
+            const unsigned size_bits = next->first.first;
+            const std::uintptr_t longest = UINTPTR_MAX >> (64 - size_bits);
+            const std::uintptr_t earliest = range.start - std::min(range.start, longest);
+            const auto last = index.lower_bound({size_bits, range.end});
+            for (auto entry = index.lower_bound({size_bits, earliest}); entry != last; ++entry) {
+                if (entry->second->remaining_.overlaps(range)) visit(*entry->second);
+            }
+            next = index.lower_bound({size_bits + 1, 0});
+        }
+    }
+
+    static void revoke(UnmapWatch& watch, AddressRange range) {
+        AddressRange& remaining = watch.remaining_;
+        const AddressRange lost = remaining.within(range);
+        watch.nic_.revoke({watch.region_, lost.start, lost.size()});
+        watch.has_lost_memory_ = true;
+        if (lost.start == remaining.start) {
+            remaining.start = lost.end;
+        } else if (lost.end == remaining.end) {
+            remaining.end = lost.start;
+        }
+    }
+
+    [[gnu::tls_model("initial-exec")]] static inline thread_local bool held_by_this_thread = false;
+
+    const pid_t process = ::getpid();
+    std::mutex mutex;
+    UnmapWatch::Index index;
+};
+
+namespace {
+
+// Never destroyed: programs unmap and deregister in their exit handlers.
+std::atomic<WatchList*> current_list = nullptr;
+
+WatchList& list_of_this_process() {
+    WatchList* list = current_list;
+    while (list == nullptr || !list->is_of_this_process()) {
+        auto fresh = std::make_unique<WatchList>();
+        if (current_list.compare_exchange_strong(list, fresh.get())) return *fresh.release();
+    }
+    return *list;
+}
+
+// A signal handler that has interrupted the holder of the lock cannot wait for it.
+template <typename Visitor>
+void for_each_watch_on(AddressRange range, Visitor&& visit) {
+    WatchList* list = current_list;
+    if (list == nullptr || range.empty() || WatchList::held_by_this_thread ||
+        !list->is_of_this_process()) {
+        return;
+    }
+    const int error = errno;
+    const std::lock_guard lock(*list);
+    list->for_each_overlapping(range, visit);
+    errno = error;
+}
+
+}  // namespace
+
+UnmapWatch::UnmapWatch(AddressRange range, const Lifeline& nic, abi::Handle region)
+    : remaining_(range), nic_(nic), region_(region), list_(list_of_this_process()) {
+    keep_hearing_of_unmapping();
+    Index allocated{{{std::bit_width(range.size() | 1), range.start}, this}};
+    const std::lock_guard lock(list_);
+    place_ = list_.index.insert(allocated.extract(allocated.begin()));
+}
+
+UnmapWatch::~UnmapWatch() {
+    if (!list_.is_of_this_process()) return;
+    Index::node_type freed_after_unlocking;
+    const std::lock_guard lock(list_);
+    freed_after_unlocking = list_.index.extract(place_);
+}
+
+bool UnmapWatch::has_lost_memory() const {
+    const std::lock_guard lock(list_);
+    return has_lost_memory_;
+}
+
+bool is_watched(AddressRange range) {
+    bool found = false;
+    for_each_watch_on(range, [&](UnmapWatch& /*watch*/) { found = true; });
+    return found;
+}
+
+void revoke_regions_in(AddressRange range) {
+    for_each_watch_on(range, [&](UnmapWatch& watch) { WatchList::revoke(watch, range); });
+}
+
+}  // namespace uroce::provider

@@ -1,0 +1,45 @@
+// The ranges that this process has registered, so that one that is being unmapped can be revoked.
+//
+// Hardware pins a region's pages, and an old key goes on reaching those. The NIC follows addresses,
+// where the same key would reach whatever is mapped next.
+#pragma once
+
+#include <map>
+#include <utility>
+
+#include "host_abi/control.hpp"
+#include "host_abi/memory_map.hpp"
+#include "verbs_provider/lifeline.hpp"
+
+namespace uroce::provider {
+
+struct WatchList;
+
+// Watches one region's range for as long as it exists.
+class UnmapWatch {
+public:
+    UnmapWatch(AddressRange range, const Lifeline& nic, abi::Handle region);
+    UnmapWatch(const UnmapWatch&) = delete;
+    ~UnmapWatch();
+
+    bool has_lost_memory() const;
+
+private:
+    friend struct WatchList;
+    // By the number of bits in the range's size, and then by its start.
+    using Index = std::multimap<std::pair<unsigned, std::uintptr_t>, UnmapWatch*>;
+
+    AddressRange remaining_;  // a hole in its middle is known only to the NIC
+    bool has_lost_memory_ = false;
+    const Lifeline& nic_;
+    abi::Handle region_;
+    WatchList& list_;
+    Index::iterator place_;
+};
+
+// These two may be called from inside an allocator, and keep errno.
+bool is_watched(AddressRange range);
+// Returns once no NIC will touch the range again through the regions that lie there now.
+void revoke_regions_in(AddressRange range);
+
+}  // namespace uroce::provider
