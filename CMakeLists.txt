@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(uroce VERSION 0.1.0 LANGUAGES C CXX)
+project(uroce VERSION 0.2.0 LANGUAGES C CXX)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

@@ -10,3 +10,6 @@ target_link_libraries(uroce-microbenchmarks PRIVATE roce_engine PkgConfig::isal 
 
 add_executable(uroce-writer writer.cpp)
 target_link_libraries(uroce-writer PRIVATE PkgConfig::IBVERBS Threads::Threads)
+
+add_executable(uroce-costs costs.cpp)
+target_link_libraries(uroce-costs PRIVATE PkgConfig::IBVERBS)

@@ -30,9 +30,12 @@ class Row:
     at_most: float | None = None
 
 
-def bandwidth(name: str, test: str, env: dict[str, str] | None = None) -> Measure:
-    return Measure(name, "Gb/s",
-                   lambda bed: bed.bench(test, BULK_BYTES, "gbps", links=bed.cable, env=env))
+def bandwidth(name: str, test: str) -> Measure:
+    return Measure(name, "Gb/s", lambda bed: bed.bench(test, BULK_BYTES, "gbps", links=bed.cable))
+
+
+def mapped_bandwidth(name: str, test: str) -> Measure:
+    return Measure(f"mapped {name}", "Gb/s", lambda bed: bed.mapped_perftest(test, BULK_BYTES))
 
 
 def write_rate(depth: int) -> Measure:
@@ -47,7 +50,14 @@ def latency(test: str) -> Measure:
 
 
 def writer(name: str, *arguments: str) -> Measure:
-    return Measure(name, "Gb/s", lambda bed: bed.writer(*arguments))
+    return Measure(name, "Gb/s", lambda bed: bed.verbs_program("uroce-writer", *arguments))
+
+
+def cost_at_scale(deed: str, few: int, many: int) -> Row:
+    def among(count: int) -> Measure:
+        return Measure(f"{deed}, each of {count:,}", "us",
+                       lambda bed: bed.verbs_program("uroce-costs", deed, str(count)))
+    return Row(among(many), among(few), at_most=1.5)
 
 
 def part(name: str, microbenchmark: str) -> Measure:
@@ -69,7 +79,8 @@ BARE_CRC = part("ISA-L's CRC", "isal_bare_crc/4096")
 WRITE = bandwidth("WRITE 64 KiB", "write_bw")
 READ = bandwidth("READ 64 KiB", "read_bw")
 SEND = bandwidth("SEND 64 KiB", "send_bw")
-COPIED_WRITE = bandwidth("copied WRITE 64 KiB", "write_bw", {"UROCE_MEMORY": "copy"})
+MAPPED = [mapped_bandwidth("WRITE 64 KiB", "write_bw"), mapped_bandwidth("READ 64 KiB", "read_bw"),
+          mapped_bandwidth("SEND 64 KiB", "send_bw")]
 SEND_LATENCY = latency("send_lat")
 PINNED_READ_LATENCY = Measure("ib_read_lat, pinned", "us",
                               lambda bed: bed.pinned_latency("read_lat", LATENCY_BYTES))
@@ -85,14 +96,13 @@ ROWS = [
     Row(latency("write_lat"), at_most=100),
     Row(Measure("idle link", "% of a core", Testbed.idle_percent), at_most=2),
     # The aims
-    *(Row(measure, TCP, at_least=1.5) for measure in (WRITE, READ, SEND)),
-    *(Row(measure, CEILING, at_least=0.85) for measure in (WRITE, READ, SEND)),
-    Row(COPIED_WRITE, TCP, at_least=1),
+    *(Row(measure, TCP, at_least=1.5) for measure in (WRITE, READ, SEND, *MAPPED)),
+    *(Row(measure, CEILING, at_least=0.85) for measure in MAPPED),
     Row(write_rate(2048), TCP_RATE, at_least=10),
     Row(SEND_LATENCY, TCP_LATENCY, at_most=0.75),
     Row(PINNED_READ_LATENCY, TCP_ROUND_TRIP, at_most=0.1),
     Row(writer("shared pool", "--pool", GIBIBYTE, "--shared"),
-        writer("moved pages", "--pool", GIBIBYTE), at_least=0.9),
+        writer("private pool", "--pool", GIBIBYTE), at_least=0.9),
     Row(part("engine sending", "engine/send/65536"), BARE_CRC, at_least=1),
     Row(part("engine receiving", "engine/receive/65536"), BARE_CRC, at_least=0.7),
     Row(writer("10,000 active QPs", "--size", "4096", "--qps", "10000"),
@@ -100,6 +110,9 @@ ROWS = [
     Row(writer("beside 10,000 idle QPs", "--size", "4096", "--idle-qps", "10000"),
         writer("one QP alone", "--size", "4096"), at_least=0.95),
     Row(Measure("WRITE, 0.1% loss", "Gb/s", write_with_loss), WRITE, at_least=0.7),
+    cost_at_scale("register", 150, 1500),
+    cost_at_scale("register-memfds", 1000, 6000),
+    cost_at_scale("destroy", 1000, 10000),
     # For the record
     Row(write_rate(128), TCP_RATE),
     Row(VETH_WRITE, TCP),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import tempfile
 import time
@@ -14,6 +15,7 @@ BUILD_DIR = Path(os.environ.get("UROCE_BUILD_DIR", Path(__file__).parents[1] / "
 UROCE = str(BUILD_DIR / "bin/uroce")
 ADDRESSES = ("198.18.0.1/24", "198.18.0.2/24")
 PATIENCE_SECONDS = 300
+MAPPED_FILE_BYTES = 1 << 24
 
 Pair = tuple[str, str]  # the names of the server's link and the client's
 
@@ -26,12 +28,17 @@ class Unavailable(Exception):
     """This machine or build cannot take the measure, for the reason given."""
 
 
-def output_of(*command: str, env: dict[str, str] | None = None) -> str:
-    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS,
-                            env={**os.environ, **(env or {})})
+def output_of(*command: str) -> str:
+    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
     if result.returncode != 0:
         raise BenchError(f"{' '.join(command)} failed:\n{result.stdout}{result.stderr}")
     return result.stdout
+
+
+def is_listening(port: int) -> bool:
+    sockets = (line.split() for table in Path("/proc/net").glob("tcp*")
+               for line in table.read_text().splitlines())
+    return any(fields[1].endswith(f":{port:04X}") and fields[3] == "0A" for fields in sockets)
 
 
 def cpu_nanoseconds(pid: int) -> int:
@@ -91,15 +98,34 @@ class Testbed:
         return names
 
     def bench(self, test: str, size: int, metric: str, *options: str, links: Pair | None = None,
-              prefix: Sequence[str] = (), env: dict[str, str] | None = None) -> float:
+              prefix: Sequence[str] = ()) -> float:
         """One sample from `uroce bench`. The baselines need no links."""
         devices = ("--server-device", links[0], "--device", links[1]) if links else ()
         stem = f"{self.folder}/sample"
         output_of(*prefix, UROCE, "bench", *devices, "--tests", test, "--sizes", str(size),
                   "--latency-sizes", str(size), "--qps", "1", "--repeats", "1",
-                  "--seconds", str(self.seconds), "--output", stem, *options, env=env)
+                  "--seconds", str(self.seconds), "--output", stem, *options)
         [result] = json.loads(Path(f"{stem}.json").read_text())["results"]
         return float(result["metrics"][metric]["median"])
+
+    def mapped_perftest(self, test: str, size: int) -> float:
+        """In Gb/s, with each end's buffer in a file on tmpfs, which the NIC maps."""
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        with ExitStack() as cleanup:
+            def command(link_name: str) -> list[str]:
+                file = cleanup.enter_context(tempfile.NamedTemporaryFile(dir="/dev/shm"))
+                file.truncate(MAPPED_FILE_BYTES)
+                return [UROCE, "run", "--link", link_name, "--", f"ib_{test}", "-F", "-p", str(port),
+                        "-s", str(size), "-D", str(self.seconds), "-f", "0", "--report_gbits",
+                        "--output", "bandwidth", f"--mmap={file.name}"]
+
+            server = cleanup.enter_context(
+                subprocess.Popen(command(self.cable[0]), stdout=subprocess.DEVNULL))
+            cleanup.callback(server.kill)
+            while server.poll() is None and not is_listening(port):
+                time.sleep(0.01)
+            return float(output_of(*command(self.cable[1]), "127.0.0.1").split()[-1])
 
     def pinned_latency(self, test: str, size: int) -> float:
         """On a loopback link that has one core, with the programs on another."""
@@ -118,11 +144,11 @@ class Testbed:
             raise Unavailable(f"{name} is not built")
         return float(output_of(str(path), *arguments))
 
-    def writer(self, *arguments: str) -> float:
-        """One sample from uroce-writer, which has both ends of the cable."""
+    def verbs_program(self, name: str, *arguments: str) -> float:
+        """As `program`, with both ends of the cable for its devices."""
         server, client = self.cable
         return float(output_of(UROCE, "run", "--link", client, "--link", server, "--",
-                               str(BUILD_DIR / "bin/uroce-writer"), *arguments))
+                               str(BUILD_DIR / "bin" / name), *arguments))
 
     def microbenchmark(self, name: str) -> float:
         """In Gb/s."""

@@ -8,15 +8,16 @@
 #include <array>
 #include <cerrno>
 #include <chrono>
-#include <cstdio>
 #include <cstring>
-#include <future>
 #include <numeric>
 #include <span>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "verbs_program.hpp"
+
+namespace uroce::perf {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -24,7 +25,7 @@ using Clock = std::chrono::steady_clock;
 constexpr const char* usage =
     "usage: uroce-writer [--size BYTES] [--qps N] [--idle-qps N] [--pool BYTES] [--shared]\n"
     "  --pool    each side's buffer, which the WRITEs walk through\n"
-    "  --shared  take it from a memfd, with a second thread running, instead of private memory\n";
+    "  --shared  take it from a memfd, instead of private memory\n";
 
 constexpr std::uint32_t least_in_flight = 128;
 constexpr auto warm_up = std::chrono::milliseconds(300), duration = std::chrono::milliseconds(1000);
@@ -41,17 +42,6 @@ struct Options {
         return std::max(least_in_flight, static_cast<std::uint32_t>(qps));
     }
 };
-
-void check(bool succeeded, const char* action) {
-    if (!succeeded)
-        throw std::runtime_error(std::string("cannot ") + action + ": " + std::strerror(errno));
-}
-
-template <typename T>
-T* made(T* object, const char* action) {
-    check(object != nullptr, action);
-    return object;
-}
 
 // The process's exit frees it all.
 struct Side {
@@ -197,16 +187,9 @@ Options read_options(int argc, char** argv) {
 }
 
 double measure(const Options& options) {
-    std::future<void> other_thread;
-    std::promise<void> done;
-    if (options.shared) {
-        other_thread = std::async(std::launch::async, [end = done.get_future()] { end.wait(); });
-    }
-    int count = 0;
-    ibv_device** devices = made(ibv_get_device_list(&count), "list the devices");
-    if (count == 0) throw std::runtime_error("there is no device; start this with `uroce run`");
+    const std::span devices = list_devices();
     const Side from(devices[0], options, 1);
-    const Side to(devices[count > 1 ? 1 : 0], options, 0);
+    const Side to(devices[devices.size() > 1 ? 1 : 0], options, 0);
     Stream stream(from, to, options);
     stream.run_for(warm_up);
     const std::uint64_t bytes = stream.run_for(duration);
@@ -216,13 +199,9 @@ double measure(const Options& options) {
 }
 
 }  // namespace
+}  // namespace uroce::perf
 
 int main(int argc, char** argv) {
-    try {
-        std::printf("%.2f\n", measure(read_options(argc, argv)));
-        return EXIT_SUCCESS;
-    } catch (const std::exception& failure) {
-        std::fprintf(stderr, "uroce-writer: %s\n", failure.what());
-        return EXIT_FAILURE;
-    }
+    using namespace uroce::perf;
+    return print_figure("uroce-writer", [&] { return measure(read_options(argc, argv)); });
 }

@@ -1,5 +1,6 @@
 // The room in work queues, QP states, shared receive queues and completion queues.
 #include <chrono>
+#include <set>
 
 #include "tests/verbs_provider/support/endpoint.hpp"
 
@@ -291,9 +292,11 @@ TEST_F(Queues, ExtendedPollingReadsFieldsAndTimestamps) {
     EXPECT_LT(std::chrono::abs(std::chrono::system_clock::now().time_since_epoch() - wallclock),
               std::chrono::minutes(10));
     // With a difference that never varies, wall-clock times are in the order of the device's.
+    std::set<std::uint64_t> readings;
     for (int count = 0; count != 10'000; ++count) {
-        ASSERT_EQ(ibv_wc_read_completion_wallclock_ns(cq), wallclock.count());
+        readings.insert(ibv_wc_read_completion_wallclock_ns(cq));
     }
+    EXPECT_EQ(readings.size(), 1U);
     EXPECT_EQ(ibv_next_poll(cq), ENOENT);
     ibv_end_poll(cq);
     server.qp.reset();

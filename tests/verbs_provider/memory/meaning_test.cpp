@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 #include <fstream>
 #include <thread>
 
@@ -86,18 +87,21 @@ TEST_F(RegisteredMemory, ReceivesADirectReadThatWasInFlight) {
     isolated([&](const Connection&, ibv_pd* pd) {
         aio_context_t context = 0;
         ASSERT_EQ(::syscall(SYS_io_setup, 1, &context), 0);
-        const Pages pages(size);
-        iocb request{.aio_lio_opcode = IOCB_CMD_PREAD,
-                     .aio_fildes = static_cast<std::uint32_t>(file.get()),
-                     .aio_buf = reinterpret_cast<std::uintptr_t>(pages.data()),
-                     .aio_nbytes = size};
-        std::array requests{&request};
-        ASSERT_EQ(::syscall(SYS_io_submit, context, 1, requests.data()), 1);
-        const auto region = register_bytes(pd, pages);
-        io_event done{};
-        ASSERT_EQ(::syscall(SYS_io_getevents, context, 1, 1, &done, nullptr), 1);
-        EXPECT_EQ(done.res, size);
-        EXPECT_TRUE(holds(pages, 1));
+        // The disk may win the race, so there are several.
+        for (int round = 0; round != 8; ++round) {
+            const Pages pages(size, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE);
+            iocb request{.aio_lio_opcode = IOCB_CMD_PREAD,
+                         .aio_fildes = static_cast<std::uint32_t>(file.get()),
+                         .aio_buf = reinterpret_cast<std::uintptr_t>(pages.data()),
+                         .aio_nbytes = size};
+            std::array requests{&request};
+            ASSERT_EQ(::syscall(SYS_io_submit, context, 1, requests.data()), 1);
+            const auto region = register_bytes(pd, pages.last(size / 4));
+            io_event done{};
+            ASSERT_EQ(::syscall(SYS_io_getevents, context, 1, 1, &done, nullptr), 1);
+            EXPECT_EQ(done.res, size);
+            ASSERT_EQ(std::memcmp(pages.data(), source.data(), size), 0);
+        }
     });
 }
 
