@@ -11,7 +11,7 @@ endif()
 # Slim images drop share/doc, so the plans are outside it. The manual reaches them through a link.
 install(DIRECTORY ../config DESTINATION share/uroce FILES_MATCHING PATTERN *.toml)
 file(CREATE_LINK ../../uroce/config ${CMAKE_CURRENT_BINARY_DIR}/config SYMBOLIC)
-install(FILES ../README.md ../SECURITY.md ../LICENSE ${CMAKE_CURRENT_BINARY_DIR}/config
+install(FILES ../README.md ../CHANGELOG.md ../SECURITY.md ../LICENSE ${CMAKE_CURRENT_BINARY_DIR}/config
   DESTINATION share/doc/uroce)
 install(DIRECTORY ../docs DESTINATION share/doc/uroce)
 

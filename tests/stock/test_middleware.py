@@ -97,20 +97,40 @@ def test_ucx_transport_alone(links, transport):
     run_ucx_perftest(links, f"-d {DEFAULT_LINK}:1 -x {transport} -t am_lat -D bcopy", 1000)
 
 
+def compiled(sandbox, source):
+    program = sandbox.folder / source.stem
+    sandbox.call("mpicc", "-O2", "-Wall", "-Wextra", "-Werror", "-o", program, source)
+    return program
+
+
+def mpirun_over(path):
+    return ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self",
+            "--mca", "oob_tcp_if_include", "lo", *MPI_PATHS[path].split()]
+
+
 @pytest.fixture(scope="module")
 def mpi_check():
     with Sandbox() as sandbox:
-        program = sandbox.folder / "mpi_check"
-        sandbox.call("mpicc", "-O2", "-Wall", "-Wextra", "-Werror", "-o", program,
-                     Path(__file__).parents[2] / "docs/examples/mpi_check.c")
-        yield program
+        yield compiled(sandbox, Path(__file__).parents[2] / "docs/examples/mpi_check.c")
+
+
+@pytest.mark.parametrize("links", ["default"], indirect=True)
+@pytest.mark.parametrize("path, monitor", [("ucx", "memhooks"), ("libfabric", "memhooks"),
+                                           ("libfabric", "userfaultfd")])
+def test_registration_caches_go_on_hearing_of_unmapping(links, path, monitor):
+    sandbox, ends = links
+    program = compiled(sandbox, Path(__file__).parent / "mpi_unmapping.c")
+    with counting(sandbox, ends[0]) as risen:
+        output = sandbox.start(*mpirun_over(path), "-x", f"FI_MR_CACHE_MONITOR={monitor}",
+                               "-n", 2, program).finish()
+    assert output.count("40 rounds are right") == 2 and "WARN" not in output, output
+    assert risen["rx_read_requests"] + risen["rx_write_requests"] >= 80
 
 
 @pytest.mark.parametrize("path", MPI_PATHS)
 def test_open_mpi(links, mpi_check, path):
     sandbox, ends = links
-    mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self",
-              "--mca", "oob_tcp_if_include", "lo", *MPI_PATHS[path].split()]
+    mpirun = mpirun_over(path)
     on_cable = ends[0] != ends[1]
     with counting(sandbox, ends[0]) as first, counting(sandbox, ends[1]) as second:
         if on_cable:
