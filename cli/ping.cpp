@@ -165,14 +165,7 @@ private:
         return await(events_.get(), POLLIN, Clock::now() + timeout);
     }
 
-    abi::CmEvent take() const {
-        const abi::CmTakenEvent taken = call(link_, abi::CmTakeEvent{channel_}).reply;
-        char signal = 0;
-        if (taken.emptied && ::read(events_.get(), &signal, 1) < 0) {
-            throw system_failure("link " + link_.name());
-        }
-        return taken.event;
-    }
+    abi::CmEvent take() const { return call(link_, abi::CmTakeEvent{channel_}).reply; }
 
     Link link_;
     Gid source_;

@@ -89,17 +89,15 @@ struct OpenCm {
 
 // ---- Channels
 //
-// Events wait in the NIC. A channel's pipe only says that there are some: the NIC writes one byte
-// when the channel stops being empty, and the client reads it when a reply says `emptied`.
+// Events wait in the NIC, and a channel's signal only says that there are some.
 
-struct CmWithdrawn {
-    bool emptied;
-};
-
-// The reply carries the pipe, which reaches its end when the NIC has gone.
+// The reply carries the signal: a descriptor that is readable exactly while an event waits. The NIC
+// sets it, clears it and keeps it open, so a client may put it in an epoll set and close its copy.
 struct CmCreateChannel {
     static constexpr Operation operation = Operation::cm_create_channel;
     using Reply = Created;
+    // The reply also carries a pipe that reaches its end with the session. Each is a new open file.
+    Flag wants_end_of_session;
 };
 
 // Destroys its ids too.
@@ -109,15 +107,10 @@ struct CmDestroyChannel {
     Handle channel;
 };
 
-struct CmTakenEvent {
-    CmEvent event;
-    bool emptied;
-};
-
 // EAGAIN if there is none.
 struct CmTakeEvent {
     static constexpr Operation operation = Operation::cm_take_event;
-    using Reply = CmTakenEvent;
+    using Reply = CmEvent;
     Handle channel;
 };
 
@@ -142,14 +135,14 @@ struct CmBind {
 // Withdraws the id's unread events, and tells its peer.
 struct CmDestroy {
     static constexpr Operation operation = Operation::cm_destroy;
-    using Reply = CmWithdrawn;
+    using Reply = Nothing;
     Handle id;
 };
 
-// Unread events move along. The reply speaks of the old channel.
+// Unread events move along.
 struct CmMigrate {
     static constexpr Operation operation = Operation::cm_migrate;
-    using Reply = CmWithdrawn;
+    using Reply = Nothing;
     Handle id;
     Handle channel;
 };
@@ -261,7 +254,7 @@ struct CmJoin {
 // Withdraws the join's event, if it is still unread.
 struct CmLeave {
     static constexpr Operation operation = Operation::cm_leave;
-    using Reply = CmWithdrawn;
+    using Reply = Nothing;
     Handle id;
     std::uint64_t group;
 };

@@ -14,6 +14,18 @@ constexpr std::size_t datagrams_per_call = 32;
 // Time enough to send a DREQ five times.
 constexpr Time longest_farewell = std::chrono::milliseconds(1100);
 
+UniqueFd pipe_without_readers() {
+    std::array<int, 2> ends{};
+    if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("make a pipe");
+    const UniqueFd reader(ends[0]);
+    return UniqueFd(ends[1]);
+}
+
+UniqueFd new_reader_of(const UniqueFd& pipe) {
+    const std::string path = "/proc/self/fd/" + std::to_string(pipe.get());
+    return checked_fd(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC), "open a pipe");
+}
+
 }  // namespace
 
 CmService::CmService(Link& link, EventLoop& loop)
@@ -49,11 +61,6 @@ Reachability CmService::resolve(const Gid& address) {
     return answer;
 }
 
-// A write fails only if the program has closed its end, or has filled the pipe itself.
-void CmService::wake(abi::Handle channel) {
-    [[maybe_unused]] const ssize_t written = ::write(pipes_.at(channel).writer.get(), "", 1);
-}
-
 void CmService::flush() {
     for (std::span<const ManagementDatagram> rest = outbox_; !rest.empty();) {
         const auto step = rest.first(std::min(rest.size(), datagrams_per_call));
@@ -70,12 +77,13 @@ CmService::Session::Session(CmService& service, const Caller& caller)
     : service_(service),
       caller_(caller),
       for_session_(caller.charge(Resource::cm_sessions)),
-      for_pidfd_(caller.charge(Resource::descriptors)),
+      for_pidfd_and_pipe_(caller.charge(Resource::descriptors, 2)),
+      end_of_session_(pipe_without_readers()),
       id_(service.manager_.open_session()) {}
 
 CmService::Session::~Session() {
     service_.manager_.close_session(id_, monotonic_now());
-    std::erase_if(service_.pipes_, [&](const auto& entry) { return entry.second.session == id_; });
+    for (const abi::Handle channel : channels_) service_.channels_.erase(channel);
     service_.flush();
 }
 
@@ -99,28 +107,29 @@ void CmService::Session::check_qp_is_own(std::uint32_t qpn) const {
     service_.link_.dataplane().call([&](Engine& engine) {
         const QueuePair* qp = engine.find_qp(qpn);
         if (qp == nullptr || qp->type == abi::QpType::ud) return;
-        const bool other_process =
-            own.process > 0 && qp->owner.process > 0 && own.process != qp->owner.process;
+        // A server may have dropped root between opening its session and opening the device.
+        if (own.process > 0 && own.process == qp->owner.process) return;
+        const bool other_process =             own.process > 0 && qp->owner.process > 0;
         if (qp->owner.user != own.user || (other_process && qp->state() >= abi::QpState::rtr))
             throw Error(EPERM, "QP " + std::to_string(qpn) + " is another program's");
     });
 }
 
 abi::Created CmService::Session::answer(const abi::CmCreateChannel& request, Exchange& exchange) {
-    Charge charge = caller_.charge(Resource::descriptors);
-    std::array<int, 2> ends{};
-    if (::pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) throw_errno("make an event pipe");
-    Pipe pipe{id_, UniqueFd(ends[1]), std::move(charge)};
-    exchange.attach(UniqueFd(ends[0]));
-    const abi::Created channel = call(request);
-    service_.pipes_[channel.handle] = std::move(pipe);
-    return channel;
+    Channel channel{caller_.charge(Resource::descriptors)};
+    exchange.attach(channel.signal.fd());
+    if (request.wants_end_of_session != 0) exchange.attach(new_reader_of(end_of_session_));
+    const abi::Created created = call(request);
+    service_.channels_.emplace(created.handle, std::move(channel));
+    channels_.insert(created.handle);
+    return created;
 }
 
 abi::Nothing CmService::Session::answer(const abi::CmDestroyChannel& request,
                                         Exchange& /*exchange*/) {
     call(request);
-    service_.pipes_.erase(request.channel);
+    channels_.erase(request.channel);
+    service_.channels_.erase(request.channel);
     return {};
 }
 

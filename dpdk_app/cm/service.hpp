@@ -1,6 +1,7 @@
 // Runs the connection manager on the control thread, between programs and the dataplane.
 #pragma once
 
+#include "dpdk_app/cm/channel_signal.hpp"
 #include "dpdk_app/control/exchange.hpp"
 #include "dpdk_app/control/quota.hpp"
 #include "dpdk_app/link.hpp"
@@ -35,7 +36,9 @@ public:
         CmService& service_;
         const Caller& caller_;
         Charge for_session_;
-        Charge for_pidfd_;
+        Charge for_pidfd_and_pipe_;
+        UniqueFd end_of_session_;  // a pipe that is never written, and whose readers see it close
+        std::unordered_set<abi::Handle> channels_;
         cm::Manager::SessionId id_;
     };
 
@@ -50,15 +53,15 @@ public:
     const cm::Manager& manager() const { return manager_; }
 
 private:
-    struct Pipe {
-        cm::Manager::SessionId session;
-        UniqueFd writer;
+    struct Channel {
         Charge charge;
+        ChannelSignal signal;
     };
 
     void send(const ManagementDatagram& datagram) override { outbox_.push_back(datagram); }
     Reachability resolve(const Gid& address) override;
-    void wake(abi::Handle channel) override;
+    void wake(abi::Handle channel) override { channels_.at(channel).signal.set(); }
+    void lull(abi::Handle channel) override { channels_.at(channel).signal.clear(); }
 
     // Follows everything that the manager is given to do.
     void flush();
@@ -67,7 +70,7 @@ private:
     cm::Manager manager_;
     Alarm timeout_;
     std::vector<ManagementDatagram> outbox_;
-    std::unordered_map<abi::Handle, Pipe> pipes_;  // by channel
+    std::unordered_map<abi::Handle, Channel> channels_;
 };
 
 }  // namespace uroce

@@ -16,24 +16,7 @@ Handle subject_of(const CmEvent& event) {
     return event.listener != 0 ? event.listener : event.id;
 }
 
-bool any_event(const CmEvent&) {
-    return true;
-}
-
 }  // namespace
-
-template <typename Predicate>
-std::vector<CmEvent> Manager::withdraw(Id& id, Predicate chosen) {
-    std::vector<CmEvent> withdrawn;
-    if (id.unread_events == 0) return withdrawn;
-    std::erase_if(channels_.at(id.channel).events, [&](const CmEvent& event) {
-        if (subject_of(event) != id.handle || !chosen(event)) return false;
-        withdrawn.push_back(event);
-        return true;
-    });
-    for (const CmEvent& event : withdrawn) count_as_read(event);
-    return withdrawn;
-}
 
 Manager::SessionId Manager::open_session() {
     const SessionId session = new_handle();
@@ -59,53 +42,51 @@ Outcome<abi::Created> Manager::run(SessionId session, const abi::CmCreateChannel
 
 Manager::Done Manager::run(SessionId session, const abi::CmDestroyChannel& request) {
     const Channel& channel = channels_.at(request.channel);
-    for (const CmEvent& event : channel.events) count_as_read(event);
+    for (const Handle id : channel.ids) withdraw_all(ids_.at(id));
     while (!channel.ids.empty()) remove(ids_.at(*channel.ids.begin()));
     channels_.erase(request.channel);
     sessions_.at(session).channels.erase(request.channel);
     return 0;
 }
 
-Outcome<abi::CmTakenEvent> Manager::run(SessionId, const abi::CmTakeEvent& request) {
-    std::deque<CmEvent>& events = channels_.at(request.channel).events;
+Outcome<CmEvent> Manager::run(SessionId, const abi::CmTakeEvent& request) {
+    const Events& events = channels_.at(request.channel).events;
     if (events.empty()) return EAGAIN;
-    const CmEvent event = events.front();
-    events.pop_front();
-    count_as_read(event);
+    Id& subject = ids_.at(subject_of(events.front()));
+    const CmEvent event = withdraw(subject, subject.unread.begin()->first);
     ids_.at(event.id).listener = 0;
-    return abi::CmTakenEvent{event, settle(request.channel)};
+    return event;
 }
 
-Outcome<abi::CmWithdrawn> Manager::run(Id& id, const abi::CmDestroy&) {
-    const Handle channel = id.channel;
-    for (const CmEvent& event : withdraw(id, any_event)) {
+Manager::Done Manager::run(Id& id, const abi::CmDestroy&) {
+    for (const CmEvent& event : withdraw_all(id)) {
         if (event.listener != 0) remove(ids_.at(event.id));
     }
     remove(id);
-    return abi::CmWithdrawn{settle(channel)};
+    return 0;
 }
 
-Outcome<abi::CmWithdrawn> Manager::run(Id& id, const abi::CmMigrate& request) {
-    const Handle old_channel = id.channel;
+Manager::Done Manager::run(Id& id, const abi::CmMigrate& request) {
     const auto move = [&](Id& moved) {
         channels_.at(moved.channel).ids.erase(moved.handle);
         moved.channel = request.channel;
         channels_.at(moved.channel).ids.insert(moved.handle);
     };
-    const std::vector<CmEvent> events = withdraw(id, any_event);
+    const std::vector<CmEvent> events = withdraw_all(id);
     move(id);
     for (const CmEvent& event : events) {
         move(ids_.at(event.id));
         raise(event);
     }
-    return abi::CmWithdrawn{settle(old_channel)};
+    return 0;
 }
 
-Outcome<abi::CmWithdrawn> Manager::run(Id& id, const abi::CmLeave& request) {
-    withdraw(id, [&](const CmEvent& event) {
-        return event.type == abi::CmEventType::multicast_join && event.group == request.group;
-    });
-    return abi::CmWithdrawn{settle(id.channel)};
+Manager::Done Manager::run(Id& id, const abi::CmLeave& request) {
+    auto join = id.unread_joins.lower_bound({request.group, 0});
+    while (join != id.unread_joins.end() && join->first == request.group) {
+        withdraw(id, (join++)->second);
+    }
+    return 0;
 }
 
 Handle Manager::new_handle() {
@@ -138,7 +119,8 @@ void Manager::remove(Id& id) {
     if (connection_of(id) != nullptr) connections_.release(id.connection, now_);
     if (id.holds_port()) ports_.unbind(id.handle, id.service());
     if (id.has_had_requests) closed_listeners_[id.route.source.port] = {id.session, now_};
-    resolutions_.erase(id.handle);
+    if (id.stage == Stage::listening) --listener_count_;
+    resolutions_.erase({id.resolution.next_look_at, id.handle});
     channels_.at(id.channel).ids.erase(id.handle);
     --sessions_.at(id.session).ids;
     ids_.erase(Handle{id.handle});
@@ -148,23 +130,31 @@ void Manager::raise(const CmEvent& event) {
     Id& id = ids_.at(subject_of(event));
     // As in Linux, a request that its sender abandons is not reported twice: accepting it fails.
     if (id.stage == Stage::unanswered) return;
-    ++id.unread_events;
     ++sessions_.at(id.session).unread_events;
-    Channel& channel = channels_.at(id.channel);
-    channel.events.push_back(event);
-    if (!std::exchange(channel.awake, true)) host_.wake(id.channel);
+    Events& events = channels_.at(id.channel).events;
+    id.unread.emplace(++last_serial_, events.insert(events.end(), event));
+    if (event.type == abi::CmEventType::multicast_join) {
+        id.unread_joins.emplace(event.group, last_serial_);
+    }
+    if (events.size() == 1) host_.wake(id.channel);
 }
 
-void Manager::count_as_read(const CmEvent& event) {
-    Id& id = ids_.at(subject_of(event));
-    --id.unread_events;
+CmEvent Manager::withdraw(Id& id, Serial serial) {
+    const Events::iterator place = id.unread.extract(serial).mapped();
+    const CmEvent event = *place;
+    id.unread_joins.erase({event.group, serial});
     --sessions_.at(id.session).unread_events;
+    Events& events = channels_.at(id.channel).events;
+    events.erase(place);
+    if (events.empty()) host_.lull(id.channel);
+    return event;
 }
 
-// True if the program must now be told that the channel is empty.
-bool Manager::settle(Handle handle) {
-    Channel& channel = channels_.at(handle);
-    return channel.events.empty() && std::exchange(channel.awake, false);
+// Returns them, the oldest first.
+std::vector<CmEvent> Manager::withdraw_all(Id& id) {
+    std::vector<CmEvent> withdrawn;
+    while (!id.unread.empty()) withdrawn.push_back(withdraw(id, id.unread.begin()->first));
+    return withdrawn;
 }
 
 }  // namespace uroce::cm

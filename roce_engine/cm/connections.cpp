@@ -197,6 +197,7 @@ void Connections::disconnect(ConnectionId id, Time now) {
     // After a REP the peer may well be established, and only its RTU lost.
     if (connection->state != State::established && connection->state != State::rep_sent) return;
     connection->state = State::dreq_sent;
+    ++disconnecting_count_;
     connection->transaction = random_();
     send_until_answered(*connection, Dreq{id, connection->remote_id, connection->remote_qpn}, now);
 }
@@ -256,11 +257,6 @@ const Connection* Connections::find(ConnectionId id) const {
     const auto found = connections_.find(id);
     const bool alive = found != connections_.end() && found->second.state != State::finished;
     return alive ? &found->second : nullptr;
-}
-
-bool Connections::is_disconnecting() const {
-    return std::ranges::any_of(
-        connections_, [](const auto& entry) { return entry.second.state == State::dreq_sent; });
 }
 
 Connection* Connections::owned(ConnectionId id) {
@@ -330,6 +326,8 @@ void Connections::establish(Connection& connection, const abi::CmParameters& par
 }
 
 void Connections::enter_time_wait(Connection& connection, Time now) {
+    // This is the only way out of dreq_sent.
+    if (connection.state == State::dreq_sent) --disconnecting_count_;
     raise(connection, CmEventType::disconnected);
     connection.last_sent.reset();
     if (connection.owner == 0) return finish(connection, now);

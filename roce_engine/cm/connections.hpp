@@ -84,7 +84,7 @@ public:
     const Connection* find(ConnectionId id) const;
     std::size_t size() const { return connections_.size(); }
     // Whether any DREQ is unanswered.
-    bool is_disconnecting() const;
+    bool is_disconnecting() const { return disconnecting_count_ != 0; }
     const Counters& counters() const { return counters_; }
 
 private:
@@ -145,6 +145,7 @@ private:
     std::map<PeerKey, ConnectionId> by_request_;     // passive connections, by the peer's id
     std::map<PeerKey, ConnectionId> by_remote_qpn_;  // until they end
     std::set<std::pair<Time, ConnectionId>> deadlines_;
+    std::size_t disconnecting_count_ = 0;
     std::size_t finished_count_ = 0;
     Counters counters_;
 };

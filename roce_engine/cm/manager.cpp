@@ -23,7 +23,6 @@ constexpr Time longest_poll_interval = milliseconds(10);
 
 constexpr Time longest_listener_pause = milliseconds(5000);
 constexpr Time head_start_forgiven = milliseconds(400);
-constexpr std::size_t closed_listeners_between_sweeps = 64;
 
 bool suits(abi::CmPortSpace space, QpType type) {
     switch (space) {
@@ -52,25 +51,18 @@ void Manager::handle(const ManagementDatagram& datagram, Time now) {
 void Manager::handle_timeout(Time now) {
     now_ = now;
     connections_.handle_timeout(now);
-    if (now < poll_resolutions_at_) return;
-
-    poll_resolutions_at_ = never;
     std::map<Gid, Reachability> asked;  // a thousand ids may wait for one neighbour
-    std::erase_if(resolutions_, [&](const auto& entry) {
-        Id& id = ids_.at(entry.first);
+    while (!resolutions_.empty() && resolutions_.begin()->first <= now) {
+        Id& id = ids_.at(resolutions_.extract(resolutions_.begin()).value().second);
         const auto [answer, first] = asked.try_emplace(id.route.destination.ip);
         if (first) answer->second = host_.resolve(answer->first);
-        return conclude(id, entry.second, answer->second);
-    });
+        go_on_resolving(id, answer->second);
+    }
 }
 
 Time Manager::next_deadline() const {
-    return std::min(connections_.next_deadline(), poll_resolutions_at_);
-}
-
-std::size_t Manager::listener_count() const {
-    return std::ranges::count_if(
-        ids_, [](const auto& entry) { return entry.second.stage == Stage::listening; });
+    return std::min(connections_.next_deadline(),
+                    resolutions_.empty() ? never : resolutions_.begin()->first);
 }
 
 // ---- Addresses
@@ -103,7 +95,7 @@ Outcome<abi::CmRoute> Manager::run(Id& id, const abi::CmQuery&) {
 Manager::Done Manager::run(Id& id, const abi::CmListen& request) {
     if (id.stage != Stage::bound && id.stage != Stage::listening) return EINVAL;
     if (const int error = ports_.listen(id.handle, id.service())) return error;
-    id.stage = Stage::listening;
+    if (std::exchange(id.stage, Stage::listening) == Stage::bound) ++listener_count_;
     id.backlog =
         request.backlog == 0 ? abi::max_cm_backlog : std::min(request.backlog, abi::max_cm_backlog);
     return 0;
@@ -122,15 +114,14 @@ Manager::Done Manager::run(Id& id, const abi::CmResolveAddress& request) {
 
     // A little early, so that the error reaches the program within its timeout.
     const Time patience = Time(milliseconds(request.timeout_ms)) / 16 * 15;
-    const Resolution resolution{now_, now_ + std::max(patience, least_resolution_time)};
-    if (!conclude(id, resolution, host_.resolve(request.destination.ip))) {
-        resolutions_[id.handle] = resolution;
-    }
+    id.resolution = {now_, now_ + std::max(patience, least_resolution_time)};
+    go_on_resolving(id, host_.resolve(request.destination.ip));
     return 0;
 }
 
-// False if it is too early to tell, in which case the next look is scheduled.
-bool Manager::conclude(Id& id, const Resolution& resolution, Reachability reachability) {
+// Raises the outcome or, if it is too early to tell, schedules the next look.
+void Manager::go_on_resolving(Id& id, Reachability reachability) {
+    Resolution& resolution = id.resolution;
     const Time waited = now_ - resolution.started_at;
     const bool hopeless = reachability == Reachability::unreachable &&
                           (link_.loopback || waited >= silent_neighbour_time);
@@ -142,11 +133,10 @@ bool Manager::conclude(Id& id, const Resolution& resolution, Reachability reacha
         raise({CmEventType::address_error, hopeless ? -EHOSTUNREACH : -ETIMEDOUT, id.handle});
     } else {
         const Time interval = std::clamp(waited, least_poll_interval, longest_poll_interval);
-        poll_resolutions_at_ =
-            std::min({poll_resolutions_at_, now_ + interval, resolution.deadline});
-        return false;
+        // Looks fall on multiples of the interval, so that ids which have waited long share them.
+        resolution.next_look_at = std::min(now_ - now_ % interval + interval, resolution.deadline);
+        resolutions_.emplace(resolution.next_look_at, id.handle);
     }
-    return true;
 }
 
 Manager::Done Manager::run(Id& id, const abi::CmResolveRoute&) {
@@ -265,16 +255,11 @@ ConnectionsUser::Admission Manager::admit(const Connection& connection,
 
     Id& listener = ids_.at(handle);
     if (listener.type != connection.type) return {Verdict::wrong_transport};
-    if (listener.unread_events >= listener.backlog || !has_room(listener.session) ||
+    if (listener.unread.size() >= listener.backlog || !has_room(listener.session) ||
         sessions_.at(listener.session).ids >= abi::max_cm_ids) {
         return {Verdict::busy};
     }
-    if (!std::exchange(listener.has_had_requests, true) &&
-        closed_listeners_.size() % closed_listeners_between_sweeps == 0) {
-        std::erase_if(closed_listeners_, [this](const auto& entry) {
-            return now_ - entry.second.closed_at >= longest_listener_pause;
-        });
-    }
+    listener.has_had_requests = true;
     const Id& id = add({
         .handle = new_handle(),
         .session = listener.session,

@@ -3,7 +3,7 @@
 #pragma once
 
 #include <cerrno>
-#include <deque>
+#include <list>
 #include <unordered_set>
 
 #include "roce_engine/cm/connections.hpp"
@@ -19,6 +19,8 @@ public:
     virtual Reachability resolve(const abi::Gid& address) = 0;
     // The channel was empty, and now holds an event.
     virtual void wake(abi::Handle channel) = 0;
+    // The channel's last event has been taken or withdrawn.
+    virtual void lull(abi::Handle channel) = 0;
 
 protected:
     ~ManagerHost() = default;
@@ -71,7 +73,7 @@ public:
     const Counters& counters() const { return connections_.counters(); }
     std::size_t session_count() const { return sessions_.size(); }
     std::size_t id_count() const { return ids_.size(); }
-    std::size_t listener_count() const;
+    std::size_t listener_count() const { return listener_count_; }
     std::size_t connection_count() const { return connections_.size(); }
     bool is_disconnecting() const { return connections_.is_disconnecting(); }
 
@@ -89,6 +91,15 @@ private:
         answered,
     };
 
+    using Events = std::list<abi::CmEvent>;
+    using Serial = std::uint64_t;  // events are numbered in the order in which they were raised
+
+    struct Resolution {
+        Time started_at;
+        Time deadline;
+        Time next_look_at;
+    };
+
     struct Id {
         abi::Handle handle;
         SessionId session;
@@ -99,10 +110,13 @@ private:
         abi::CmOptions options;
         abi::CmRoute route;
         ConnectionId connection;
-        std::uint32_t unread_events;
         abi::Handle listener;  // only while the program has not heard of this id
         std::uint32_t backlog;
         bool has_had_requests;
+        Resolution resolution;
+        // Its events' places in the channel, so that no other id's events need be searched.
+        std::map<Serial, Events::iterator> unread;
+        std::set<std::pair<std::uint64_t, Serial>> unread_joins;  // by group
 
         bool holds_port() const { return stage < Stage::unanswered; }
         std::uint64_t service() const { return service_id(port_space, route.source.port); }
@@ -111,20 +125,13 @@ private:
     struct Channel {
         SessionId session;
         std::unordered_set<abi::Handle> ids;
-        std::deque<abi::CmEvent> events;
-        // The program has been told that there are events, and not yet that there are none.
-        bool awake = false;
+        Events events;
     };
 
     struct Session {
         std::unordered_set<abi::Handle> channels;
         std::uint32_t ids = 0;
         std::uint32_t unread_events = 0;
-    };
-
-    struct Resolution {
-        Time started_at;
-        Time deadline;
     };
 
     struct ClosedListener {
@@ -136,20 +143,18 @@ private:
     // channels.cpp: the lives of sessions, channels, ids and events.
     Outcome<abi::Created> run(SessionId session, const abi::CmCreateChannel& request);
     Done run(SessionId session, const abi::CmDestroyChannel& request);
-    Outcome<abi::CmTakenEvent> run(SessionId session, const abi::CmTakeEvent& request);
-    Outcome<abi::CmWithdrawn> run(Id& id, const abi::CmDestroy& request);
-    Outcome<abi::CmWithdrawn> run(Id& id, const abi::CmMigrate& request);
-    Outcome<abi::CmWithdrawn> run(Id& id, const abi::CmLeave& request);
+    Outcome<abi::CmEvent> run(SessionId session, const abi::CmTakeEvent& request);
+    Done run(Id& id, const abi::CmDestroy& request);
+    Done run(Id& id, const abi::CmMigrate& request);
+    Done run(Id& id, const abi::CmLeave& request);
     abi::Handle new_handle();
     Id* find(SessionId session, abi::Handle handle);
     bool has_room(SessionId session) const;
     Id& add(const Id& id);
     void remove(Id& id);
     void raise(const abi::CmEvent& event) override;
-    void count_as_read(const abi::CmEvent& event);
-    template <typename Predicate>
-    std::vector<abi::CmEvent> withdraw(Id& id, Predicate chosen);
-    bool settle(abi::Handle channel);
+    abi::CmEvent withdraw(Id& id, Serial serial);
+    std::vector<abi::CmEvent> withdraw_all(Id& id);
 
     // manager.cpp: addresses and connections.
     Outcome<abi::CmBound> run(SessionId session, const abi::CmBind& request);
@@ -167,7 +172,7 @@ private:
     Done run(Id& id, const abi::CmJoin& request);
     std::optional<std::uint8_t> index_of(const abi::Gid& address) const;
     std::optional<abi::AddressVector> path_to(const Id& id, const abi::CmAddress& peer) const;
-    bool conclude(Id& id, const Resolution& resolution, Reachability reachability);
+    void go_on_resolving(Id& id, Reachability reachability);
     bool may_listen_again(std::uint16_t port);
     const Connection* connection_of(const Id& id) const;
     void send(const ManagementDatagram& datagram) override { host_.send(datagram); }
@@ -180,9 +185,10 @@ private:
     std::unordered_map<SessionId, Session> sessions_;
     std::unordered_map<abi::Handle, Channel> channels_;
     std::unordered_map<abi::Handle, Id> ids_;
-    std::map<abi::Handle, Resolution> resolutions_;
+    std::set<std::pair<Time, abi::Handle>> resolutions_;  // by the time of the next look
     std::unordered_map<std::uint16_t, ClosedListener> closed_listeners_;  // by port
-    Time poll_resolutions_at_ = never;
+    Serial last_serial_ = 0;
+    std::size_t listener_count_ = 0;
     abi::Handle last_handle_ = 0;
     Time now_{};
 };

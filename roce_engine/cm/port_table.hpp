@@ -1,9 +1,10 @@
 // Who holds which port of which port space, and who listens there.
 #pragma once
 
+#include <array>
+#include <map>
 #include <random>
 #include <unordered_map>
-#include <vector>
 
 #include "host_abi/cm.hpp"
 
@@ -13,12 +14,13 @@ namespace uroce::cm {
 class PortTable {
 public:
     struct Binding {
-        abi::Handle id;
         abi::Gid ip;
         bool wildcard;
         bool ipv6_only;
         bool reusable;  // until it listens
-        bool listening;
+        abi::Handle listener;  // the id, once it listens
+
+        auto operator<=>(const Binding&) const = default;
     };
 
     explicit PortTable(std::uint64_t seed) : random_(seed) {}
@@ -38,12 +40,19 @@ public:
     abi::Handle listener(std::uint64_t service, const abi::Gid& ip) const;
 
 private:
+    using PortBits = std::array<std::uint64_t, (1U << 16) / 64>;
+
     std::uint16_t free_port(abi::CmPortSpace space);
-    bool conflicts(const Binding& binding, std::uint64_t service) const;
-    Binding& binding_of(abi::Handle id, std::uint64_t service);
+    // `own` is the binding that the new one is to replace.
+    bool conflicts(const Binding& binding, std::uint64_t service, const Binding* own = {}) const;
+    void add(abi::Handle id, std::uint64_t service, const Binding& binding);
+    void replace(abi::Handle id, std::uint64_t service, const Binding& binding);
 
     std::mt19937_64 random_;
-    std::unordered_map<std::uint64_t, std::vector<Binding>> by_service_;
+    std::unordered_map<abi::Handle, Binding> by_id_;
+    // How many ids have each binding. Any number may share a port, but few of them can differ.
+    std::unordered_map<std::uint64_t, std::map<Binding, std::uint32_t>> by_service_;
+    std::unordered_map<std::uint64_t, PortBits> taken_ports_;  // by the service of port 0
 };
 
 }  // namespace uroce::cm

@@ -1,5 +1,7 @@
 // Two connection managers, whose programs ask for anything while their messages are lost, repeated
 // and damaged. In the end nothing may be left.
+#include <deque>
+
 #include "roce_engine/cm/manager.hpp"
 #include "tests/fuzz/input.hpp"
 #include "tests/roce_engine/support/host.hpp"
@@ -36,7 +38,12 @@ public:
         return input_.PickValueInArray({Reachability::resolved, Reachability::resolved,
                                         Reachability::pending, Reachability::unreachable});
     }
-    void wake(abi::Handle /*channel*/) override {}
+    void wake(abi::Handle channel) override {
+        insist(awake_.insert(channel).second, "only an empty channel is woken");
+    }
+    void lull(abi::Handle channel) override {
+        insist(awake_.erase(channel) == 1, "only a channel with events is lulled");
+    }
 
     void listen() { ask(abi::CmListen{bind(port), input_.below(4)}); }
 
@@ -49,7 +56,7 @@ public:
 
     void answer_events() {
         for (const abi::Handle channel : channels_) {
-            for (abi::CmEvent event; (event = call(abi::CmTakeEvent{channel}).event).id != 0;) {
+            for (abi::CmEvent event; (event = call(abi::CmTakeEvent{channel})).id != 0;) {
                 if (event.listener != 0) ids_.push_back(event.id);
                 if (input_.below(4) != 3)
                     ask(abi::CmAccept{event.id, {.qpn = 0x30 + input_.below(4)}});
@@ -105,6 +112,7 @@ private:
     cm::Manager::SessionId session_;
     std::array<abi::Handle, 2> channels_{};
     std::vector<abi::Handle> ids_{0};
+    std::set<abi::Handle> awake_;
 };
 
 void carry(Input& input, Node& from, Node& to, Time now) {
@@ -142,6 +150,8 @@ void run(Input& input) {
         }
         insist(node.manager.id_count() == 0 && node.manager.connection_count() == 0,
                "nothing outlives its program for ever");
+        insist(node.manager.listener_count() == 0 && !node.manager.is_disconnecting(),
+               "the counts come back to zero");
     }
 }
 

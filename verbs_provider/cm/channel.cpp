@@ -2,31 +2,42 @@
 
 #include <sys/epoll.h>
 
-namespace uroce::provider::cm {
+#include <algorithm>
 
-void Source::settle(bool emptied) const {
-    char byte = 0;
-    if (emptied) require(::read(pipe.get(), &byte, 1) == 1, EPROTO);
-}
+namespace uroce::provider::cm {
+namespace {
+
+// Linux lets a file wake at most 500 epoll sets that are themselves in a set, and 100 or 50 where
+// they are nested more deeply. So each descriptor for a session's end serves only a few channels.
+constexpr long channels_for_each_end_of_session = 32;
+
+}  // namespace
 
 Channel::Channel() : epoll_(::epoll_create1(EPOLL_CLOEXEC)) {
     require(static_cast<bool>(epoll_), errno);
 }
 
 Source& Channel::source_on(const std::shared_ptr<Link>& link) {
-    for (Source& source : sources_) {
+    for (auto& [key, source] : sources_) {
         if (source.link == link) return source;
     }
-    auto created = link->control.try_call(abi::CmCreateChannel{});
+    std::shared_ptr<UniqueFd> end = link->newest_end_of_session.lock();
+    const bool needs_end = !end || end.use_count() > channels_for_each_end_of_session;
+    auto created = link->control.try_call(abi::CmCreateChannel{needs_end});
+    const std::uint64_t key = ++last_key_;
     int error = created.error;
     if (error == 0) {
-        require(created.fds.size() == 1, EPROTO);
-        Source& source =
-            sources_.emplace_back(Source{link, created.reply.handle, std::move(created.fds[0])});
-        epoll_event interest{EPOLLIN, {.ptr = &source}};
-        if (::epoll_ctl(fd(), EPOLL_CTL_ADD, source.pipe.get(), &interest) == 0) return source;
-        error = errno;
-        sources_.pop_back();
+        require(created.fds.size() == (needs_end ? 2 : 1), EPROTO);
+        if (needs_end) {
+            end = std::make_shared<UniqueFd>(std::move(created.fds[1]));
+            link->newest_end_of_session = end;
+        }
+        error = watch(created.fds[0], key);
+    }
+    if (error == 0) error = watch(*end, key);
+    if (error == 0) {
+        link->has_had_channels = true;
+        return sources_[key] = {link, created.reply.handle, end};
     }
     if (created.reply.handle != 0) {
         link->control.try_call(abi::CmDestroyChannel{created.reply.handle});
@@ -37,17 +48,19 @@ Source& Channel::source_on(const std::shared_ptr<Link>& link) {
 Source* Channel::ready_source() {
     epoll_event ready{};
     require(::epoll_wait(fd(), &ready, 1, 0) >= 0, EBADF);
-    return static_cast<Source*>(ready.data.ptr);
+    // A signal outlives its source while a program that is being spawned holds a copy of it.
+    const auto found = sources_.find(ready.data.u64);
+    return found == sources_.end() ? nullptr : &found->second;
 }
 
 void Channel::drop_if_spent(Source& source) {
     if (!source.gone || !source.ids.empty()) return;
     stop_watching(source);
-    sources_.remove_if([spent = &source](const Source& other) { return &other == spent; });
+    sources_.erase(std::ranges::find(sources_, &source, [](auto& entry) { return &entry.second; }));
 }
 
 void Channel::close() {
-    for (const Source& source : sources_) {
+    for (const auto& [key, source] : sources_) {
         stop_watching(source);
         source.link->control.try_call(abi::CmDestroyChannel{source.handle});
     }
@@ -58,11 +71,18 @@ void Channel::close() {
 // The epoll set is the parent's too, so it must stay as it is.
 void Channel::disown() {
     sources_.clear();
+    id_numbers.clear();
     inherited_ = true;
 }
 
+// Returns an errno, or 0.
+int Channel::watch(const UniqueFd& file, std::uint64_t key) {
+    epoll_event interest{EPOLLIN, {.u64 = key}};
+    return ::epoll_ctl(fd(), EPOLL_CTL_ADD, file.get(), &interest) == 0 ? 0 : errno;
+}
+
 void Channel::stop_watching(const Source& source) {
-    ::epoll_ctl(fd(), EPOLL_CTL_DEL, source.pipe.get(), nullptr);
+    ::epoll_ctl(fd(), EPOLL_CTL_DEL, source.end_of_session->get(), nullptr);
 }
 
 }  // namespace uroce::provider::cm

@@ -1,10 +1,12 @@
-// An event channel. Its descriptor is an epoll set over one pipe for each link that it has ids on,
-// so it is readable exactly while an event waits, with no thread of ours in the program.
+// An event channel. Its one descriptor is an epoll set over a signal for each link that it has ids
+// on, so it is readable exactly while an event waits, with no thread of ours in the program.
+//
+// The link keeps each signal open, so that it costs the program no descriptor. But the signal then
+// leaves the set unnoticed when the link dies, so the set also watches the end of the session.
 #pragma once
 
-#include <list>
 #include <map>
-#include <optional>
+#include <set>
 
 #include "verbs_provider/cm/links.hpp"
 
@@ -14,12 +16,9 @@ struct Id;
 
 // A channel's half in one link.
 struct Source {
-    // Takes back the pipe's byte, if the link says that no event is left.
-    void settle(bool emptied) const;
-
     std::shared_ptr<Link> link;
     abi::Handle handle;
-    UniqueFd pipe;
+    std::shared_ptr<UniqueFd> end_of_session;  // shared with other channels
     std::map<abi::Handle, Id*> ids;
     bool gone = false;  // the link has stopped
 };
@@ -45,11 +44,15 @@ public:
     void forget_descriptor() { epoll_.release(); }
     bool inherited() const { return inherited_; }
 
+    std::set<std::uint32_t> id_numbers;
+
 private:
+    int watch(const UniqueFd& file, std::uint64_t key);
     void stop_watching(const Source& source);
 
     UniqueFd epoll_;
-    std::list<Source> sources_;
+    std::map<std::uint64_t, Source> sources_;  // by their keys in the epoll set
+    std::uint64_t last_key_ = 0;
     bool inherited_ = false;
 };
 

@@ -133,11 +133,7 @@ std::shared_ptr<Channel> Commands::channel(int fd) const {
 
 void Commands::close_channel(int fd) {
     const std::shared_ptr<Channel> closing = std::move(channels_.extract(fd).mapped());
-    // Each id holds its channel, and programs seldom leave any behind.
-    if (closing.use_count() > 1) {
-        std::erase_if(ids_, [&](const auto& entry) { return entry.second.channel == closing; });
-        std::erase_if(joins_, [&](const auto& entry) { return !ids_.contains(entry.second.id); });
-    }
+    while (!closing->id_numbers.empty()) forget(id(*closing->id_numbers.begin()));
     closing->close();
 }
 
@@ -257,11 +253,9 @@ rdma_ucm_create_id_resp Commands::create_id(const std::shared_ptr<Channel>& chan
 
 // librdmacm waits until the program has acknowledged as many events as this returns.
 rdma_ucm_destroy_id_resp Commands::destroy_id(Id& id) {
-    const std::uint32_t number = id.number;
     const rdma_ucm_destroy_id_resp response{id.events_reported};
     id.unbind();
-    std::erase_if(joins_, [&](const auto& entry) { return entry.second.id == number; });
-    ids_.erase(number);
+    forget(id);
     return response;
 }
 
@@ -287,14 +281,17 @@ rdma_ucm_create_id_resp Commands::join(Id& id, const rdma_ucm_join_ip_mcast& com
     const std::uint32_t number = new_number();
     id.call(abi::CmJoin{.address = address_from(command.addr).ip, .group = number});
     joins_[number] = {command.uid, id.number};
+    id.join_numbers.insert(number);
     return {number};
 }
 
 rdma_ucm_destroy_id_resp Commands::leave(std::uint32_t number) {
     const auto left = joins_.extract(number);
     require(!left.empty(), ENOENT);
-    for (const auto [source, handle] : id(left.mapped().id).twins) {
-        source->settle(source->link->control.try_call(abi::CmLeave{handle, number}).reply.emptied);
+    Id& member = id(left.mapped().id);
+    member.join_numbers.erase(number);
+    for (const auto [source, handle] : member.twins) {
+        source->link->control.try_call(abi::CmLeave{handle, number});
     }
     return {left.mapped().events_reported};
 }
@@ -302,11 +299,8 @@ rdma_ucm_destroy_id_resp Commands::leave(std::uint32_t number) {
 std::optional<rdma_ucm_event_resp> Commands::take_event(const std::shared_ptr<Channel>& channel) {
     while (Source* source = channel->ready_source()) {
         const auto answer = source->link->control.try_call(abi::CmTakeEvent{source->handle});
-        if (answer.error == 0) {
-            source->settle(answer.reply.emptied);
-            return deliver(*source, answer.reply.event);
-        }
-        // The pipe had no event to tell of, so it has reached its end: the link has stopped.
+        if (answer.error == 0) return deliver(*source, answer.reply);
+        // It was not the signal that was ready, but the end of the session: the link has stopped.
         source->gone = true;
         Id* orphan = source->ids.empty() ? nullptr : source->ids.begin()->second;
         if (orphan != nullptr) orphan->lose(*source);
@@ -343,7 +337,15 @@ Id& Commands::id(std::uint32_t number) {
 
 Id& Commands::add(Id id) {
     const std::uint32_t number = id.number;
+    id.channel->id_numbers.insert(number);
     return ids_.emplace(number, std::move(id)).first->second;
+}
+
+void Commands::forget(Id& id) {
+    const std::uint32_t number = id.number;
+    for (const std::uint32_t join_number : id.join_numbers) joins_.erase(join_number);
+    id.channel->id_numbers.erase(number);
+    ids_.erase(number);
 }
 
 // librdmacm keeps these in an int.

@@ -41,6 +41,7 @@ private:
 
     Id& id(std::uint32_t number);
     Id& add(Id id);
+    void forget(Id& id);
     std::uint32_t new_number();
 
     Links links_;

@@ -80,13 +80,13 @@ void Id::migrate(const std::shared_ptr<Channel>& new_channel) {
     for (const Twin& twin : std::exchange(twins, {})) {
         Source& old_source = *twin.source;
         Source& new_source = new_channel->source_on(old_source.link);
-        const auto answer =
-            old_source.link->control.try_call(abi::CmMigrate{twin.handle, new_source.handle});
+        old_source.link->control.try_call(abi::CmMigrate{twin.handle, new_source.handle});
         old_source.ids.erase(twin.handle);
         adopt(new_source, twin.handle);
-        old_source.settle(answer.reply.emptied);
     }
+    channel->id_numbers.erase(number);
     channel = new_channel;
+    channel->id_numbers.insert(number);
 }
 
 void Id::adopt(Source& source, abi::Handle handle) {
@@ -99,7 +99,7 @@ void Id::unbind(const Link* kept) {
         Source& source = *twin.source;
         if (source.link.get() == kept) return false;
         // It fails only if the link has stopped, and then there is nothing left to destroy.
-        source.settle(source.link->control.try_call(abi::CmDestroy{twin.handle}).reply.emptied);
+        source.link->control.try_call(abi::CmDestroy{twin.handle});
         source.ids.erase(twin.handle);
         channel->drop_if_spent(source);
         return true;

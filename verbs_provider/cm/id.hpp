@@ -47,6 +47,7 @@ struct Id {
     bool wildcard = false;
     bool removed = false;  // all its links have stopped
     std::uint32_t events_reported = 0;
+    std::set<std::uint32_t> join_numbers;
 
 private:
     std::uint16_t bind_on(const std::shared_ptr<Link>& link, const abi::CmAddress& address);

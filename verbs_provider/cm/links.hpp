@@ -18,6 +18,8 @@ struct Link {
     const Device& device;
     ControlChannel control;
     abi::LinkInfo info{};
+    std::weak_ptr<UniqueFd> newest_end_of_session;
+    bool has_had_channels = false;
 };
 
 using Links = std::vector<std::shared_ptr<Link>>;

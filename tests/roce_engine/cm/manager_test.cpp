@@ -135,7 +135,8 @@ TEST_F(Listening, ThatEndsRejectsTheRequestsThatItNeverRead) {
     listener = server.program.listen({any_ipv4, port});
     request(2);
     passive = server.program.expect(Type::connect_request).id;
-    EXPECT_TRUE(server.program.must(abi::CmDestroy{listener}).emptied);
+    server.program.must(abi::CmDestroy{listener});
+    EXPECT_TRUE(server.awake.empty());
     to_client<Rej>();
     client.program.expect(Type::rejected, 28);
     server.program.must(abi::CmAccept{passive, server_qp});
@@ -172,17 +173,16 @@ TEST_F(Listening, EndsAtOnceWithItsProgram) {
 TEST_F(Listening, MovesToAnotherChannelWithItsUnreadRequests) {
     listener = server.program.listen({any_ipv4, port});
     request(2);
-    EXPECT_EQ(server.wakes, 1);
     const Handle old_channel = server.program.channel;
+    EXPECT_EQ(server.awake, std::set{old_channel});
     server.program.channel = server.program.must(abi::CmCreateChannel{}).handle;
-    EXPECT_TRUE(server.program.must(abi::CmMigrate{listener, server.program.channel}).emptied);
-    EXPECT_EQ(server.wakes, 2);
+    server.program.must(abi::CmMigrate{listener, server.program.channel});
     server.program.must(abi::CmDestroyChannel{old_channel});
-    const abi::CmTakeEvent take{server.program.channel};
-    EXPECT_FALSE(server.program.must(take).emptied);
-    const abi::CmTakenEvent last = server.program.must(take);
-    EXPECT_TRUE(last.emptied);
-    server.program.must(abi::CmAccept{last.event.id, server_qp});
+    server.program.expect(Type::connect_request);
+    EXPECT_EQ(server.awake, std::set{server.program.channel});
+    passive = server.program.expect(Type::connect_request).id;
+    EXPECT_TRUE(server.awake.empty());
+    server.program.must(abi::CmAccept{passive, server_qp});
 }
 
 TEST_F(Listening, KeepsNoMoreOfAFloodThanItsBacklog) {
@@ -228,7 +228,8 @@ TEST_F(Sessions, JoinGroupsAndLeavingWithdrawsTheEvent) {
     EXPECT_EQ(client.program.error_of(abi::CmJoin{id, server.ipv4, 1}), EINVAL);
     client.program.must(abi::CmJoin{id, group, 1});
     client.program.must(abi::CmJoin{id, group, 2});
-    EXPECT_FALSE(client.program.must(abi::CmLeave{id, 1}).emptied);
+    client.program.must(abi::CmLeave{id, 1});
+    EXPECT_EQ(client.awake, std::set{client.program.channel});
     const CmEvent joined = client.program.expect(Type::multicast_join);
     EXPECT_EQ(joined.group, 2U);
     EXPECT_EQ(joined.path.destination, group);

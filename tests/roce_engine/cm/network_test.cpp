@@ -66,6 +66,7 @@ private:
     }
     Reachability resolve(const Gid& address) override { return host.engine.resolve(address, now_); }
     void wake(Handle) override {}
+    void lull(Handle) override {}
 
     void move_qp(std::initializer_list<QpState> states) {
         for (const QpState state : states) {

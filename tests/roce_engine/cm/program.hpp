@@ -87,7 +87,7 @@ public:
 
     std::optional<CmEvent> take() {
         const auto taken = attempt(abi::CmTakeEvent{channel});
-        return taken.error == 0 ? std::optional(taken.reply.event) : std::nullopt;
+        return taken.error == 0 ? std::optional(taken.reply) : std::nullopt;
     }
 
     CmEvent expect(Type type, int status = 0) {

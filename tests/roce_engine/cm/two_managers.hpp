@@ -32,7 +32,8 @@ public:
 
     void send(const ManagementDatagram& datagram) override { outbox.push_back(datagram); }
     Reachability resolve(const Gid&) override { return neighbours; }
-    void wake(Handle) override { ++wakes; }
+    void wake(Handle channel) override { awake.insert(channel); }
+    void lull(Handle channel) override { awake.erase(channel); }
 
     // Takes the oldest datagram off the wire, and checks what it is.
     template <typename Kind>
@@ -66,7 +67,7 @@ public:
     abi::LinkInfo link;
     Reachability neighbours = Reachability::resolved;
     std::deque<ManagementDatagram> outbox;
-    int wakes = 0;
+    std::set<Handle> awake;  // channels
     Manager manager;
     Program program;
 
