@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "host_abi/process_limits.hpp"
+
 namespace uroce::cli {
 
 // Ends the command. Its text is for the user, and names the cause and the fix.
@@ -13,7 +15,7 @@ struct Failure : std::runtime_error {
 };
 
 inline Failure system_failure(const std::string& what, int error = errno) {
-    return Failure(what + ": " + std::strerror(error));
+    return Failure(what + ": " + cause_of(error));
 }
 
 }  // namespace uroce::cli

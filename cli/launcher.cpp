@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "cli/files.hpp"
 #include "cli/installation.hpp"
 #include "cli/link.hpp"
 #include "cli/process.hpp"
@@ -14,17 +15,17 @@ namespace uroce::cli {
 namespace {
 
 constexpr std::chrono::seconds start_patience{60};
-constexpr off_t max_kept_log_bytes = 1 << 20;
+constexpr rlim_t max_kept_log_bytes = 1 << 20;
 constexpr int ready_fd = 3;
 constexpr int name_in_use_status = 3;
 // The outcome of a start is one of these, or else a sentence for the user.
 constexpr std::string_view ready = "ready\n";
 constexpr std::string_view name_in_use = "in use\n";
 
-// Numbered above those that uroced is given, even if the caller's standard streams are closed.
+// Numbered above those that uroced is given.
 UniqueFd out_of_the_way(int fd) {
     const UniqueFd low(fd);
-    return low ? UniqueFd(::fcntl(fd, F_DUPFD_CLOEXEC, ready_fd + 1)) : UniqueFd();
+    return low ? UniqueFd(::fcntl(low.get(), F_DUPFD_CLOEXEC, ready_fd + 1)) : UniqueFd();
 }
 
 struct Pipe {
@@ -33,6 +34,7 @@ struct Pipe {
         if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw system_failure("cannot make a pipe");
         reader = out_of_the_way(ends[0]);
         writer = out_of_the_way(ends[1]);
+        if (!reader || !writer) throw system_failure("cannot make a pipe");
     }
     UniqueFd reader;
     UniqueFd writer;
@@ -64,9 +66,11 @@ Failure execute_uroced(const std::vector<std::string>& command) {
 // Appends, because the log may belong to a running link of the same name.
 UniqueFd open_log(const std::string& path) {
     UniqueFd log = out_of_the_way(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND, 0600));
-    if (!log ||
-        (::lseek(log.get(), 0, SEEK_END) > max_kept_log_bytes && ::ftruncate(log.get(), 0) != 0)) {
+    const auto most_kept =
+        static_cast<off_t>(std::min(max_kept_log_bytes, soft_limit(RLIMIT_FSIZE) / 2));
+    if (!log || (::lseek(log.get(), 0, SEEK_END) > most_kept && ::ftruncate(log.get(), 0) != 0)) {
         const int error = errno;
+        if (error == EMFILE) throw system_failure("cannot write " + path, error);
         throw Failure("cannot write " + path + ": " + std::strerror(error) + "; set " +
                       abi::runtime_dir_variable + " to a folder of your own");
     }
@@ -86,6 +90,18 @@ void detach(int log, int ready_pipe) {
     ::closefrom(ready_fd + 1);
 }
 
+// For a link that ended without a word to us. DPDK and the loader write theirs to the log.
+std::string describe_end(int status, const std::string& logged) {
+    const std::string end =
+        WIFSIGNALED(status) ? "was killed by signal " + std::to_string(WTERMSIG(status)) + " (" +
+                                  ::strsignal(WTERMSIG(status)) + ")"
+                            : "ended with status " + std::to_string(WEXITSTATUS(status));
+    std::vector<std::string> lines = split(logged, "\n");
+    // Frames of DPDK's backtrace start with their number.
+    std::erase_if(lines, [](const std::string& line) { return std::isdigit(line.front()) != 0; });
+    return end + " as it started" + (lines.empty() ? "" : ", after \"" + lines.back() + '"');
+}
+
 // Starts uroced as a child, and waits for the outcome.
 std::string supervise_start(const LinkSettings& settings) {
     const std::string folder = absolute_path(prepared_runtime_dir().path());
@@ -94,6 +110,7 @@ std::string supervise_start(const LinkSettings& settings) {
     }
     const std::string log_path = abi::RuntimeDir().log_path(settings.name);
     const UniqueFd log = open_log(log_path);
+    const auto logged_before = static_cast<std::size_t>(::lseek(log.get(), 0, SEEK_END));
     std::vector<std::string> command = uroced_command(settings);
     command.insert(command.end(), {"--ready-fd", std::to_string(ready_fd)});
     // A link should keep no mount busy, but a vdev's arguments may be relative paths.
@@ -116,9 +133,18 @@ std::string supervise_start(const LinkSettings& settings) {
     if (WIFEXITED(status) && WEXITSTATUS(status) == name_in_use_status) {
         return std::string(name_in_use);
     }
-    if (said && !said->empty()) return said->substr(0, said->find_last_not_of('\n') + 1);
-    return "link " + settings.name + (said ? " ended" : " hung") + " as it started; see " +
-           log_path;
+    if (said && !said->empty()) {
+        // A cause such as DPDK's "Cannot allocate memory" may not have found its limit.
+        const bool names_limit = said->find("ulimit") != std::string::npos;
+        return trimmed(*said) + (names_limit ? "" : suspect_limits());
+    }
+    std::string logged = system_file(log_path);
+    logged.erase(0, logged_before);
+    const std::string outcome = "link " + settings.name + ' ' +
+                                (said ? describe_end(status, logged) : "hung as it started") +
+                                suspect_limits();
+    ::dprintf(log.get(), "uroce: %s\n", outcome.c_str());
+    return outcome + "; see " + log_path;
 }
 
 }  // namespace
@@ -132,7 +158,7 @@ bool start_link(const LinkSettings& settings) {
         try {
             exit_saying(pipe.writer.get(), supervise_start(settings));
         } catch (const std::exception& failure) {
-            exit_saying(pipe.writer.get(), failure.what());
+            exit_saying(pipe.writer.get(), cause_of(failure));
         }
     }
     pipe.writer.reset();

@@ -3,6 +3,7 @@
 
 #include "cli/failure.hpp"
 #include "cli/grammar/grammar.hpp"
+#include "host_abi/program_start.hpp"
 
 namespace uroce::cli {
 namespace {
@@ -45,6 +46,17 @@ int usage_error(const CLI::App& app, const std::string& mistake) {
     return usage_status;
 }
 
+int perform(const std::function<int()>& action, int status_on_failure) {
+    try {
+        const int status = action();
+        if (!std::cout.flush()) throw system_failure("cannot write the output");
+        return status;
+    } catch (const std::exception& failure) {
+        std::cerr << "uroce: " << cause_of(failure) << '\n';
+        return status_on_failure;
+    }
+}
+
 int dispatch(std::vector<std::string> words) {
     Request request;
     CLI::App app("A RoCEv2 NIC in user space, for unmodified RDMA programs.", "uroce");
@@ -68,7 +80,7 @@ int dispatch(std::vector<std::string> words) {
         std::reverse(words.begin(), words.end());  // as CLI11 takes them
         app.parse(words);
     } catch (const CLI::Success& help) {
-        return app.exit(help);
+        return perform([&] { return app.exit(help); }, EXIT_FAILURE);
     } catch (const CLI::ParseError& mistake) {
         return usage_error(app, mistake.what());
     }
@@ -76,15 +88,7 @@ int dispatch(std::vector<std::string> words) {
     if (run_command.parsed() && request.run.command.empty()) {
         return usage_error(app, "COMMAND is required, as in `uroce run -- ibv_devinfo`");
     }
-
-    try {
-        const int status = request.action();
-        if (!std::cout.flush()) throw system_failure("cannot write the output");
-        return status;
-    } catch (const std::exception& failure) {
-        std::cerr << "uroce: " << failure.what() << '\n';
-        return runs ? run_failure_status : request.status_on_failure;
-    }
+    return perform(request.action, runs ? run_failure_status : request.status_on_failure);
 }
 
 }  // namespace
@@ -92,5 +96,6 @@ int dispatch(std::vector<std::string> words) {
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only a mistake in the grammar above can throw here.
 int main(int argc, char** argv) {
+    uroce::prepare_program();
     return uroce::cli::dispatch({argv + 1, argv + argc});
 }

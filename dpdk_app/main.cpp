@@ -9,8 +9,10 @@
 
 #include "dpdk_app/control/server.hpp"
 #include "dpdk_app/devices/dpdk_device.hpp"
+#include "dpdk_app/ports/cable_layout.hpp"
 #include "dpdk_app/system/service_manager.hpp"
 #include "dpdk_app/system/signals.hpp"
+#include "host_abi/program_start.hpp"
 #include "host_abi/runtime_dir.hpp"
 
 namespace uroce {
@@ -46,12 +48,28 @@ void raise_descriptor_limit() {
     ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+// Otherwise the link would start, and then fail every program or never come up.
+void check_limits(const Options& options) {
+    if (options.port == PortKind::cable) insist_on_shared_memory(sizeof(cable::Layout), "a cable");
+    insist_on_shared_memory(huge_page_bytes, "a link");
+    if (const rlim_t seconds = soft_limit(RLIMIT_CPU); seconds != RLIM_INFINITY)
+        spdlog::warn("`ulimit -t` will end this link after {} s on the processor", seconds);
+}
+
+void stop_for_signal(EventLoop& loop, int signal_fd) {
+    signalfd_siginfo signal{};
+    if (::read(signal_fd, &signal, sizeof signal) > 0)
+        spdlog::info("received SIG{}", ::sigabbrev_np(static_cast<int>(signal.ssi_signo)));
+    loop.stop();
+}
+
 void run_link(const Options& options, UniqueFd& starter) {
     const abi::RuntimeDir folder;
     const UniqueFd name_lock = claim_name(folder, options.name);
     raise_descriptor_limit();
+    check_limits(options);
     EventLoop loop;
-    Watch signals(loop, catch_signals({SIGTERM, SIGINT, SIGHUP}), [&loop] { loop.stop(); });
+    Watch signals(loop, catch_signals({SIGTERM, SIGINT, SIGHUP, SIGXCPU}), [&] { stop_for_signal(loop, signals.fd()); });
     Eal eal(folder.path(), options.cores, DpdkDevice::needs_of_eal(options), options.name);
     Link link(options, eal, loop);
     Server server(link, loop, folder.socket_path(options.name));
@@ -70,7 +88,9 @@ void run_link(const Options& options, UniqueFd& starter) {
 
 int main(int argc, char** argv) {
     using namespace uroce;
+    prepare_program();
     UniqueFd starter;
+    bool has_log = false;
     try {
         spdlog::set_default_logger(spdlog::stderr_logger_mt("uroced"));
         spdlog::cfg::load_env_levels();
@@ -81,13 +101,18 @@ int main(int argc, char** argv) {
         } else if (arguments.check) {
             check_arguments(arguments);
         } else {
-            run_link(check_arguments(arguments), starter);
+            const Options options = check_arguments(arguments);
+            has_log = true;
+            run_link(options, starter);
         }
         return EXIT_SUCCESS;
     } catch (const std::exception& failure) {
-        if (!starter) std::fprintf(stderr, "uroced: %s\n", failure.what());
-        tell_starter(starter, failure.what());
         const auto* error = dynamic_cast<const Error*>(&failure);
-        return error != nullptr && error->number() == EADDRINUSE ? exit_name_in_use : EXIT_FAILURE;
+        // The log is then that of the link which has the name.
+        const bool name_in_use = error != nullptr && error->number() == EADDRINUSE;
+        const std::string cause = cause_of(failure);
+        if (!starter || (has_log && !name_in_use)) std::fprintf(stderr, "uroced: %s\n", cause.c_str());
+        tell_starter(starter, cause);
+        return name_in_use ? exit_name_in_use : EXIT_FAILURE;
     }
 }

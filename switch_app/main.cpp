@@ -5,9 +5,12 @@
 #include <cstdio>
 
 #include "dpdk_app/devices/shared_eal.hpp"
+#include "dpdk_app/ports/cable_layout.hpp"
 #include "dpdk_app/system/clock.hpp"
 #include "dpdk_app/system/pci.hpp"
+#include "dpdk_app/system/shared_memory.hpp"
 #include "dpdk_app/system/signals.hpp"
+#include "host_abi/program_start.hpp"
 #include "switch_app/report.hpp"
 
 namespace uroce::switch_app {
@@ -23,6 +26,8 @@ std::unique_ptr<Eal> start_dpdk(std::vector<Attachment>& attachments) {
     std::vector<Options> devices;
     for (auto& [device, patient, origin] : attachments) {
         try {
+            if (device.port == PortKind::cable)
+                insist_on_shared_memory(sizeof(cable::Layout), "a cable");
             if (device.port == PortKind::pci)
                 device.port_argument = check_pci_device(device.port_argument);
         } catch (const Error& error) {
@@ -63,6 +68,7 @@ bool run(SwitchOptions options) {
 
 int main(int argc, char** argv) {
     using namespace uroce::switch_app;
+    uroce::prepare_program();
     try {
         spdlog::set_default_logger(spdlog::stderr_logger_mt("switch"));
         const SwitchOptions options = read_options(argc, argv);
@@ -75,7 +81,7 @@ int main(int argc, char** argv) {
         std::fprintf(stderr, "uroce: %s; see `uroce switch --help`\n", mistake.what());
         return usage_status;
     } catch (const std::exception& failure) {
-        std::fprintf(stderr, "uroce: %s\n", failure.what());
+        std::fprintf(stderr, "uroce: %s\n", uroce::cause_of(failure).c_str());
         return EXIT_FAILURE;
     }
 }

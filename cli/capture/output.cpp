@@ -22,7 +22,7 @@ CaptureOutput::CaptureOutput(const std::string& path)
     }
     original_flags_ = ::fcntl(fd(), F_GETFL);
     ::fcntl(fd(), F_SETFL, original_flags_ | O_NONBLOCK);
-    for (const int number : {SIGPIPE, SIGXFSZ}) std::signal(number, SIG_IGN);
+    std::signal(SIGPIPE, SIG_IGN);
 }
 
 void CaptureOutput::discard_old_contents() {

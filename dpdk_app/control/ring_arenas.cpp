@@ -66,9 +66,9 @@ RingMemory RingArenas::allocate(std::size_t bytes) {
     for (const std::weak_ptr<Arena>& arena : arenas_) {
         if (RingMemory memory = cut(arena.lock(), bytes)) return memory;
     }
-    const std::size_t size =
-        std::max<std::size_t>(abi::round_up(bytes, huge_page_bytes),
-                              least_arena_bytes << std::min(arenas_.size(), max_doublings));
+    const std::size_t roomy = std::min(least_arena_bytes << std::min(arenas_.size(), max_doublings),
+                                       largest_shared_memory() / huge_page_bytes * huge_page_bytes);
+    const std::size_t size = std::max<std::size_t>(abi::round_up(bytes, huge_page_bytes), roomy);
     const bool huge = !caller_.is_guest() && size <= max_huge_arena_bytes;
     const auto arena = std::make_shared<Arena>(++last_id_, caller_, size, huge);
     arenas_.push_back(arena);

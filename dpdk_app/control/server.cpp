@@ -115,7 +115,7 @@ void Server::serve(Connection& connection) {
     } catch (const Error& error) {
         exchange.refuse(error.number(), error.what());
     } catch (const std::bad_alloc&) {
-        exchange.refuse(ENOMEM, {});
+        exchange.refuse(ENOMEM, "the link is out of memory" + suspect_limits(ENOMEM));
     }
     if (!connection.client) connection.lifeline.reset();
     if (!connection.client && !connection.cm) connection.process.reset();

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "host_abi/process_limits.hpp"
 #include "host_abi/unique_fd.hpp"
 
 namespace uroce {
@@ -22,7 +23,7 @@ private:
 };
 
 [[noreturn]] inline void throw_errno(const std::string& action, int number = errno) {
-    throw Error(number, "cannot " + action + ": " + std::strerror(number));
+    throw Error(number, "cannot " + action + ": " + cause_of(number));
 }
 
 inline UniqueFd checked_fd(int fd, const char* action) {

@@ -40,8 +40,19 @@ SharedMemory SharedMemory::create(const char* name, std::size_t bytes, bool want
         if (memory.mapping) return memory;
     }
     SharedMemory memory = try_create(name, bytes, false);
-    if (!memory.mapping) throw_errno("make " + std::to_string(bytes) + " bytes of shared memory");
-    return memory;
+    if (memory.mapping) return memory;
+    const int error = errno;
+    // To a program, a queue that is too large is a lack of memory, and not a large file.
+    throw Error(error == EFBIG ? ENOMEM : error,
+                "cannot make " + std::to_string(bytes) +
+                    " bytes of shared memory in the link: " + cause_of(error));
+}
+
+void insist_on_shared_memory(std::size_t bytes, const std::string& needer) {
+    if (bytes <= largest_shared_memory()) return;
+    throw Error(EFBIG, needer + " needs " + std::to_string((bytes + 1023) >> 10) +
+                           " KiB of shared memory in one piece, which counts as a file" +
+                           suspect_limits(EFBIG) + "; raise that limit");
 }
 
 }  // namespace uroce

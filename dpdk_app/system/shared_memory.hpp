@@ -1,7 +1,10 @@
 // Zeroed memory that another process can map, but neither shrink nor grow.
 #pragma once
 
+#include <string>
+
 #include "host_abi/mapping.hpp"
+#include "host_abi/process_limits.hpp"
 #include "host_abi/unique_fd.hpp"
 
 namespace uroce {
@@ -17,5 +20,13 @@ struct SharedMemory {
     // is then rounded up to whole ones.
     static SharedMemory create(const char* name, std::size_t bytes, bool want_huge);
 };
+
+// Linux holds shared memory to `ulimit -f`, as it does any file.
+inline std::size_t largest_shared_memory() {
+    return soft_limit(RLIMIT_FSIZE);
+}
+
+// Throws unless that limit allows so many bytes, which `needer` cannot do without.
+void insist_on_shared_memory(std::size_t bytes, const std::string& needer);
 
 }  // namespace uroce

@@ -1,6 +1,8 @@
 // uroce-lab: the process behind `uroce lab`.
 #include <cstdio>
 
+#include "host_abi/process_limits.hpp"
+#include "host_abi/program_start.hpp"
 #include "lab/program/interruptions.hpp"
 #include "lab/program/workbench.hpp"
 
@@ -37,14 +39,17 @@ ExitStatus serve(int argc, char** argv, Ranks& ranks) {
 
 int main(int argc, char** argv) {
     using namespace uroce::tester;
+    uroce::prepare_program();
     try {
         const std::unique_ptr<Ranks> ranks = join_ranks();
         const ExitStatus status = serve(argc, argv, *ranks);
         ranks->finish();
+        if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+            throw std::runtime_error("cannot write the output" + uroce::suspect_limits(EFBIG));
         // A launcher ends all ranks when one fails, perhaps before the first has said all.
         return ranks->is_first() ? status : all_passed;
     } catch (const std::exception& failure) {
-        std::fprintf(stderr, "uroce: %s\n", failure.what());
+        std::fprintf(stderr, "uroce: %s\n", uroce::cause_of(failure).c_str());
         return cut_short;
     }
 }
