@@ -12,6 +12,8 @@ int doctor(const DoctorOptions& options) {
         throw Failure("cannot read " + options.root + "/proc/self/status; is /proc mounted there?");
     }
     check_runtime_folder(exam);
+    check_links(exam);
+    check_limits(exam);
     check_cores(exam);
     check_memory_paths(exam);
     check_hugepages(exam);

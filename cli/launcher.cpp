@@ -133,11 +133,7 @@ std::string supervise_start(const LinkSettings& settings) {
     if (WIFEXITED(status) && WEXITSTATUS(status) == name_in_use_status) {
         return std::string(name_in_use);
     }
-    if (said && !said->empty()) {
-        // A cause such as DPDK's "Cannot allocate memory" may not have found its limit.
-        const bool names_limit = said->find("ulimit") != std::string::npos;
-        return trimmed(*said) + (names_limit ? "" : suspect_limits());
-    }
+    if (said && !said->empty()) return trimmed(*said);
     std::string logged = system_file(log_path);
     logged.erase(0, logged_before);
     const std::string outcome = "link " + settings.name + ' ' +

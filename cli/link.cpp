@@ -22,13 +22,13 @@ void check_link_name(const std::string& name) {
 
 Failure unknown_link(const std::string& name) {
     std::string running;
-    for (const Link& link : Link::all()) running += (running.empty() ? "" : ", ") + link.name();
+    for (const std::string& other : Link::running_names()) running += (running.empty() ? "" : ", ") + other;
     return Failure("no link named " + name + " runs in " + abi::RuntimeDir().path() + " (" +
                    (running.empty() ? "none does" : "running: " + running) +
                    "); start it with `uroce link add " + name + "`");
 }
 
-std::optional<Link> Link::find(const std::string& name, std::chrono::seconds patience) {
+std::optional<Link> Link::connect(const std::string& name) {
     check_link_name(name);
     // Without blocking, since the backlog of a stopped link fills up.
     UniqueFd socket = abi::connect_to_link(prepared_runtime_dir().socket_path(name), SOCK_NONBLOCK);
@@ -48,60 +48,94 @@ std::optional<Link> Link::find(const std::string& name, std::chrono::seconds pat
         throw system_failure("cannot reach link " + name + " in " + abi::RuntimeDir().path(),
                              error);
     }
-    const timeval timeout{patience.count(), 0};
     ::fcntl(socket.get(), F_SETFL, 0);
-    ::setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
     return Link(name, std::move(socket));
 }
 
-Link Link::open(const std::string& name, std::chrono::seconds patience) {
-    std::optional<Link> link = find(name, patience);
+std::vector<Link> Link::find_all(const std::vector<std::string>& names) {
+    // Later requests have another serial, and so skip this one's answer.
+    constexpr std::uint64_t greeting_serial = 1;
+    std::vector<Link> links;
+    std::vector<int> sockets;
+    for (const std::string& name : names) {
+        std::optional<Link> link = connect(name);
+        if (!link) continue;
+        abi::send_request(link->socket(), abi::DescribeLink{}, {}, greeting_serial);
+        sockets.push_back(link->socket());
+        links.push_back(std::move(*link));
+    }
+    const std::vector<bool> answered = abi::await_answers(sockets);
+    for (std::size_t i = 0; i < links.size(); ++i) links[i].answers_ = answered[i];
+    return links;
+}
+
+std::optional<Link> Link::find(const std::string& name) {
+    std::vector<Link> links = find_all({name});
+    return links.empty() ? std::nullopt : std::optional(std::move(links.front()));
+}
+
+Link Link::open(const std::string& name) {
+    std::optional<Link> link = find(name);
     if (!link) throw unknown_link(name);
     return std::move(*link);
 }
 
-std::vector<Link> Link::all(std::chrono::seconds patience) {
-    std::vector<Link> links;
-    for (const std::string& name : prepared_runtime_dir().link_names()) {
-        if (auto link = find(name, patience)) links.push_back(std::move(*link));
-    }
-    return links;
+std::vector<Link> Link::all() {
+    return find_all(prepared_runtime_dir().link_names());
+}
+
+std::vector<std::string> Link::running_names() {
+    std::vector<std::string> names = prepared_runtime_dir().link_names();
+    std::erase_if(names, [](const std::string& name) { return !connect(name); });
+    return names;
 }
 
 pid_t Link::pid() const {
+    if (!socket_) {
+        const UniqueFd file(::open(abi::RuntimeDir().lock_path(name_).c_str(), O_RDONLY | O_CLOEXEC));
+        struct flock lock {.l_type = F_RDLCK};
+        ::fcntl(file.get(), F_GETLK, &lock);
+        return std::max(lock.l_pid, 0);
+    }
     ucred peer{};
     socklen_t size = sizeof peer;
     ::getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
     return peer.pid;
 }
 
-template <typename Request>
-std::optional<abi::Answer<typename Request::Reply>> Link::ask(std::span<const int> fds,
-                                                              const Request& request) const {
-    auto answer = abi::call(socket_.get(), request, fds);
-    if (answer.error == 0) return answer;
-    if (answer.error == ECONNRESET || answer.error == EPIPE) return std::nullopt;
-    if (!answer.explanation.empty()) throw Failure("link " + name_ + ": " + answer.explanation);
-    if (answer.error == EAGAIN || !socket_) {
-        throw Failure("link " + name_ + " does not answer; if its process is stopped, continue " +
-                      "it, or end it with `uroce link del " + name_ + "`");
-    }
-    throw system_failure("link " + name_ + " refused a request", answer.error);
+Failure Link::silence() const {
+    return Failure("link " + name_ + " does not answer; if its process is stopped, continue it, " +
+                   "or end it with `uroce link del " + name_ + "`");
+}
+
+void Link::begin_request(std::chrono::milliseconds patience) const {
+    if (!answers_) throw silence();
+    const timeval timeout{patience.count() / 1000, patience.count() % 1000 * 1000};
+    ::setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+}
+
+// False if the link has gone.
+bool Link::succeeded(int error, const std::string& explanation) const {
+    if (error == 0) return true;
+    if (error == ECONNRESET || error == EPIPE) return false;
+    if (!explanation.empty()) throw Failure("link " + name_ + ": " + explanation);
+    if (error == EAGAIN) throw silence();
+    throw system_failure("link " + name_ + " refused a request", error);
 }
 
 std::string Link::read_attachment(const std::vector<UniqueFd>& fds) const {
     if (fds.empty()) throw Failure("link " + name_ + " sent no report");
     ::lseek(fds.front().get(), 0, SEEK_SET);
-    return read_to_end(fds.front().get(), usual_patience).value_or("");
+    return read_to_end(fds.front().get(), long_patience).value_or("");
 }
 
 std::optional<std::string> Link::report(const abi::ReportLink& request) const {
-    const auto answer = ask({}, request);
+    const auto answer = ask(request, {}, request.omit_clients != 0 ? abi::link_patience : long_patience);
     return answer ? std::optional(read_attachment(answer->fds)) : std::nullopt;
 }
 
 std::optional<std::vector<abi::QpRecord>> Link::qps(const abi::ListQps& filter) const {
-    const auto answer = ask({}, filter);
+    const auto answer = ask(filter, {}, long_patience);
     if (!answer) return std::nullopt;
     if (answer->reply.records == 0) return std::vector<abi::QpRecord>{};
     const std::string bytes = read_attachment(answer->fds);
@@ -112,32 +146,37 @@ std::optional<std::vector<abi::QpRecord>> Link::qps(const abi::ListQps& filter) 
     return records;
 }
 
+std::optional<abi::LinkInfo> Link::describe() const {
+    const auto answer = ask(abi::DescribeLink{});
+    return answer ? std::optional(answer->reply) : std::nullopt;
+}
+
 bool Link::hold_while_alive(pid_t holder) const {
     const UniqueFd process = open_pidfd(holder);
     if (!process && errno == ESRCH) return false;
     if (!process) throw system_failure("pidfd_open, which needs Linux 5.3 or later, failed");
-    return ask<abi::HoldLink>(std::array{process.get()}).has_value();
+    return ask(abi::HoldLink{}, std::array{process.get()}).has_value();
 }
 
 bool Link::set_faults(const abi::SetFaults& rates) const {
-    return ask({}, rates).has_value();
+    return ask(rates).has_value();
 }
 
 std::optional<abi::PresentFaults> Link::faults() const {
-    const auto answer = ask<abi::QueryFaults>();
+    const auto answer = ask(abi::QueryFaults{});
     return answer ? std::optional(answer->reply) : std::nullopt;
 }
 
 std::optional<std::pair<UniqueFd, abi::CaptureLayout>> Link::start_capture(
     const abi::StartCapture& request) const {
-    auto answer = ask({}, request);
+    auto answer = ask(request, {}, long_patience);
     if (!answer) return std::nullopt;
     if (answer->fds.empty()) throw Failure("link " + name_ + " sent no capture buffer");
     return std::pair(std::move(answer->fds.front()), answer->reply);
 }
 
 void Link::ask_to_stop() const {
-    ask<abi::StopLink>();
+    ask(abi::StopLink{});
 }
 
 bool Link::hangs_up_within(std::chrono::seconds patience) const {

@@ -24,26 +24,33 @@ Failure unknown_link(const std::string& name);
 inline constexpr const char* no_link_advice =
     "No link is running. `uroce link add NAME` starts one.";
 
-// A connection to one link. No request waits longer than the connection's patience.
+// A connection to one link. Making it finds out whether the link answers, and every request to one
+// that did not fails at once.
 class Link {
 public:
-    static constexpr std::chrono::seconds usual_patience{15};
-    static constexpr std::chrono::seconds short_patience{3};
+    // For a link that is known to answer, and has much to do.
+    static constexpr std::chrono::seconds long_patience{15};
 
-    static std::optional<Link> find(const std::string& name,
-                                    std::chrono::seconds patience = usual_patience);
+    static std::optional<Link> find(const std::string& name);
     // Fails if the link does not run.
-    static Link open(const std::string& name, std::chrono::seconds patience = usual_patience);
-    static std::vector<Link> all(std::chrono::seconds patience = usual_patience);
+    static Link open(const std::string& name);
+    // Those of the named links that run. They are asked together, so silent ones share one wait.
+    static std::vector<Link> find_all(const std::vector<std::string>& names);
+    static std::vector<Link> all();
+    // Waits for none.
+    static std::vector<std::string> running_names();
 
     const std::string& name() const { return name_; }
     int socket() const { return socket_.get(); }
+    bool answers() const { return answers_; }
+    Failure silence() const;
     // 0 if the process is outside our PID namespace.
     pid_t pid() const;
 
     // These fail if the link refuses or stays silent. If it has gone, they return nothing.
     std::optional<std::string> report(const abi::ReportLink& request) const;
     std::optional<std::vector<abi::QpRecord>> qps(const abi::ListQps& filter) const;
+    std::optional<abi::LinkInfo> describe() const;
     bool hold_while_alive(pid_t holder) const;
     bool set_faults(const abi::SetFaults& rates) const;
     std::optional<abi::PresentFaults> faults() const;
@@ -52,19 +59,29 @@ public:
         const abi::StartCapture& request) const;
     void ask_to_stop() const;
 
+    template <typename Request>
+    std::optional<abi::Answer<typename Request::Reply>> ask(
+        const Request& request, std::span<const int> fds = {},
+        std::chrono::milliseconds patience = abi::link_patience) const {
+        begin_request(patience);
+        auto answer = abi::call(socket_.get(), request, fds);
+        if (!succeeded(answer.error, answer.explanation)) return std::nullopt;
+        return answer;
+    }
+
     bool hangs_up_within(std::chrono::seconds patience) const;
 
 private:
     Link(std::string name, UniqueFd socket) : name_(std::move(name)), socket_(std::move(socket)) {}
 
-    template <typename Request>
-    std::optional<abi::Answer<typename Request::Reply>> ask(std::span<const int> fds = {},
-                                                            const Request& request = {}) const;
-
+    static std::optional<Link> connect(const std::string& name);
+    void begin_request(std::chrono::milliseconds patience) const;
+    bool succeeded(int error, const std::string& explanation) const;
     std::string read_attachment(const std::vector<UniqueFd>& fds) const;
 
     std::string name_;
-    UniqueFd socket_;
+    UniqueFd socket_;  // none if the link has no room for another connection
+    bool answers_ = false;
 };
 
 }  // namespace uroce::cli

@@ -1,5 +1,4 @@
 #include <iostream>
-#include <thread>
 
 #include "cli/commands.hpp"
 #include "cli/configuration.hpp"
@@ -8,30 +7,11 @@
 namespace uroce::cli {
 namespace {
 
-using namespace std::chrono_literals;
-
-// A program that starts right after a cable's second end expects both ports to be up.
-void let_cable_come_up(const std::string& path) {
-    const auto deadline = std::chrono::steady_clock::now() + 5s;
-    while (std::chrono::steady_clock::now() < deadline) {
-        int ends = 0;
-        int ends_up = 0;
-        for (const LinkReport& link : all_reports()) {
-            if (link.port != "cable " + path) continue;
-            ++ends;
-            if (link.state == "up") ++ends_up;
-        }
-        if (ends < 2 || ends_up >= 2) return;
-        std::this_thread::sleep_for(10ms);
-    }
-}
-
 void say_what_was_chosen(const std::string& name) {
-    for (const LinkReport& link : all_reports()) {
-        if (link.name != name) continue;
-        std::cout << name << ": " << link.port << ", driver " << link.driver << ", MTU " << link.mtu
-                  << ", path MTU " << link.path_mtu << '\n';
-    }
+    const std::optional<LinkReport> link = report_of(Link::open(name), {.omit_clients = 1});
+    if (!link) throw unknown_link(name);
+    std::cout << name << ": " << link->port << ", driver " << link->driver << ", MTU " << link->mtu
+              << ", path MTU " << link->path_mtu << '\n';
 }
 
 }  // namespace
@@ -58,7 +38,6 @@ int link_add(LinkSettings settings, const std::optional<std::string>& configurat
                       " is in use by a running link; choose another, " +
                       "or stop that link with `uroce link del " + settings.name + "`");
     }
-    if (const Setting* cable = settings.find("cable")) let_cable_come_up(cable->value);
     if (settings.find("netdev") != nullptr || settings.find("pci") != nullptr) {
         say_what_was_chosen(settings.name);
     }

@@ -15,12 +15,12 @@ bool send_signal(const UniqueFd& process, int number) {
 }  // namespace
 
 int link_del(const std::string& name) {
-    const Link link = Link::open(name, Link::short_patience);
+    const Link link = Link::open(name);
     // Missing if the link is in another PID namespace. Then its socket is all that we can watch.
     const UniqueFd process = open_pidfd(link.pid());
     const auto ends = [&] {
-        return process ? becomes_readable(process.get(), Link::usual_patience)
-                       : link.hangs_up_within(Link::usual_patience);
+        return process ? becomes_readable(process.get(), Link::long_patience)
+                       : link.hangs_up_within(Link::long_patience);
     };
 
     try {

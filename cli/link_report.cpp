@@ -76,7 +76,7 @@ std::optional<LinkReport> report_of(const Link& link, const abi::ReportLink& req
 
 std::vector<LinkReport> all_reports() {
     std::vector<LinkReport> reports;
-    for (const Link& link : Link::all(Link::short_patience)) {
+    for (const Link& link : Link::all()) {
         try {
             if (auto report = report_of(link, {.omit_clients = 1}))
                 reports.push_back(std::move(*report));

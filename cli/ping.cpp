@@ -76,13 +76,9 @@ Reach reach_of(const abi::LinkInfo& link, const abi::LinkAddress& source, const 
 
 template <typename Request>
 auto call(const Link& link, const Request& request, std::span<const int> fds = {}) {
-    auto answer = abi::call(link.socket(), request, fds);
-    if (answer.error == 0) return answer;
-    if (answer.error == ECONNRESET || answer.error == EPIPE) {
-        throw Failure("link " + link.name() + " has gone");
-    }
-    if (answer.explanation.empty()) throw system_failure("link " + link.name(), answer.error);
-    throw Failure("link " + link.name() + ": " + answer.explanation);
+    auto answer = link.ask(request, fds);
+    if (!answer) throw Failure("link " + link.name() + " has gone");
+    return std::move(*answer);
 }
 
 struct Source {

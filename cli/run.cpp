@@ -71,27 +71,43 @@ int die_of(int number) {
     return signal_status_base + number;  // a container's first process survives its own signals
 }
 
-// By each link's process, so that a link that was restarted counts from zero.
-std::map<int, std::uint64_t> packets_moved(const View& view) {
-    std::map<int, std::uint64_t> packets;
-    for (const std::string& name : view.links) {
-        const std::optional<Link> link = Link::find(name);
-        if (auto report = link ? report_of(*link, {.omit_clients = 1}) : std::nullopt) {
-            packets[report->pid] +=
-                report->counters["port_xmit_packets"] + report->counters["port_rcv_packets"];
-        }
+// The RoCE packets that a link has sent or received, also to and from itself. The counters of its
+// port miss those, and take in ARP.
+std::uint64_t packets_moved(LinkReport& report) {
+    std::uint64_t packets = report.counters["rx_roce_packets"];
+    for (const char priority : std::string_view("01234567"))
+        packets += report.counters[std::string("tx_prio") + priority + "_packets"];
+    return packets;
+}
+
+// By each link's start, so that a link that was restarted counts from zero.
+std::map<double, std::uint64_t> packets_moved(const std::vector<Link>& links) {
+    std::map<double, std::uint64_t> packets;
+    for (const Link& link : links) {
+        if (auto report = link.answers() ? report_of(link, {.omit_clients = 1}) : std::nullopt)
+            packets[report->started_at] = packets_moved(*report);
     }
     return packets;
 }
 
+void insist_on_answers(const std::vector<Link>& links) {
+    for (const Link& link : links) {
+        if (!link.answers()) throw link.silence();
+    }
+}
+
 int run_requiring_traffic(const std::vector<std::string>& command, const View& view) {
-    auto before = packets_moved(view);
+    std::vector<Link> links = Link::find_all(view.links);
+    insist_on_answers(links);
+    auto before = packets_moved(std::exchange(links, {}));
     const int status = run_as_child(command, view);
     if (WIFSIGNALED(status)) return die_of(WTERMSIG(status));
     if (WEXITSTATUS(status) != 0) return WEXITSTATUS(status);
-    for (const auto& [pid, packets] : packets_moved(view)) {
-        if (packets > before[pid]) return 0;
+    links = Link::find_all(view.links);
+    for (const auto& [started_at, packets] : packets_moved(links)) {
+        if (packets > before[started_at]) return 0;
     }
+    insist_on_answers(links);
     std::cerr << "uroce: " << command.front() << " succeeded, but no RoCE packet moved on "
               << comma_separated(view.links)
               << "; check that it did not skip RDMA or fall back to another transport\n";

@@ -2,6 +2,7 @@
 
 #include <sys/file.h>
 
+#include <iostream>
 #include <sstream>
 #include <thread>
 
@@ -75,11 +76,17 @@ void show_named_links(View& view, Hold hold) {
     view.variables[abi::links_variable] = comma_separated(view.links);
 }
 
-// Lists them only to hide another command's LID link. Otherwise links that start later show too.
+// Lists them only to hide another command's LID link, or a link that the program would wait for in
+// its turn. Otherwise links that start later show too.
 void show_running_links(View& view, Hold hold) {
-    bool must_list = std::getenv(abi::links_variable) != nullptr;
-    for (const Link& link : Link::all()) {
-        if (link.name() == lid_link) {
+    std::vector<std::string> names = Link::running_names();
+    bool must_list = std::erase(names, lid_link) != 0 || std::getenv(abi::links_variable) != nullptr;
+    const std::vector<Link> links = Link::find_all(names);
+    // A loopback link in their place would only hide the trouble.
+    if (!links.empty() && std::ranges::none_of(links, &Link::answers)) throw links.front().silence();
+    for (const Link& link : links) {
+        if (!link.answers()) {
+            std::cerr << "uroce: leaving out link " << link.name() << ", which does not answer\n";
             must_list = true;
         } else if (keep(link, hold)) {
             view.links.push_back(link.name());

@@ -32,7 +32,11 @@ UniqueFd claim_name(const abi::RuntimeDir& folder, const std::string& name) {
     const std::string path = folder.lock_path(name);
     UniqueFd lock(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
     if (!lock) throw_errno("open " + path);
-    if (::flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return lock;
+    if (::flock(lock.get(), LOCK_EX | LOCK_NB) == 0) {
+        const struct flock whole_file {.l_type = F_WRLCK};
+        ::fcntl(lock.get(), F_SETLK, &whole_file);
+        return lock;
+    }
     if (errno != EWOULDBLOCK) throw_errno("lock " + path);
     throw Error(EADDRINUSE,
                 "the name " + name +

@@ -1,6 +1,10 @@
 // The caller's side of the control socket.
 #pragma once
 
+#include <poll.h>
+
+#include <algorithm>
+#include <chrono>
 #include <cstring>
 #include <string>
 #include <type_traits>
@@ -20,15 +24,41 @@ struct Answer {
     std::vector<UniqueFd> fds;
 };
 
-// Sends one request and waits for its answer. One call at a time may use a socket.
-template <typename Request>
-Answer<typename Request::Reply> call(int socket, const Request& request,
-                                     std::span<const int> fds = {}, std::uint64_t serial = 0) {
-    static_assert(std::is_trivially_copyable_v<Request>);
-    Answer<typename Request::Reply> answer;
-    const RequestHeader question{version, Request::operation, serial};
-    answer.error = send_message(socket, bytes_of(question), bytes_of(request), fds);
+// A link that has not answered by then is taken to be suspended. It is short enough that a command
+// has said so within three seconds.
+inline constexpr std::chrono::milliseconds link_patience{2700};
 
+// Returns an errno, or 0.
+template <typename Request>
+int send_request(int socket, const Request& request, std::span<const int> fds = {},
+                 std::uint64_t serial = 0) {
+    static_assert(std::is_trivially_copyable_v<Request>);
+    const RequestHeader question{version, Request::operation, serial};
+    return send_message(socket, bytes_of(question), bytes_of(request), fds);
+}
+
+// Waits until each socket has an answer or has been hung up, for link_patience in all. Says which
+// have. A socket of -1 never does, and is not waited for.
+inline std::vector<bool> await_answers(std::span<const int> sockets) {
+    using Clock = std::chrono::steady_clock;
+    const Clock::time_point deadline = Clock::now() + link_patience;
+    std::vector<bool> answered;
+    for (const int socket : sockets) {
+        pollfd watched{socket, POLLIN, 0};
+        const auto milliseconds_left = [&] {
+            const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+            return std::max(0, static_cast<int>(left.count()));
+        };
+        answered.push_back(socket >= 0 &&
+                           TEMP_FAILURE_RETRY(::poll(&watched, 1, milliseconds_left())) > 0);
+    }
+    return answered;
+}
+
+// Skips the answers to requests with another serial.
+template <typename Reply>
+Answer<Reply> receive_answer(int socket, std::uint64_t serial = 0) {
+    Answer<Reply> answer;
     Message message;
     ReplyHeader header{~serial, 0, 0};
     while (answer.error == 0 && header.serial != serial) {
@@ -51,6 +81,14 @@ Answer<typename Request::Reply> call(int socket, const Request& request,
         answer.fds = std::move(message.fds);
     }
     return answer;
+}
+
+// Sends one request and waits for its answer. One call at a time may use a socket.
+template <typename Request>
+Answer<typename Request::Reply> call(int socket, const Request& request,
+                                     std::span<const int> fds = {}, std::uint64_t serial = 0) {
+    if (const int error = send_request(socket, request, fds, serial)) return {error};
+    return receive_answer<typename Request::Reply>(socket, serial);
 }
 
 }  // namespace uroce::abi

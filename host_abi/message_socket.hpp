@@ -92,12 +92,13 @@ inline UniqueFd socket_at(const std::string& path, int (*attach)(int, const sock
     address.sun_family = AF_UNIX;
     std::string name = path;
     UniqueFd folder;
-    // sun_path is short, so a deep folder is named through a descriptor.
+    // sun_path is short, so a deep folder is named through a descriptor. /proc/self lists none
+    // once the main thread has exited.
     if (const auto slash = path.rfind('/');
         path.size() >= sizeof address.sun_path && slash != std::string::npos) {
-        folder.reset(::open(path.substr(0, slash + 1).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+        folder = UniqueFd(::open(path.substr(0, slash + 1).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
         if (!folder) return {};
-        name = "/proc/self/fd/" + std::to_string(folder.get()) + path.substr(slash);
+        name = "/proc/thread-self/fd/" + std::to_string(folder.get()) + path.substr(slash);
     }
     if (name.size() >= sizeof address.sun_path) {
         errno = ENAMETOOLONG;

@@ -57,8 +57,8 @@ inline UniqueFd connect_to_link(const std::string& socket_path, int flags = 0) {
 
 class RuntimeDir {
 public:
-    RuntimeDir() {
-        const char* chosen = ::secure_getenv(runtime_dir_variable);
+    RuntimeDir() : RuntimeDir(::secure_getenv(runtime_dir_variable)) {}
+    explicit RuntimeDir(const char* chosen) {
         is_default_ = chosen == nullptr || *chosen == '\0';
         // Not XDG_RUNTIME_DIR: a user's shells, cron jobs and `su` disagree on whether it is set.
         path_ = is_default_ ? "/tmp/uroce-" + std::to_string(::geteuid()) : chosen;
@@ -81,7 +81,8 @@ public:
     }
 
     std::string socket_path(std::string_view link) const { return file(link, socket_suffix); }
-    // A link holds an exclusive flock on this file for as long as it runs.
+    // A link holds an exclusive flock on this file for as long as it runs, and a record lock
+    // beside it, from which F_GETLK tells its process.
     std::string lock_path(std::string_view link) const { return file(link, ".lock"); }
     std::string log_path(std::string_view link) const { return file(link, ".log"); }
 

@@ -114,7 +114,7 @@ LocalHost::LocalHost(const std::string& device, std::optional<unsigned> gid_inde
       attachment_{.device = device} {
     use_interface("lo");
     if (device.empty()) return;
-    if (is_automatic_link(device) || (abi::is_link_name(device) && Link::find(device))) {
+    if (is_automatic_link(device) || std::ranges::count(Link::running_names(), device) != 0) {
         attach_link();
     }
     examine_device(gid_index);

@@ -45,7 +45,7 @@ void OwnCable::plug_in() const {
 
 OwnCable::~OwnCable() {
     try {
-        for (const Link& link : Link::all()) link_del(link.name());
+        for (const std::string& name : Link::running_names()) link_del(name);
         std::filesystem::remove_all(folder_);
     } catch (const std::exception& failure) {
         std::cerr << "uroce: " << failure.what() << '\n';

@@ -58,6 +58,8 @@ struct Examination {
 };
 
 void check_runtime_folder(Examination& exam);
+void check_links(Examination& exam);
+void check_limits(Examination& exam);
 void check_cores(Examination& exam);
 void check_memory_paths(Examination& exam);
 void check_hugepages(Examination& exam);

@@ -1,11 +1,11 @@
-// What every link depends on: its folder, cores and memory.
+// What every link depends on: its folder, limits, cores and memory.
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
 
 #include "cli/doctor/checks.hpp"
-#include "host_abi/runtime_dir.hpp"
+#include "cli/link.hpp"
 
 namespace uroce::cli {
 namespace {
@@ -94,6 +94,25 @@ void check_runtime_folder(Examination& exam) {
     } else {
         exam.fault(true, "permissions", "you cannot use the runtime folder " + path,
                    fmt::format("set {} to a folder of your own", abi::runtime_dir_variable));
+    }
+}
+
+void check_links(Examination& exam) {
+    const abi::RuntimeDir folder;
+    // Asking would create a folder that is missing.
+    if (folder.link_names().empty() || !folder.prepare().empty()) return;
+    for (const Link& link : Link::all()) {
+        if (link.answers()) continue;
+        exam.advise("links", "link " + link.name() + " does not answer",
+                    fmt::format("continue process {}, or run `uroce link del {}`", link.pid(),
+                                link.name()));
+    }
+}
+
+void check_limits(Examination& exam) {
+    if (const std::string limits = suspect_limits(); !limits.empty()) {
+        exam.advise("limits", "a link started from here may fail, or refuse large queues" + limits,
+                    "raise that limit in the shell that starts the link");
     }
 }
 

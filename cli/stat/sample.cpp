@@ -21,7 +21,7 @@ std::optional<Sample> sample_of(const Link& link, const StatOptions& options) {
 }
 
 Sample sample_of(const std::string& name, const StatOptions& options) {
-    const auto link = Link::find(name, options.watch ? Link::short_patience : Link::usual_patience);
+    const auto link = Link::find(name);
     if (auto sample = link ? sample_of(*link, options) : std::nullopt) return std::move(*sample);
     return {report_without_link(name, 0, "absent", unknown_link(name).what())};
 }
@@ -34,7 +34,7 @@ std::vector<Sample> take_samples(const StatOptions& options) {
         samples.push_back(sample_of(*options.name, options));
         return samples;
     }
-    for (const Link& link : Link::all(Link::short_patience)) {
+    for (const Link& link : Link::all()) {
         if (auto sample = sample_of(link, options)) samples.push_back(std::move(*sample));
     }
     return samples;
