@@ -65,6 +65,7 @@ enum class Operation : std::uint32_t {
     start_capture,
     // See qp_list.hpp.
     list_qps,
+    open_connection,
 };
 
 struct RequestHeader {
@@ -149,6 +150,14 @@ struct HoldLink {
 struct StopLink {
     static constexpr Operation operation = Operation::stop_link;
     using Reply = Nothing;
+};
+
+// For a program that can no longer reach the link's socket, having dropped root or changed its root
+// folder. The reply carries a new connection, which has the same rights as this one.
+struct OpenConnection {
+    static constexpr Operation operation = Operation::open_connection;
+    using Reply = Nothing;
+    Flag for_forked_child;  // the NIC must not take it for the process that made this connection
 };
 
 // Makes this connection an open device, which every later request needs. All its objects go when

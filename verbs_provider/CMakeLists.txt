@@ -59,8 +59,10 @@ add_library(verbs_provider SHARED
   cm/id.cpp
   cm/kernel_structs.cpp
   cm/links.cpp
+  discovery/entrances.cpp
   discovery/interfaces.cpp
   discovery/kernel_paths.cpp
+  discovery/running_links.cpp
   memory/address_space.cpp
   memory/coverage.cpp
   memory/moved_pages.cpp

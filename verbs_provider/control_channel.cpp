@@ -1,7 +1,5 @@
 #include "verbs_provider/control_channel.hpp"
 
-#include "host_abi/runtime_dir.hpp"
-
 namespace uroce::provider {
 namespace {
 
@@ -11,8 +9,8 @@ bool means_departure(int error) {
 
 }  // namespace
 
-ControlChannel::ControlChannel(const Device& device)
-    : link_name_(device.name), socket_(abi::connect_to_link(device.socket_path)) {
+ControlChannel::ControlChannel(const Device& device, Purpose purpose)
+    : link_name_(device.name), socket_(connect_to(device)) {
     if (!socket_) {
         require(errno == ENOENT || errno == ECONNREFUSED, errno);
         fail(ENODEV, "link " + link_name_ + " is not running; start it with `uroce link add`");
@@ -25,6 +23,7 @@ ControlChannel::ControlChannel(const Device& device)
     ::pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
     ::pthread_mutex_init(&turn().mutex, &attributes);
     ::pthread_mutexattr_destroy(&attributes);
+    entrance_.emplace(device, *this, purpose);
 }
 
 void ControlChannel::destroy(abi::Handle handle) {

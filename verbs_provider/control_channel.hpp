@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -11,6 +12,7 @@
 #include "host_abi/mapping.hpp"
 #include "verbs_provider/boundary.hpp"
 #include "verbs_provider/device.hpp"
+#include "verbs_provider/discovery/entrances.hpp"
 
 namespace uroce::provider {
 
@@ -19,7 +21,7 @@ class Creation;
 
 class ControlChannel {
 public:
-    explicit ControlChannel(const Device& device);
+    explicit ControlChannel(const Device& device, Purpose purpose = Purpose::verbs);
 
     int socket() const { return socket_.get(); }
 
@@ -70,6 +72,7 @@ private:
     UniqueFd socket_;
     Mapping shared_page_;
     std::atomic<bool> departure_reported_ = false;
+    std::optional<Entrance> entrance_;
 };
 
 // A new object in the NIC, which is destroyed again unless the provider's half gets built too.
