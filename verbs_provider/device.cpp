@@ -6,11 +6,12 @@
 #include <mutex>
 #include <vector>
 
-#include "host_abi/control_client.hpp"
 #include "host_abi/sysfs_paths.hpp"
 #include "verbs_provider/cm/device_node.hpp"
+#include "verbs_provider/discovery/entrances.hpp"
 #include "verbs_provider/discovery/interfaces.hpp"
 #include "verbs_provider/discovery/kernel_paths.hpp"
+#include "verbs_provider/discovery/running_links.hpp"
 #include "verbs_provider/real_library.hpp"
 
 namespace uroce::provider {
@@ -24,38 +25,28 @@ ibv_context* mark(ibv_device* /*device*/, int /*fd*/) {
     return nullptr;
 }
 
-std::vector<std::string> visible_links(const abi::RuntimeDir& runtime) {
-    const char* chosen = ::secure_getenv(abi::links_variable);
-    if (chosen == nullptr) return runtime.link_names();
-    std::vector<std::string> names;
-    for (std::string_view rest = chosen; !rest.empty();) {
-        const std::string_view name = rest.substr(0, rest.find(','));
-        rest.remove_prefix(std::min(rest.size(), name.size() + 1));
-        if (abi::is_link_name(name) && std::find(names.begin(), names.end(), name) == names.end()) {
-            names.emplace_back(name);
-        }
-    }
-    return names;
-}
-
 // The newest first. Only ever grows, so it is read without a lock.
 std::atomic<Device*> listed_devices = nullptr;
 
+}  // namespace
+
 Device& device_for(const abi::RuntimeDir& runtime, const std::string& name,
-                   std::uint64_t started_at_ns) {
+                   const abi::LinkInfo& link) {
     static std::uint32_t last_index = 1U << 30;
     static std::mutex mutex;
     const std::lock_guard lock(mutex);
     std::string socket_path = runtime.socket_path(name);
     for (Device* device = listed_devices; device != nullptr; device = device->older) {
-        if (device->socket_path == socket_path && device->started_at_ns == started_at_ns) {
+        if (device->socket_path == socket_path && device->started_at_ns == link.started_at_ns) {
+            device->guid = link.guid;
             return *device;
         }
     }
     const abi::SysfsPaths paths(runtime, name);
     Device& device = *new Device();
     device.socket_path = std::move(socket_path);
-    device.started_at_ns = started_at_ns;
+    device.guid = link.guid;
+    device.started_at_ns = link.started_at_ns;
     device.index = ++last_index;
     device._ops._dummy1 = mark;
     device.node_type = IBV_NODE_CA;
@@ -69,34 +60,15 @@ Device& device_for(const abi::RuntimeDir& runtime, const std::string& name,
     return device;
 }
 
-}  // namespace
-
-std::vector<Device*> running_links() {
-    std::vector<Device*> devices;
-    const abi::RuntimeDir runtime;
-    if (const std::string complaint = runtime.prepare(); !complaint.empty()) {
-        report(complaint);
-        return devices;
-    }
-    for (const std::string& name : visible_links(runtime)) {
-        const UniqueFd socket = runtime.connect(name);
-        if (!socket) {
-            require(errno != EMFILE && errno != ENFILE, errno);
-            continue;
-        }
-        const auto link = abi::call(socket.get(), abi::DescribeLink{});
-        report(link.explanation);
-        if (link.error != 0) continue;
-        Device& device = device_for(runtime, name, link.reply.started_at_ns);
-        device.guid = link.reply.guid;
-        devices.push_back(&device);
-    }
-    return devices;
-}
-
 const Device* listed_link(std::string_view name) {
     const Device* device = listed_devices;
     while (device != nullptr && device->name != name) device = device->older;
+    return device;
+}
+
+Device* listed_link_at(std::string_view socket_path) {
+    Device* device = listed_devices;
+    while (device != nullptr && device->socket_path != socket_path) device = device->older;
     return device;
 }
 
@@ -108,7 +80,10 @@ bool is_ours(const ibv_device* device) {
 ibv_device** get_device_list(int* count) {
     if (count != nullptr) *count = 0;
     std::vector<ibv_device*> devices;
-    if (!hiding_links) std::ranges::copy(running_links(), std::back_inserter(devices));
+    for (const auto& [device, info] : hiding_links ? std::vector<RunningLink>{} : running_links()) {
+        // librdmacm takes a device that is open, and leaves the list, to be gone for good.
+        if (info || is_open_for_verbs(*device)) devices.push_back(device);
+    }
     // Libraries list the devices before they look for anything else of the kernel's.
     if (!devices.empty()) {
         redirect_librdmacm();

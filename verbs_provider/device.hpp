@@ -9,7 +9,9 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <vector>
+
+#include "host_abi/control.hpp"
+#include "host_abi/runtime_dir.hpp"
 
 namespace uroce::provider {
 
@@ -33,11 +35,12 @@ inline Device& ours(ibv_device* device) {
     return *static_cast<Device*>(device);
 }
 
-// The links that this program may see, in order.
-std::vector<Device*> running_links();
+// The device of a link that has just described itself.
+Device& device_for(const abi::RuntimeDir& runtime, const std::string& name, const abi::LinkInfo& link);
 
 // The link of that name, if this process has ever seen it run. Takes no lock.
 const Device* listed_link(std::string_view name);
+Device* listed_link_at(std::string_view socket_path);
 
 ibv_device** get_device_list(int* count);
 void free_device_list(ibv_device** list);

@@ -129,14 +129,18 @@ Caller Accounts::identify(int socket) {
     if (::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
         throw_errno("identify a client");
     }
-    if (peer.pid == 0) {
+    return caller_for(peer.uid, peer.pid);
+}
+
+Caller Accounts::caller_for(uid_t user, pid_t process) {
+    if (process == 0) {
         hidden_processes_ = hidden_processes_ % std::numeric_limits<std::int32_t>::max() + 1;
-        peer.pid = -hidden_processes_;
+        process = -hidden_processes_;
     }
-    Caller caller{{peer.uid, peer.pid}};
+    Caller caller{{user, process}};
     const std::shared_ptr<Account> parent =
         caller.is_guest()
-            ? find_or_open(guests_, peer.uid, {"a guest of the link", guest_limits_, link_})
+            ? find_or_open(guests_, user, {"a guest of the link", guest_limits_, link_})
             : link_;
     caller.account =
         find_or_open(processes_, caller.identity, {"a process", process_limits_, parent});

@@ -78,6 +78,8 @@ public:
     Accounts();
 
     Caller identify(int socket);
+    // A `process` of 0 is unknown, and gets an account of its own.
+    Caller caller_for(uid_t user, pid_t process);
 
 private:
     std::shared_ptr<Account> link_;

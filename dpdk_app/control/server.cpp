@@ -78,20 +78,25 @@ void Server::accept() {
         UniqueFd socket(::accept4(listener_.fd(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
         if (!socket && (errno == EAGAIN || errno == ECONNABORTED)) return;
         if (!socket) throw_errno("accept a client");
-        std::list<Connection> fresh;
         try {
-            fresh.emplace_back(*this, accounts_.identify(socket.get()));
+            const Caller caller = accounts_.identify(socket.get());
+            admit(std::move(socket), caller);
         } catch (const Error& error) {
-            return spdlog::debug("a connection was refused: {}", error.what());
+            spdlog::debug("a connection was refused: {}", error.what());
         }
-        Connection& connection = fresh.front();
-        connection.socket.emplace(nic_.loop, std::move(socket), [&] { serve(connection); });
-        connections_.splice(connections_.end(), fresh);
     } catch (const Error& error) {
         spdlog::warn("{}", error.what());
         listener_.wait_for(0);
         resume_listening_.set(monotonic_now() + pause_without_descriptors);
     }
+}
+
+void Server::admit(UniqueFd socket, const Caller& caller) {
+    std::list<Connection> fresh;
+    Connection& connection = fresh.emplace_back(*this, caller);
+    connection.place = fresh.begin();
+    connection.socket.emplace(nic_.loop, std::move(socket), [&] { serve(connection); });
+    connections_.splice(connections_.end(), fresh);
 }
 
 void Server::serve(Connection& connection) {
@@ -110,7 +115,7 @@ void Server::serve(Connection& connection) {
                             (connection.cm && connection.cm->serve(exchange)) ||
                             connection.diagnosis.serve(exchange) ||
                             exchange.dispatch<DescribeLink, ReportLink, ListQps, HoldLink, StopLink,
-                                              OpenDevice, OpenCm>(connection);
+                                              OpenConnection, OpenDevice, OpenCm>(connection);
         if (!served) throw Error(EOPNOTSUPP);
     } catch (const Error& error) {
         exchange.refuse(error.number(), error.what());
@@ -125,7 +130,7 @@ void Server::serve(Connection& connection) {
 void Server::close(Connection& connection) {
     const bool was_open = connection.client || connection.cm;
     if (connection.client) spdlog::debug("process {} closed the device", connection.client->pid());
-    connections_.remove_if([&](const Connection& other) { return &other == &connection; });
+    connections_.erase(connection.place);
     if (was_open) handle_users_changed();
 }
 
@@ -205,6 +210,21 @@ abi::Nothing Server::Connection::answer(const abi::HoldLink& /*request*/, Exchan
 abi::Nothing Server::Connection::answer(const abi::StopLink& /*request*/, Exchange& /*exchange*/) {
     caller.insist_on_owner("stop it");
     server.nic_.loop.stop();
+    return {};
+}
+
+// Whoever asks holds this connection, and so gains no right by having another like it.
+abi::Nothing Server::Connection::answer(const abi::OpenConnection& request, Exchange& exchange) {
+    std::array<int, 2> ends{};
+    if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
+        throw_errno("make a connection");
+    UniqueFd ours(ends[0]);
+    exchange.attach(UniqueFd(ends[1]));
+    ::fcntl(ours.get(), F_SETFL, O_NONBLOCK);
+    // Nothing proves which process a child is, so it is like one in another PID namespace.
+    server.admit(std::move(ours), request.for_forked_child != 0
+                                      ? server.accounts_.caller_for(caller.identity.user, 0)
+                                      : caller);
     return {};
 }
 

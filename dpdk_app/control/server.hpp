@@ -34,6 +34,7 @@ private:
         abi::QpCount answer(const abi::ListQps& request, Exchange& exchange);
         abi::Nothing answer(const abi::HoldLink& request, Exchange& exchange);
         abi::Nothing answer(const abi::StopLink& request, Exchange& exchange);
+        abi::Nothing answer(const abi::OpenConnection& request, Exchange& exchange);
         abi::LinkInfo answer(const abi::OpenDevice& request, Exchange& exchange);
         abi::Nothing answer(const abi::OpenCm& request, Exchange& exchange);
 
@@ -42,6 +43,7 @@ private:
         std::vector<Client*> visible_clients() const;
 
         Server& server;
+        std::list<Connection>::iterator place;
         const Caller caller;
         const Charge for_socket;
         Diagnosis diagnosis;
@@ -59,6 +61,7 @@ private:
     };
 
     void accept();
+    void admit(UniqueFd socket, const Caller& caller);
     void serve(Connection& connection);
     void close(Connection& connection);
     void hold_for(UniqueFd pidfd, Charge charge);

@@ -120,6 +120,8 @@ rdma_ucm_event_resp report_to(Id& id, const abi::CmEvent& event) {
 
 int Commands::open_channel() {
     const auto created = std::make_shared<Channel>();
+    // A channel must stay usable if the program now drops root. Binding reports any failure.
+    if (links_.empty()) attempt([this] { refresh(links_); });
     if (const auto stale = std::exchange(channels_[created->fd()], created)) {
         stale->forget_descriptor();
     }
@@ -135,6 +137,8 @@ void Commands::close_channel(int fd) {
     const std::shared_ptr<Channel> closing = std::move(channels_.extract(fd).mapped());
     while (!closing->id_numbers.empty()) forget(id(*closing->id_numbers.begin()));
     closing->close();
+    // librdmacm opens a channel just to initialise itself, which should leave no descriptor behind.
+    if (channels_.empty()) std::erase_if(links_, [](auto& link) { return !link->has_had_channels; });
 }
 
 void Commands::after_fork_in_child() {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
@@ -50,28 +51,50 @@ std::shared_ptr<cm::Channel> channel_at(int fd) {
     return node().commands.channel(fd);
 }
 
-// The kernel restarts its wait after a handler that has SA_RESTART, and poll never does. Which
-// signal came is unknown, so the wait goes on only if no handler at all wants it interrupted.
-bool handlers_want_restart() {
-    for (int number = 1; number < NSIG; ++number) {
-        struct sigaction action {};
-        const bool is_fault = number == SIGSEGV || number == SIGBUS || number == SIGILL ||
-                              number == SIGFPE || number == SIGABRT;
-        if (is_fault || ::sigaction(number, nullptr, &action) != 0) continue;
-        const bool handled = action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
-        if (handled && (action.sa_flags & SA_RESTART) == 0) return false;
+// The signals that this thread takes, by whether their handlers have SA_RESTART.
+struct Handlers {
+    explicit Handlers(const sigset_t& blocked) {
+        for (int number = 1; number < NSIG; ++number) {
+            struct sigaction action {};
+            const bool is_fault = number == SIGSEGV || number == SIGBUS || number == SIGILL ||
+                                  number == SIGFPE || number == SIGABRT;
+            if (is_fault || ::sigismember(&blocked, number) == 1 ||
+                ::sigaction(number, nullptr, &action) != 0 || action.sa_handler == SIG_DFL ||
+                action.sa_handler == SIG_IGN) {
+                continue;
+            }
+            if ((action.sa_flags & SA_RESTART) != 0) {
+                ::sigaddset(&restarting, number);
+                any_restarts = true;
+            } else {
+                any_interrupts = true;
+            }
+        }
     }
-    return true;
-}
+
+    sigset_t restarting{};
+    bool any_restarts = false;
+    bool any_interrupts = false;
+};
 
 // Returns an errno, or 0. A cancellation point, so no lock may be held.
+//
+// The kernel restarts its wait after a handler that has SA_RESTART, and poll never does, nor says
+// which signal came. So in a program with both kinds of handler, those that restart are held back
+// and watched for, and run once the poll has ended without an error.
 int wait_until_readable(int fd) {
     const int flags = ::fcntl(fd, F_GETFL);
     if (flags >= 0 && (flags & O_NONBLOCK) != 0) return EAGAIN;
-    pollfd watched{fd, POLLIN, 0};
-    if (::poll(&watched, 1, -1) >= 0) return 0;
-    const int error = errno;
-    return error == EINTR && handlers_want_restart() ? 0 : error;
+    sigset_t blocked{};
+    ::pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
+    const Handlers handlers(blocked);
+    const UniqueFd held_back(handlers.any_restarts && handlers.any_interrupts
+                                 ? ::signalfd(-1, &handlers.restarting, SFD_CLOEXEC)
+                                 : -1);
+    if (held_back) ::sigorset(&blocked, &blocked, &handlers.restarting);
+    std::array<pollfd, 2> watched{{{fd, POLLIN, 0}, {held_back.get(), POLLIN, 0}}};
+    if (::ppoll(watched.data(), watched.size(), nullptr, &blocked) >= 0) return 0;
+    return errno == EINTR && !handlers.any_interrupts ? 0 : errno;
 }
 
 ssize_t write_command(int fd, const void* data, std::size_t size) {
@@ -113,14 +136,18 @@ int open_node(const char* path, int flags, ...) {
 }
 
 // Where the kernel has a CM, librdmacm has asked it for the device number, and checks.
+// It is read once, at the start, since /sys may be gone after a chroot.
 dev_t kernel_device_number() {
-    unsigned major = 0;
-    unsigned minor = 0;
-    if (std::FILE* file = std::fopen("/sys/class/misc/rdma_cm/dev", "rce")) {
-        if (std::fscanf(file, "%u:%u", &major, &minor) != 2) major = minor = 0;
-        std::fclose(file);
-    }
-    return makedev(major, minor);
+    static const dev_t number = [] {
+        const UniqueFd file(::open("/sys/class/misc/rdma_cm/dev", O_RDONLY | O_CLOEXEC));
+        std::array<char, 32> text{};
+        unsigned major = 0;
+        unsigned minor = 0;
+        const bool found = ::read(file.get(), text.data(), text.size() - 1) > 0 &&
+                           std::sscanf(text.data(), "%u:%u", &major, &minor) == 2;
+        return found ? makedev(major, minor) : 0;
+    }();
+    return number;
 }
 
 int stat_node(int fd, struct stat* status) {
@@ -153,6 +180,7 @@ int device_index(ibv_device* device) {
 }  // namespace
 
 void redirect_librdmacm() {
+    kernel_device_number();
     constexpr const char* library = "librdmacm*.so*";
     redirect_imports(std::to_array<Redirection>({
         {library, "ibv_get_device_index", device_index},

@@ -39,7 +39,9 @@ void Id::bind_everywhere(const Links& links, const abi::CmAddress& address) {
     for (int attempts = 1;; ++attempts) {
         const int error = attempt([&] {
             abi::CmAddress chosen = address;
-            for (const auto& link : links) chosen.port = bind_on(link, chosen);
+            for (const auto& link : links) {
+                if (link->answers || !links.front()->answers) chosen.port = bind_on(link, chosen);
+            }
         });
         if (error == 0) break;
         unbind();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "verbs_provider/discovery/running_links.hpp"
 #include "verbs_provider/gid.hpp"
 
 namespace uroce::provider::cm {
@@ -35,15 +36,15 @@ std::optional<Way> first_way(const Links& links, const Gid& destination, Predica
     return std::nullopt;
 }
 
-bool describe(Link& link) {
-    const auto answer = link.control.try_call(abi::DescribeLink{});
-    link.info = answer.reply;
-    return answer.error == 0;
+// A link drops a program that leaves its answers unread, and may go on running.
+bool has_ended(const Link& link) {
+    pollfd watched{link.control.socket(), POLLRDHUP, 0};
+    return ::poll(&watched, 1, 0) > 0;
 }
 
 }  // namespace
 
-Link::Link(const Device& link_device) : device(link_device), control(link_device) {
+Link::Link(const Device& link_device) : device(link_device), control(link_device, Purpose::connection_manager) {
     const UniqueFd self = open_pidfd(::getpid());
     require(static_cast<bool>(self), errno);
     control.call(abi::OpenCm{}, std::array{self.get()});
@@ -55,16 +56,20 @@ bool Link::owns(const Gid& address) const {
 
 void refresh(Links& links) {
     Links current;
-    for (const Device* device : running_links()) {
-        const auto known =
-            std::ranges::find_if(links, [&](const auto& link) { return &link->device == device; });
-        // A link that was restarted needs a new session.
-        if (known != links.end() && describe(**known)) {
+    for (const RunningLink& running : running_links()) {
+        const auto known = std::ranges::find_if(
+            links, [&](const auto& link) { return &link->device == running.device; });
+        if (known != links.end() && !has_ended(**known)) {
             current.push_back(*known);
-        } else if (auto link = std::make_shared<Link>(*device); describe(*link)) {
-            current.push_back(std::move(link));
+        } else if (running.info) {
+            current.push_back(std::make_shared<Link>(*running.device));
+        } else {
+            continue;
         }
+        current.back()->answers = running.info.has_value();
+        if (running.info) current.back()->info = *running.info;
     }
+    std::ranges::stable_partition(current, [](const auto& link) { return link->answers; });
     links = std::move(current);
 }
 

@@ -18,6 +18,7 @@ struct Link {
     const Device& device;
     ControlChannel control;
     abi::LinkInfo info{};
+    bool answers = true;  // or else it is suspended, and `info` is what it last said
     std::weak_ptr<UniqueFd> newest_end_of_session;
     bool has_had_channels = false;
 };
@@ -25,6 +26,7 @@ struct Link {
 using Links = std::vector<std::shared_ptr<Link>>;
 
 // Brings `links` up to date: those that this program may see, in order, as they are now.
+// Suspended ones come last, so that they are chosen only where no other will do.
 void refresh(Links& links);
 
 struct Way {

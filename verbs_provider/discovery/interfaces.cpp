@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <span>
 
-#include "verbs_provider/control_channel.hpp"
-#include "verbs_provider/device.hpp"
+#include "verbs_provider/boundary.hpp"
+#include "verbs_provider/discovery/running_links.hpp"
 #include "verbs_provider/gid.hpp"
 #include "verbs_provider/imports.hpp"
 
@@ -65,9 +65,9 @@ void free_interfaces(ifaddrs* list) {
 
 void append_links(ifaddrs** end) {
     while (*end != nullptr) end = &(*end)->ifa_next;
-    for (Device* device : running_links()) {
-        const abi::LinkInfo link = ControlChannel(*device).call(abi::DescribeLink{}).reply;
-        for (const abi::LinkAddress& own : std::span(link.addresses).first(link.address_count)) {
+    for (const auto& [device, link] : running_links()) {
+        if (!link) continue;
+        for (const abi::LinkAddress& own : std::span(link->addresses).first(link->address_count)) {
             // A link-local address is of use only with the index of a real interface.
             if (own.gid == abi::Gid{} || is_link_local(own.gid)) continue;
             *end = new Entry(*device, own);
@@ -78,7 +78,7 @@ void append_links(ifaddrs** end) {
 
 int list_interfaces(ifaddrs** list) {
     if (::getifaddrs(list) != 0) return -1;
-    // A link that stops just now must not cost the caller the kernel's interfaces.
+    // A failure to list the links must not cost the caller the kernel's interfaces.
     attempt([&] { append_links(list); });
     return 0;
 }
