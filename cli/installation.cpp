@@ -5,6 +5,7 @@
 
 #include "cli/failure.hpp"
 #include "cli/link.hpp"
+#include "host_abi/heir_marks.hpp"
 
 namespace uroce::cli {
 namespace {
@@ -107,6 +108,7 @@ Variables loader_variables(bool preload) {
 }
 
 void forget_provider() {
+    abi::HeirMark::shed_all();
     for (const LoaderList& list : {library_path, preloads}) {
         if (const std::string others = others_in(list); others.empty()) {
             ::unsetenv(list.variable);

@@ -9,6 +9,7 @@
 #include "cli/launcher.hpp"
 #include "cli/link.hpp"
 #include "cli/table.hpp"
+#include "host_abi/heir_marks.hpp"
 
 namespace uroce::cli {
 namespace {
@@ -20,7 +21,11 @@ constexpr const char* lid_link = "uroce0-lid";
 
 // False if the link has gone.
 bool keep(const Link& link, Hold hold) {
-    if (hold == Hold::while_we_live) return link.hold_while_alive(::getpid());
+    if (hold == Hold::while_we_live) {
+        const auto info = is_automatic_link(link.name()) ? link.describe() : std::nullopt;
+        if (info) abi::HeirMark(*info).wear();
+        return link.hold_while_alive(::getpid());
+    }
     // A link that holds itself never leaves. If we cannot name its process, init will do.
     return link.hold_while_alive(link.pid() != 0 ? link.pid() : 1);
 }

@@ -14,7 +14,7 @@ struct ViewOptions {
     bool no_preload = false;
 };
 
-// How long a link that would leave when unused is kept.
+// How long a link that would leave when unused is kept. "We" includes our descendants.
 enum class Hold { while_we_live, until_deleted };
 
 struct View {

@@ -58,6 +58,7 @@ add_library(nic STATIC
   ports/packet_port.cpp
   ports/xdp_port.cpp
   ports/xdp_program.cpp
+  system/heirs.cpp
   system/mapping_guard.cpp)
 target_link_libraries(nic PUBLIC dpdk_ports PRIVATE PkgConfig::netdev)
 target_compile_definitions(nic PUBLIC UROCE_VERSION="${PROJECT_VERSION}")

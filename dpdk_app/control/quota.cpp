@@ -38,9 +38,16 @@ constexpr std::uint64_t usual_max_map_count = 65530;
 
 // An eighth stays with the NIC, for its ports and for the descriptors that requests carry.
 std::uint64_t descriptors_for_clients() {
-    rlimit limit{};
-    ::getrlimit(RLIMIT_NOFILE, &limit);
-    return std::min<std::uint64_t>(limit.rlim_cur - limit.rlim_cur / 8, most_descriptors);
+    const std::uint64_t limit = soft_limit(RLIMIT_NOFILE);
+    return std::min(limit - limit / 8, most_descriptors);
+}
+
+// An automatic link inherits the `ulimit -n` that was meant for its command, and has no guests. So
+// one process may have about as many there as it can have itself, if that limit is low.
+std::uint64_t descriptors_for_a_command() {
+    constexpr std::uint64_t for_the_nic_and_others = 48;
+    const std::uint64_t limit = std::min<std::uint64_t>(soft_limit(RLIMIT_NOFILE), 8192);
+    return limit - std::min(limit, for_the_nic_and_others);
 }
 
 // The other half is for rings and for the NIC itself.
@@ -94,7 +101,7 @@ void Caller::insist_on_owner(const char* deed) const {
     if (is_guest()) throw Error(EPERM, fmt::format("only its owner and root may {}", deed));
 }
 
-Accounts::Accounts() : link_(std::make_shared<Account>(Account{"a link"})) {
+Accounts::Accounts(bool link_is_automatic) : link_(std::make_shared<Account>(Account{"a link"})) {
     const auto set = [this](Resource resource, std::uint64_t for_process, std::uint64_t for_link) {
         const auto index = static_cast<std::size_t>(resource);
         process_limits_[index] = for_process;
@@ -118,6 +125,10 @@ Accounts::Accounts() : link_(std::make_shared<Account>(Account{"a link"})) {
     set(cm_sessions, cm_sessions_per_process, socket_fds * abi::shares_of_a_link);
     share(sockets, socket_fds);
     share(descriptors, all_fds - socket_fds);
+    if (const std::uint64_t most = descriptors_for_a_command(); link_is_automatic) {
+        const std::uint64_t usual = all_fds - socket_fds;
+        set(descriptors, std::max(most, usual), std::max(most + 16, usual * abi::shares_of_a_link));
+    }
     share(ring_bytes, ring_bytes_per_process);
     set(mappings, mappings_for_regions() / 2, mappings_for_regions());
     share(mapped_bytes, mapped_bytes_per_process);

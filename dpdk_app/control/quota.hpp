@@ -75,7 +75,7 @@ struct Caller {
 class Accounts {
 public:
     // Divides up the descriptors and mappings that the kernel allows this process.
-    Accounts();
+    explicit Accounts(bool link_is_automatic);
 
     Caller identify(int socket);
     // A `process` of 0 is unknown, and gets an account of its own.

@@ -5,6 +5,7 @@
 #include "dpdk_app/control/admission.hpp"
 #include "dpdk_app/monitoring/qp_records.hpp"
 #include "dpdk_app/system/clock.hpp"
+#include "dpdk_app/system/heirs.hpp"
 
 namespace uroce {
 namespace {
@@ -31,6 +32,7 @@ UniqueFd file_holding(std::span<const std::byte> bytes) {
 
 Server::Server(Link& link, EventLoop& loop, std::string socket_path)
     : link_(link),
+      accounts_(link.options().leave_when_unused),
       nic_{loop, link.dataplane(), link.options().group.has_value()},
       cm_(link, loop),
       reporter_(link, cm_.manager(), [this] { return clients(); }),
@@ -40,7 +42,7 @@ Server::Server(Link& link, EventLoop& loop, std::string socket_path)
       socket_path_(std::move(socket_path)),
       listener_(loop, listen_at(socket_path_, link.options().group), [this] { accept(); }),
       resume_listening_(loop, [this] { listener_.wait_for(EPOLLIN); }),
-      leave_(loop, [&loop] { loop.stop(); }) {
+      leave_(loop, [this] { leave_unless_inherited(); }) {
     link_.on_port_change = [this](bool up) {
         using enum abi::AsyncEventType;
         sysfs_.update(link_.describe());
@@ -66,6 +68,7 @@ void Server::shut_down() {
     ::unlink(socket_path_.c_str());
     listener_.wait_for(0);
     resume_listening_.set(never);
+    leave_.set(never);
     nic_.stopping = true;
     connections_.remove_if([](const Connection& it) { return it.client || it.cm; });
     for (Connection& connection : connections_) connection.socket->wait_for(0);
@@ -143,6 +146,13 @@ void Server::hold_for(UniqueFd pidfd, Charge charge) {
     });
     holders_.splice(holders_.end(), fresh);
     handle_users_changed();
+}
+
+// A command's daemon or background job may open the device long after the command has ended. One
+// of them is enough to stay for, and the search is made again when that one has gone.
+void Server::leave_unless_inherited() {
+    UniqueFd heir = find_heir(abi::HeirMark(link_.describe()));
+    heir ? hold_for(std::move(heir), {}) : nic_.loop.stop();
 }
 
 void Server::handle_users_changed() {

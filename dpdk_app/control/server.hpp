@@ -65,6 +65,7 @@ private:
     void serve(Connection& connection);
     void close(Connection& connection);
     void hold_for(UniqueFd pidfd, Charge charge);
+    void leave_unless_inherited();
     void handle_users_changed();
     std::vector<Client*> clients() const;
 
