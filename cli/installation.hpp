@@ -16,7 +16,8 @@ std::string program_path(const std::string& subcommand);
 // The loader's variables, with the provider in front of what they hold now.
 Variables loader_variables(bool preload);
 
-// Takes any copy of the provider out of this process's loader variables.
+// Takes any copy of the provider out of this process's loader variables, and ends its claim on
+// the links of an enclosing `uroce run`.
 void forget_provider();
 
 }  // namespace uroce::cli

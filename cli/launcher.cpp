@@ -92,10 +92,10 @@ void detach(int log, int ready_pipe) {
 
 // For a link that ended without a word to us. DPDK and the loader write theirs to the log.
 std::string describe_end(int status, const std::string& logged) {
-    const std::string end =
-        WIFSIGNALED(status) ? "was killed by signal " + std::to_string(WTERMSIG(status)) + " (" +
-                                  ::strsignal(WTERMSIG(status)) + ")"
-                            : "ended with status " + std::to_string(WEXITSTATUS(status));
+    const std::string end = WIFSIGNALED(status)
+                                ? "was killed by signal " + std::to_string(WTERMSIG(status)) +
+                                      " (" + ::strsignal(WTERMSIG(status)) + ")"
+                                : "ended with status " + std::to_string(WEXITSTATUS(status));
     std::vector<std::string> lines = split(logged, "\n");
     // Frames of DPDK's backtrace start with their number.
     std::erase_if(lines, [](const std::string& line) { return std::isdigit(line.front()) != 0; });

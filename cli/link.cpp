@@ -22,7 +22,8 @@ void check_link_name(const std::string& name) {
 
 Failure unknown_link(const std::string& name) {
     std::string running;
-    for (const std::string& other : Link::running_names()) running += (running.empty() ? "" : ", ") + other;
+    for (const std::string& other : Link::running_names())
+        running += (running.empty() ? "" : ", ") + other;
     return Failure("no link named " + name + " runs in " + abi::RuntimeDir().path() + " (" +
                    (running.empty() ? "none does" : "running: " + running) +
                    "); start it with `uroce link add " + name + "`");
@@ -92,8 +93,11 @@ std::vector<std::string> Link::running_names() {
 
 pid_t Link::pid() const {
     if (!socket_) {
-        const UniqueFd file(::open(abi::RuntimeDir().lock_path(name_).c_str(), O_RDONLY | O_CLOEXEC));
-        struct flock lock {.l_type = F_RDLCK};
+        const UniqueFd file(
+            ::open(abi::RuntimeDir().lock_path(name_).c_str(), O_RDONLY | O_CLOEXEC));
+        struct flock lock {
+            .l_type = F_RDLCK
+        };
         ::fcntl(file.get(), F_GETLK, &lock);
         return std::max(lock.l_pid, 0);
     }
@@ -130,7 +134,8 @@ std::string Link::read_attachment(const std::vector<UniqueFd>& fds) const {
 }
 
 std::optional<std::string> Link::report(const abi::ReportLink& request) const {
-    const auto answer = ask(request, {}, request.omit_clients != 0 ? abi::link_patience : long_patience);
+    const auto answer =
+        ask(request, {}, request.omit_clients != 0 ? abi::link_patience : long_patience);
     return answer ? std::optional(read_attachment(answer->fds)) : std::nullopt;
 }
 

@@ -46,14 +46,14 @@ int usage_error(const CLI::App& app, const std::string& mistake) {
     return usage_status;
 }
 
-int perform(const std::function<int()>& action, int status_on_failure) {
+int perform(const Request& request) {
     try {
-        const int status = action();
+        const int status = request.action();
         if (!std::cout.flush()) throw system_failure("cannot write the output");
         return status;
     } catch (const std::exception& failure) {
         std::cerr << "uroce: " << cause_of(failure) << '\n';
-        return status_on_failure;
+        return request.status_on_failure;
     }
 }
 
@@ -80,7 +80,8 @@ int dispatch(std::vector<std::string> words) {
         std::reverse(words.begin(), words.end());  // as CLI11 takes them
         app.parse(words);
     } catch (const CLI::Success& help) {
-        return perform([&] { return app.exit(help); }, EXIT_FAILURE);
+        request.action = [&] { return app.exit(help); };
+        return perform(request);
     } catch (const CLI::ParseError& mistake) {
         return usage_error(app, mistake.what());
     }
@@ -88,7 +89,8 @@ int dispatch(std::vector<std::string> words) {
     if (run_command.parsed() && request.run.command.empty()) {
         return usage_error(app, "COMMAND is required, as in `uroce run -- ibv_devinfo`");
     }
-    return perform(request.action, runs ? run_failure_status : request.status_on_failure);
+    if (runs) request.status_on_failure = run_failure_status;
+    return perform(request);
 }
 
 }  // namespace

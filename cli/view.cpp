@@ -85,10 +85,12 @@ void show_named_links(View& view, Hold hold) {
 // its turn. Otherwise links that start later show too.
 void show_running_links(View& view, Hold hold) {
     std::vector<std::string> names = Link::running_names();
-    bool must_list = std::erase(names, lid_link) != 0 || std::getenv(abi::links_variable) != nullptr;
+    bool must_list =
+        std::erase(names, lid_link) != 0 || std::getenv(abi::links_variable) != nullptr;
     const std::vector<Link> links = Link::find_all(names);
     // A loopback link in their place would only hide the trouble.
-    if (!links.empty() && std::ranges::none_of(links, &Link::answers)) throw links.front().silence();
+    if (!links.empty() && std::ranges::none_of(links, &Link::answers))
+        throw links.front().silence();
     for (const Link& link : links) {
         if (!link.answers()) {
             std::cerr << "uroce: leaving out link " << link.name() << ", which does not answer\n";

@@ -33,7 +33,7 @@ UniqueFd claim_name(const abi::RuntimeDir& folder, const std::string& name) {
     UniqueFd lock(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
     if (!lock) throw_errno("open " + path);
     if (::flock(lock.get(), LOCK_EX | LOCK_NB) == 0) {
-        const struct flock whole_file {.l_type = F_WRLCK};
+        const struct flock whole_file { .l_type = F_WRLCK };
         ::fcntl(lock.get(), F_SETLK, &whole_file);
         return lock;
     }
@@ -73,7 +73,8 @@ void run_link(const Options& options, UniqueFd& starter) {
     raise_descriptor_limit();
     check_limits(options);
     EventLoop loop;
-    Watch signals(loop, catch_signals({SIGTERM, SIGINT, SIGHUP, SIGXCPU}), [&] { stop_for_signal(loop, signals.fd()); });
+    Watch signals(loop, catch_signals({SIGTERM, SIGINT, SIGHUP, SIGXCPU}),
+                  [&] { stop_for_signal(loop, signals.fd()); });
     Eal eal(folder.path(), options.cores, DpdkDevice::needs_of_eal(options), options.name);
     Link link(options, eal, loop);
     Server server(link, loop, folder.socket_path(options.name));
@@ -115,7 +116,8 @@ int main(int argc, char** argv) {
         // The log is then that of the link which has the name.
         const bool name_in_use = error != nullptr && error->number() == EADDRINUSE;
         const std::string cause = cause_of(failure);
-        if (!starter || (has_log && !name_in_use)) std::fprintf(stderr, "uroced: %s\n", cause.c_str());
+        if (!starter || (has_log && !name_in_use))
+            std::fprintf(stderr, "uroced: %s\n", cause.c_str());
         tell_starter(starter, cause);
         return name_in_use ? exit_name_in_use : EXIT_FAILURE;
     }

@@ -96,7 +96,8 @@ inline UniqueFd socket_at(const std::string& path, int (*attach)(int, const sock
     // once the main thread has exited.
     if (const auto slash = path.rfind('/');
         path.size() >= sizeof address.sun_path && slash != std::string::npos) {
-        folder = UniqueFd(::open(path.substr(0, slash + 1).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+        folder =
+            UniqueFd(::open(path.substr(0, slash + 1).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
         if (!folder) return {};
         name = "/proc/thread-self/fd/" + std::to_string(folder.get()) + path.substr(slash);
     }

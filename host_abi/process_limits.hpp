@@ -38,7 +38,8 @@ inline std::string suspect_limits(std::optional<int> error = {}) {
     std::string text;
     for (const Limit& limit : limits) {
         const rlim_t value = soft_limit(limit.resource);
-        if (error ? *error != limit.error || value == RLIM_INFINITY : value >= limit.ample) continue;
+        if (error ? *error != limit.error || value == RLIM_INFINITY : value >= limit.ample)
+            continue;
         text += std::string(text.empty() ? " (" : ", ") + "`ulimit -" + limit.flag + "` is " +
                 (limit.in_bytes ? std::to_string(value >> 10) + " KiB" : std::to_string(value));
     }

@@ -36,7 +36,8 @@ inline Device& ours(ibv_device* device) {
 }
 
 // The device of a link that has just described itself.
-Device& device_for(const abi::RuntimeDir& runtime, const std::string& name, const abi::LinkInfo& link);
+Device& device_for(const abi::RuntimeDir& runtime, const std::string& name,
+                   const abi::LinkInfo& link);
 
 // The link of that name, if this process has ever seen it run. Takes no lock.
 const Device* listed_link(std::string_view name);

@@ -109,7 +109,7 @@ void CmService::Session::check_qp_is_own(std::uint32_t qpn) const {
         if (qp == nullptr || qp->type == abi::QpType::ud) return;
         // A server may have dropped root between opening its session and opening the device.
         if (own.process > 0 && own.process == qp->owner.process) return;
-        const bool other_process =             own.process > 0 && qp->owner.process > 0;
+        const bool other_process = own.process > 0 && qp->owner.process > 0;
         if (qp->owner.user != own.user || (other_process && qp->state() >= abi::QpState::rtr))
             throw Error(EPERM, "QP " + std::to_string(qpn) + " is another program's");
     });

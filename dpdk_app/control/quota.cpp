@@ -43,7 +43,7 @@ std::uint64_t descriptors_for_clients() {
 }
 
 // An automatic link inherits the `ulimit -n` that was meant for its command, and has no guests. So
-// one process may have about as many there as it can have itself, if that limit is low.
+// one process may have about as many there as it can have itself.
 std::uint64_t descriptors_for_a_command() {
     constexpr std::uint64_t for_the_nic_and_others = 48;
     const std::uint64_t limit = std::min<std::uint64_t>(soft_limit(RLIMIT_NOFILE), 8192);

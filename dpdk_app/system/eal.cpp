@@ -97,7 +97,8 @@ Eal::Eal(const std::string& runtime_dir, const std::vector<unsigned>& dataplane_
     argv.reserve(arguments.size());
     for (std::string& argument : arguments) argv.push_back(argument.data());
     if (rte_eal_init(static_cast<int>(argv.size()), argv.data()) < 0) {
-        throw Error(EIO, std::string("DPDK did not start: ") + rte_strerror(rte_errno) + suspect_limits());
+        throw Error(
+            EIO, std::string("DPDK did not start: ") + rte_strerror(rte_errno) + suspect_limits());
     }
 }
 

@@ -17,7 +17,7 @@ public:
         abi::Gid ip;
         bool wildcard;
         bool ipv6_only;
-        bool reusable;  // until it listens
+        bool reusable;         // until it listens
         abi::Handle listener;  // the id, once it listens
 
         auto operator<=>(const Binding&) const = default;

@@ -138,7 +138,8 @@ void Commands::close_channel(int fd) {
     while (!closing->id_numbers.empty()) forget(id(*closing->id_numbers.begin()));
     closing->close();
     // librdmacm opens a channel just to initialise itself, which should leave no descriptor behind.
-    if (channels_.empty()) std::erase_if(links_, [](auto& link) { return !link->has_had_channels; });
+    if (channels_.empty())
+        std::erase_if(links_, [](auto& link) { return !link->has_had_channels; });
 }
 
 void Commands::after_fork_in_child() {

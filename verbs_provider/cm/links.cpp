@@ -44,7 +44,8 @@ bool has_ended(const Link& link) {
 
 }  // namespace
 
-Link::Link(const Device& link_device) : device(link_device), control(link_device, Purpose::connection_manager) {
+Link::Link(const Device& link_device)
+    : device(link_device), control(link_device, Purpose::connection_manager) {
     const UniqueFd self = open_pidfd(::getpid());
     require(static_cast<bool>(self), errno);
     control.call(abi::OpenCm{}, std::array{self.get()});

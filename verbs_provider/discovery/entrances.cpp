@@ -31,7 +31,7 @@ abi::Answer<typename Request::Reply> call_through(const Device& device,
     const std::lock_guard lock(entrances().mutex);
     for (const Entrance* entrance : entrances().all) {
         if (&entrance->device != &device) continue;
-        if (FileIdentity::of(entrance->control.socket()) != entrance->socket) continue;
+        if (DescriptorIdentity::of(entrance->control.socket()) != entrance->socket) continue;
         auto answer = entrance->control.try_call(request_for(*entrance));
         if (answer.error != ECONNRESET && answer.error != EPIPE) return answer;
     }
@@ -41,7 +41,10 @@ abi::Answer<typename Request::Reply> call_through(const Device& device,
 }  // namespace
 
 Entrance::Entrance(const Device& link, ControlChannel& connection, Purpose use)
-    : device(link), control(connection), purpose(use), socket(FileIdentity::of(control.socket())) {
+    : device(link),
+      control(connection),
+      purpose(use),
+      socket(DescriptorIdentity::of(control.socket())) {
     const std::lock_guard lock(entrances().mutex);
     entrances().all.push_back(this);
 }

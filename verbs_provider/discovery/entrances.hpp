@@ -8,7 +8,7 @@
 #include "host_abi/control.hpp"
 #include "host_abi/unique_fd.hpp"
 #include "verbs_provider/device.hpp"
-#include "verbs_provider/discovery/file_identity.hpp"
+#include "verbs_provider/discovery/descriptor_identity.hpp"
 
 namespace uroce::provider {
 
@@ -25,7 +25,7 @@ struct Entrance {
     const Device& device;
     ControlChannel& control;
     const Purpose purpose;
-    const FileIdentity socket;
+    const DescriptorIdentity socket;
     const pid_t opener = ::getpid();
 };
 

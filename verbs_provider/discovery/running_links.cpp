@@ -51,7 +51,7 @@ public:
         const std::lock_guard lock(mutex_);
         if (!questions_.contains(path)) report("link " + name + " does not answer");
         Question& kept = questions_[path];
-        if (!kept.socket) kept = {FileIdentity::of(question.get()), std::move(question)};
+        if (!kept.socket) kept = {DescriptorIdentity::of(question.get()), std::move(question)};
     }
 
     // The answer stays unread, since a forked child may be waiting for it too.
@@ -61,7 +61,7 @@ public:
         if (found == questions_.end() || !found->second.socket) return false;
         auto& [identity, socket] = found->second;
         pollfd watched{socket.get(), POLLIN, 0};
-        if (FileIdentity::of(socket.get()) != identity) {
+        if (DescriptorIdentity::of(socket.get()) != identity) {
             socket.release();
         } else if (::poll(&watched, 1, 0) <= 0) {
             return true;
@@ -72,7 +72,7 @@ public:
 
 private:
     struct Question {
-        FileIdentity identity;
+        DescriptorIdentity identity;
         UniqueFd socket;
     };
 

@@ -6,14 +6,14 @@ namespace uroce::provider {
 
 // Tells whether a descriptor is still the one that we opened. A daemon closes all that it has, and
 // the number may then be given to a file of its own.
-struct FileIdentity {
-    static FileIdentity of(int fd) {
+struct DescriptorIdentity {
+    static DescriptorIdentity of(int fd) {
         struct stat status {};
         ::fstat(fd, &status);
         return {status.st_dev, status.st_ino};
     }
 
-    bool operator==(const FileIdentity&) const = default;
+    bool operator==(const DescriptorIdentity&) const = default;
 
     dev_t device;
     ino_t inode;
