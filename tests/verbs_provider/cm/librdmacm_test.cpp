@@ -1,142 +1,20 @@
-// The stock librdmacm on top of the provider. test_librdmacm.py runs this with two links, `left`
-// and `right`, on one cable.
+// The stock librdmacm on top of the provider. test_librdmacm.py runs these in one process.
 #include <fcntl.h>
-#include <gtest/gtest.h>
-#include <netdb.h>
-#include <poll.h>
-#include <rdma/rdma_cma.h>
+#include <sys/epoll.h>
 #include <sys/wait.h>
 
 #include <array>
 #include <atomic>
 #include <csignal>
-#include <cstring>
-#include <filesystem>
 #include <fstream>
+#include <list>
 #include <optional>
 #include <thread>
 
+#include "channel.hpp"
+
+namespace uroce::test {
 namespace {
-
-constexpr const char* left = "198.18.0.1";
-constexpr const char* right = "198.18.0.2";
-constexpr int patience_ms = 60'000;
-
-struct Address {
-    Address(const char* text, std::uint16_t port = 0) {
-        const addrinfo hints{.ai_flags = AI_NUMERICHOST};
-        addrinfo* found = nullptr;
-        if (::getaddrinfo(text, std::to_string(port).c_str(), &hints, &found) != 0) std::abort();
-        std::memcpy(&storage, found->ai_addr, found->ai_addrlen);
-        ::freeaddrinfo(found);
-    }
-    operator sockaddr*() { return reinterpret_cast<sockaddr*>(&storage); }
-
-    sockaddr_storage storage{};
-};
-
-int error_of(int result) {
-    return result == 0 ? 0 : errno;
-}
-
-std::uint16_t port_of(rdma_cm_id* id) {
-    return ntohs(rdma_get_src_port(id));
-}
-
-std::string link_of(const rdma_cm_id* id) {
-    return id->verbs == nullptr ? "" : id->verbs->device->name;
-}
-
-std::ptrdiff_t entries_in(const char* folder) {
-    return std::distance(std::filesystem::directory_iterator(folder), {});
-}
-
-// A channel, which destroys its ids when it goes.
-class Channel {
-public:
-    Channel() : raw(rdma_create_event_channel()) {
-        if (raw == nullptr) throw std::system_error(errno, std::generic_category(), "no channel");
-    }
-    Channel(const Channel&) = delete;
-    ~Channel() {
-        for (rdma_cm_id* id : ids_) rdma_destroy_id(id);
-        rdma_destroy_event_channel(raw);
-    }
-
-    rdma_cm_id* make() {
-        EXPECT_EQ(rdma_create_id(raw, &ids_.emplace_back(), nullptr, RDMA_PS_TCP), 0);
-        return ids_.back();
-    }
-
-    void destroy(rdma_cm_id* id) {
-        std::erase(ids_, id);
-        EXPECT_EQ(rdma_destroy_id(id), 0);
-    }
-
-    rdma_cm_id* listen(Address address) {
-        rdma_cm_id* id = make();
-        EXPECT_EQ(error_of(rdma_bind_addr(id, address)), 0);
-        EXPECT_EQ(error_of(rdma_listen(id, 0)), 0);
-        return id;
-    }
-
-    rdma_cm_id* route(Address destination, sockaddr* source = nullptr) {
-        rdma_cm_id* id = make();
-        EXPECT_EQ(error_of(rdma_resolve_addr(id, source, destination, patience_ms)), 0);
-        expect(RDMA_CM_EVENT_ADDR_RESOLVED);
-        EXPECT_EQ(error_of(rdma_resolve_route(id, patience_ms)), 0);
-        expect(RDMA_CM_EVENT_ROUTE_RESOLVED);
-        return id;
-    }
-
-    bool readable(int timeout_ms = 0) const {
-        pollfd watched{raw->fd, POLLIN, 0};
-        return ::poll(&watched, 1, timeout_ms) == 1;
-    }
-
-    // Returns whose event it was.
-    rdma_cm_id* expect(rdma_cm_event_type type, int status = 0) {
-        rdma_cm_event* event = nullptr;
-        if (!readable(patience_ms) || rdma_get_cm_event(raw, &event) != 0) {
-            throw std::runtime_error(std::string("no ") + rdma_event_str(type));
-        }
-        const rdma_cm_event seen = *event;
-        const auto* text = static_cast<const char*>(seen.param.conn.private_data);
-        private_text = text != nullptr ? text : "";
-        rdma_ack_cm_event(event);
-        if (seen.event == RDMA_CM_EVENT_TIMEWAIT_EXIT) return expect(type, status);
-        if (seen.event == RDMA_CM_EVENT_CONNECT_REQUEST) ids_.push_back(seen.id);
-        EXPECT_STREQ(rdma_event_str(seen.event), rdma_event_str(type));
-        EXPECT_EQ(seen.status, status);
-        return seen.id;
-    }
-
-    rdma_event_channel* raw;
-    std::string private_text;
-
-private:
-    std::vector<rdma_cm_id*> ids_;
-};
-
-// For ids whose QP is the program's own business. None is needed to connect.
-rdma_conn_param offer(const char* text = "") {
-    static std::uint32_t last_qpn = 0x100;
-    return {.private_data = text,
-            .private_data_len = static_cast<std::uint8_t>(std::strlen(text)),
-            .qp_num = ++last_qpn};
-}
-
-void connect(rdma_cm_id* id, const char* text = "") {
-    rdma_conn_param parameters = offer(text);
-    EXPECT_EQ(error_of(rdma_connect(id, &parameters)), 0);
-}
-
-rdma_cm_id* accept_next(Channel& channel) {
-    rdma_cm_id* id = channel.expect(RDMA_CM_EVENT_CONNECT_REQUEST);
-    rdma_conn_param parameters = offer();
-    EXPECT_EQ(error_of(rdma_accept(id, &parameters)), 0);
-    return id;
-}
 
 class Librdmacm : public testing::Test {
 protected:
@@ -281,6 +159,10 @@ TEST_F(Librdmacm, AWaitingThreadOutlastsItsChannelAndCanBeCancelled) {
 
 TEST_F(Librdmacm, SignalsInterruptTheWaitUnlessTheyAskForARestart) {
     static std::atomic<bool> handled;
+    // As many servers have for SIGINT. It must not make other signals interrupt.
+    struct sigaction interrupting {};
+    interrupting.sa_handler = [](int) {};
+    ::sigaction(SIGUSR2, &interrupting, nullptr);
     for (const int flags : {0, SA_RESTART}) {
         struct sigaction action {};
         action.sa_handler = [](int) { handled = true; };
@@ -340,12 +222,8 @@ TEST_F(Librdmacm, ADescriptorMayBeClosedBehindTheLibrarysBack) {
     std::free(lost);
 }
 
-void uroce(const std::string& arguments) {
-    EXPECT_EQ(std::system(("\"$UROCE\" " + arguments + " >/dev/null").c_str()), 0) << arguments;
-}
-
 void restart_right() {
-    uroce("link add right --cable cable --address 198.18.0.2/24");
+    run_uroce("link add right --cable cable --address 198.18.0.2/24");
 }
 
 TEST_F(Librdmacm, AStoppingLinkDisconnectsEveryPeerDespiteLoss) {
@@ -357,16 +235,16 @@ TEST_F(Librdmacm, AStoppingLinkDisconnectsEveryPeerDespiteLoss) {
         ASSERT_EQ(rdma_establish(client.expect(RDMA_CM_EVENT_CONNECT_RESPONSE)), 0);
         server.expect(RDMA_CM_EVENT_ESTABLISHED);
     }
-    uroce("fault left --drop 0.01");
-    uroce("link del right");
-    uroce("fault left --clear");
+    run_uroce("fault left --drop 0.01");
+    run_uroce("link del right");
+    run_uroce("fault left --clear");
     restart_right();
     for (int ended = 0; ended < connections; ++ended) client.expect(RDMA_CM_EVENT_DISCONNECTED);
 }
 
 TEST_F(Librdmacm, ARestartedLinkServesNewIds) {
     rdma_cm_id* old = server.listen(right);
-    uroce("link del right");
+    run_uroce("link del right");
     restart_right();
     EXPECT_EQ(server.expect(RDMA_CM_EVENT_DEVICE_REMOVAL), old);
     ibv_pd* pd = ibv_alloc_pd(server.listen(right)->verbs);
@@ -374,19 +252,42 @@ TEST_F(Librdmacm, ARestartedLinkServesNewIds) {
     EXPECT_EQ(ibv_dealloc_pd(pd), 0);
 }
 
+// More than Linux lets one file wake through a nested epoll set.
+TEST_F(Librdmacm, EachOfManyChannelsInAnEpollSetHearsOfItsLinksEnd) {
+    const int set = ::epoll_create1(EPOLL_CLOEXEC);
+    std::list<Channel> channels(600);
+    for (Channel& channel : channels) {
+        epoll_event interest{EPOLLIN, {.ptr = &channel}};
+        ASSERT_EQ(::epoll_ctl(set, EPOLL_CTL_ADD, channel.raw->fd, &interest), 0);
+        channel.listen(right);
+    }
+    epoll_event ready{};
+    EXPECT_EQ(::epoll_wait(set, &ready, 1, 0), 0);
+    run_uroce("link del right");
+    restart_right();
+    for (std::size_t heard = 0; heard < channels.size(); ++heard) {
+        ASSERT_EQ(::epoll_wait(set, &ready, 1, 0), 1);
+        static_cast<Channel*>(ready.data.ptr)->expect(RDMA_CM_EVENT_DEVICE_REMOVAL);
+    }
+    EXPECT_EQ(::epoll_wait(set, &ready, 1, 0), 0);
+    channels.front().route(left, Address(right));
+    ::close(set);
+}
+
 // Last, since it stops the links.
 TEST_F(Librdmacm, AStoppedLinkIsARemovedDevice) {
     rdma_cm_id* everywhere = server.listen("0.0.0.0");
     rdma_cm_id* bound = server.listen(right);
-    uroce("link del right");
+    run_uroce("link del right");
     EXPECT_EQ(server.expect(RDMA_CM_EVENT_DEVICE_REMOVAL), bound);
     EXPECT_EQ(error_of(rdma_listen(bound, 1)), ENODEV);
 
     connect(client.route({left, port_of(everywhere)}));
     server.destroy(server.expect(RDMA_CM_EVENT_CONNECT_REQUEST));
-    uroce("link del left");
+    run_uroce("link del left");
     EXPECT_EQ(server.expect(RDMA_CM_EVENT_DEVICE_REMOVAL), everywhere);
     EXPECT_FALSE(server.readable());
 }
 
 }  // namespace
+}  // namespace uroce::test
