@@ -1,5 +1,6 @@
 """`uroce run` and `uroce env`."""
 
+import json
 import os
 import re
 import signal
@@ -34,9 +35,8 @@ def start_sleeper(sandbox, *options):
 
 def wait_until_an_unused_link_would_have_left(sandbox):
     """Watches a second automatic link leave, which was last used later."""
-    sandbox.uroce("run", "--lid", "--", "true")
-    wait_until(lambda: "uroce0-lid" not in [link["name"] for link in sandbox.links()],
-               "the unused link leaves")
+    shown = sandbox.uroce("run", "--lid", "--", sandbox.executable, "stat", "uroce0-lid", "--json")
+    wait_until(lambda: not is_alive(json.loads(shown.stdout)["pid"]), "the unused link leaves")
 
 
 def test_an_unprivileged_user_needs_no_set_up(unprivileged):
@@ -66,6 +66,54 @@ def test_the_link_stays_for_a_command_and_leaves_after_it(sandbox):
     sleeper.kill()
     wait_until(lambda: not is_alive(link["pid"]), "the link leaves")
     assert list(sandbox.runtime_dir.glob("*.link")) == []
+
+
+# It waits for the file `go`, and then lists and opens its device.
+DAEMON = """
+import ctypes, os, time
+libc = ctypes.CDLL(None)
+verbs = ctypes.CDLL("libibverbs.so.1")
+verbs.ibv_get_device_list.restype = ctypes.POINTER(ctypes.c_void_p)
+folder = os.getcwd()
+libc.daemon(0, 0)
+if os.fork():
+    os._exit(0)
+os.closerange(0, 1024)
+start, end = map(int, open("/proc/self/stat").read().split()[49:51])
+ctypes.memset(start, 0, end - start)  # as setting a process title does
+libc.prctl(4, 0)  # PR_SET_DUMPABLE, which hides most of /proc/PID from the link
+for _ in range(6000):
+    if not os.path.exists(folder + "/go"):
+        time.sleep(0.01)
+libc.prctl(4, 1)
+device = verbs.ibv_get_device_list(None)[0]
+opened = device and verbs.ibv_open_device(ctypes.c_void_p(device))
+with open(folder + "/found", "w") as found:
+    print("uroce0" if opened else "nothing", file=found)
+"""
+JOB = ("for _ in $(seq 600); do test -e go || sleep 0.1; done; "
+       "echo $(ibv_devinfo -l | tail -n +2) >found")
+
+
+@pytest.mark.parametrize("words", [
+    ["--", "/usr/bin/python3", "-c", DAEMON],
+    ["--no-preload", "--", "sh", "-c", f"({JOB}) >/dev/null 2>&1 &"],
+    ["--", "sh", "-c", 'setsid -f sh -c "$0" <&- >&- 2>&-', JOB]], ids=["daemon", "job", "setsid"])
+def test_the_link_stays_for_a_commands_descendants_and_leaves_after_them(unprivileged, words):
+    found = unprivileged.folder / "found"
+    try:
+        unprivileged.uroce("run", *words)
+        [link] = unprivileged.links()
+        wait_until_an_unused_link_would_have_left(unprivileged)
+    finally:
+        (unprivileged.folder / "go").touch()
+    assert "uroce0" in wait_until(lambda: found.exists() and found.read_text(), "it has looked")
+    wait_until(lambda: not is_alive(link["pid"]), "the link leaves")
+
+
+def test_a_link_that_a_command_adds_does_not_keep_the_automatic_one(sandbox):
+    sandbox.uroce("run", "--", sandbox.executable, "link", "add", "inner")
+    wait_until(lambda: [link["name"] for link in sandbox.links()] == ["inner"], "uroce0 leaves")
 
 
 def test_a_run_outwaits_a_link_that_is_leaving(sandbox):
@@ -149,6 +197,13 @@ def test_require_traffic(sandbox, loopback):
     sandbox.run_pair(loopback, "ibv_rc_pingpong", "-g", "0", options=["--require-traffic"])
     message = sandbox.uroce("run", "--require-traffic", "--", "ibv_devinfo", status=1).stderr
     assert "no RoCE packet moved on loop" in message
+
+
+def test_require_traffic_counts_roce_packets_and_not_frames(sandbox, cable):
+    sandbox.run_pair((cable[0], cable[0]), "ibv_rc_pingpong", "-g", "0",
+                     options=["--require-traffic"])
+    only_arp = f"{sandbox.executable} ping 198.18.0.99 -c 1 -W 0.1; true"
+    sandbox.uroce("run", "--link", "left", "--require-traffic", "sh", "-c", only_arp, status=1)
 
 
 def test_the_callers_libraries_are_kept_and_ours_come_once(sandbox):

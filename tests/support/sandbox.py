@@ -109,6 +109,13 @@ class Sandbox:
             os.kill(pid, signal.SIGKILL)
         wait_until(lambda: not is_alive(pid), f"process {pid} ends")
 
+    def suspend(self, link):
+        """Returns the link's pid, once SIGSTOP has taken effect."""
+        pid = self.stat(link)["pid"]
+        os.kill(pid, signal.SIGSTOP)
+        wait_until(lambda: status_of(pid)["State"].startswith("T"), f"link {link} is suspended")
+        return pid
+
     def _options(self, env):
         return {**self.popen_options, "env": {**self.env, **(env or {})}}
 
