@@ -122,6 +122,7 @@ int Commands::open_channel() {
     const auto created = std::make_shared<Channel>();
     // A channel must stay usable if the program now drops root. Binding reports any failure.
     if (links_.empty()) attempt([this] { refresh(links_); });
+    const std::lock_guard lock(channels_mutex_);
     if (const auto stale = std::exchange(channels_[created->fd()], created)) {
         stale->forget_descriptor();
     }
@@ -129,12 +130,15 @@ int Commands::open_channel() {
 }
 
 std::shared_ptr<Channel> Commands::channel(int fd) const {
+    const std::lock_guard lock(channels_mutex_);
     const auto found = channels_.find(fd);
     return found == channels_.end() ? nullptr : found->second;
 }
 
 void Commands::close_channel(int fd) {
+    std::unique_lock lock(channels_mutex_);
     const std::shared_ptr<Channel> closing = std::move(channels_.extract(fd).mapped());
+    lock.unlock();
     while (!closing->id_numbers.empty()) forget(id(*closing->id_numbers.begin()));
     closing->close();
     // librdmacm opens a channel just to initialise itself, which should leave no descriptor behind.
@@ -143,6 +147,7 @@ void Commands::close_channel(int fd) {
 }
 
 void Commands::after_fork_in_child() {
+    channels_mutex_.unlock();
     joins_.clear();
     ids_.clear();
     for (const auto& [fd, inherited] : channels_) inherited->disown();

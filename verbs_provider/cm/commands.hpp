@@ -1,6 +1,7 @@
 // Answers the commands that librdmacm writes to the kernel (<rdma/rdma_user_cm.h>).
 #pragma once
 
+#include <mutex>
 #include <unordered_map>
 
 #include "verbs_provider/cm/id.hpp"
@@ -12,13 +13,16 @@ namespace uroce::provider::cm {
 class Commands {
 public:
     int open_channel();
-    // Null for a descriptor that is not a channel.
+    // Null for a descriptor that is not a channel. Any thread may ask at any time, so that one
+    // which begins to wait before the channel is closed finds it, whoever is talking to a link.
     std::shared_ptr<Channel> channel(int fd) const;
     void close_channel(int fd);
 
     // False for a GET_EVENT that finds no event. Never blocks.
     bool execute(const std::shared_ptr<Channel>& channel, std::span<const std::byte> command);
 
+    void before_fork() { channels_mutex_.lock(); }
+    void after_fork_in_parent() { channels_mutex_.unlock(); }
     void after_fork_in_child();
 
 private:
@@ -45,6 +49,7 @@ private:
     std::uint32_t new_number();
 
     Links links_;
+    mutable std::mutex channels_mutex_;
     std::unordered_map<int, std::shared_ptr<Channel>> channels_;
     std::unordered_map<std::uint32_t, Id> ids_;
     std::unordered_map<std::uint32_t, Join> joins_;

@@ -28,11 +28,19 @@ struct Node {
 Node& node() {
     static Node& instance = *[] {
         auto* created = new Node;
-        ::pthread_atfork([] { node().mutex.lock(); }, [] { node().mutex.unlock(); },
-                         [] {
-                             node().commands.after_fork_in_child();
-                             node().mutex.unlock();
-                         });
+        ::pthread_atfork(
+            [] {
+                node().mutex.lock();
+                node().commands.before_fork();
+            },
+            [] {
+                node().commands.after_fork_in_parent();
+                node().mutex.unlock();
+            },
+            [] {
+                node().commands.after_fork_in_child();
+                node().mutex.unlock();
+            });
         return created;
     }();
     return instance;
@@ -47,7 +55,6 @@ int attempt_locked(Action&& action) {
 }
 
 std::shared_ptr<cm::Channel> channel_at(int fd) {
-    const std::lock_guard lock(node().mutex);
     return node().commands.channel(fd);
 }
 

@@ -6,8 +6,11 @@
 #include <poll.h>
 #include <rdma/rdma_cma.h>
 
+#include <csignal>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
+#include <thread>
 #include <vector>
 
 namespace uroce::test {
@@ -134,6 +137,23 @@ inline rdma_cm_id* accept_next(Channel& channel) {
 
 inline void run_uroce(const std::string& arguments) {
     EXPECT_EQ(std::system(("\"$UROCE\" " + arguments + " >/dev/null").c_str()), 0) << arguments;
+}
+
+// Of a process or thread, as `ps` shows it.
+inline char state_of(pid_t task) {
+    std::string ignored;
+    char state = 0;
+    std::ifstream("/proc/" + std::to_string(task) + "/stat") >> ignored >> ignored >> state;
+    return state;
+}
+
+// Returns the link's pid.
+inline pid_t suspend_left() {
+    const char* given = std::getenv("LEFT_PID");
+    const pid_t link = given != nullptr ? std::stoi(given) : 0;
+    if (link <= 0 || ::kill(link, SIGSTOP) != 0) throw std::runtime_error("LEFT_PID names no link");
+    while (state_of(link) != 'T') std::this_thread::yield();
+    return link;
 }
 
 }  // namespace uroce::test

@@ -6,7 +6,6 @@
 #include <array>
 #include <atomic>
 #include <csignal>
-#include <fstream>
 #include <list>
 #include <optional>
 #include <thread>
@@ -130,11 +129,7 @@ public:
     }
 
     void until_blocked() const {
-        for (char state = 0; state != 'S' && result == -1; std::this_thread::yield()) {
-            std::string ignored;
-            std::ifstream("/proc/self/task/" + std::to_string(task_) + "/stat") >> ignored >>
-                ignored >> state;
-        }
+        while (state_of(task_) != 'S' && result == -1) std::this_thread::yield();
     }
 
 private:
@@ -155,6 +150,29 @@ TEST_F(Librdmacm, AWaitingThreadOutlastsItsChannelAndCanBeCancelled) {
     waiter.thread.join();
     EXPECT_EQ(waiter.result, -1);
     client.route(left);
+}
+
+// As rping's event thread does, while its main thread cleans up. The suspended link holds that
+// thread inside rdma_destroy_id, from where it goes straight on to close the channel.
+TEST_F(Librdmacm, AThreadThatBeginsToWaitJustBeforeItsChannelClosesGetsNoError) {
+    client.listen(left);
+    std::optional<Channel> channel(std::in_place);
+    channel->listen(left);
+    rdma_event_channel* raw = channel->raw;
+    const pid_t link = suspend_left();
+    std::atomic<pid_t> closer_task = 0;
+    std::thread closer([&] {
+        closer_task = ::gettid();
+        channel.reset();
+    });
+    while (closer_task == 0 || state_of(closer_task) != 'S') std::this_thread::yield();
+    Waiter waiter(raw);
+    ::kill(link, SIGCONT);
+    closer.join();
+    waiter.until_blocked();
+    ::pthread_cancel(waiter.thread.native_handle());
+    waiter.thread.join();
+    EXPECT_EQ(waiter.result, -1);
 }
 
 TEST_F(Librdmacm, SignalsInterruptTheWaitUnlessTheyAskForARestart) {

@@ -4,7 +4,6 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include <fstream>
 #include <thread>
 
 #include "../../roce_engine/cm/instructions.hpp"
@@ -141,14 +140,9 @@ TEST(Cost, OfDestroyingAnIdAmongOthersJoins) {
 
 // `left` is first, and has the subnet, so it would be chosen if it answered.
 TEST(ASuspendedLink, IsPassedOverAndThenUsedAgain) {
-    const pid_t link = std::atoi(std::getenv("LEFT_PID"));
     Channel channel;
     EXPECT_EQ(link_of(channel.route("127.0.0.1")), "left");
-    ASSERT_EQ(::kill(link, SIGSTOP), 0);
-    for (char state = 0; state != 'T'; std::this_thread::yield()) {
-        std::string ignored;
-        std::ifstream("/proc/" + std::to_string(link) + "/stat") >> ignored >> ignored >> state;
-    }
+    const pid_t link = suspend_left();
     // So many that a wait for each would outlast the caller's patience.
     for (int count = 0; count < 100; ++count) EXPECT_EQ(link_of(channel.route(right)), "right");
     connect(channel.route({right, port_of(channel.listen("0.0.0.0"))}));

@@ -10,9 +10,10 @@ from support.sandbox import BUILD_DIR
 PROGRAM = BUILD_DIR / "bin/librdmacm_test"
 
 
-def run_tests(sandbox, pattern, **variables):
+def run_tests(sandbox, pattern):
+    left_pid = str(sandbox.stat("left")["pid"])
     program = sandbox.start(PROGRAM, f"--gtest_filter={pattern}",
-                            env={"UROCE": str(sandbox.executable), **variables})
+                            env={"UROCE": str(sandbox.executable), "LEFT_PID": left_pid})
     output = program.finish()
     assert "[ RUN      ]" in output
     return output
@@ -48,7 +49,7 @@ def test_costs(sandbox, cable):
 
 
 def test_a_link_that_is_suspended_later(sandbox, cable):
-    output = run_tests(sandbox, "ASuspendedLink.*", LEFT_PID=str(sandbox.stat("left")["pid"]))
+    output = run_tests(sandbox, "ASuspendedLink.*")
     assert output.count("link left does not answer") == 1
 
 
