@@ -3,6 +3,7 @@
 
 #include "cli/failure.hpp"
 #include "cli/grammar/grammar.hpp"
+#include "host_abi/program_start.hpp"
 
 namespace uroce::cli {
 namespace {
@@ -45,6 +46,17 @@ int usage_error(const CLI::App& app, const std::string& mistake) {
     return usage_status;
 }
 
+int perform(const Request& request) {
+    try {
+        const int status = request.action();
+        if (!std::cout.flush()) throw system_failure("cannot write the output");
+        return status;
+    } catch (const std::exception& failure) {
+        std::cerr << "uroce: " << cause_of(failure) << '\n';
+        return request.status_on_failure;
+    }
+}
+
 int dispatch(std::vector<std::string> words) {
     Request request;
     CLI::App app("A RoCEv2 NIC in user space, for unmodified RDMA programs.", "uroce");
@@ -68,7 +80,8 @@ int dispatch(std::vector<std::string> words) {
         std::reverse(words.begin(), words.end());  // as CLI11 takes them
         app.parse(words);
     } catch (const CLI::Success& help) {
-        return app.exit(help);
+        request.action = [&] { return app.exit(help); };
+        return perform(request);
     } catch (const CLI::ParseError& mistake) {
         return usage_error(app, mistake.what());
     }
@@ -76,15 +89,8 @@ int dispatch(std::vector<std::string> words) {
     if (run_command.parsed() && request.run.command.empty()) {
         return usage_error(app, "COMMAND is required, as in `uroce run -- ibv_devinfo`");
     }
-
-    try {
-        const int status = request.action();
-        if (!std::cout.flush()) throw system_failure("cannot write the output");
-        return status;
-    } catch (const std::exception& failure) {
-        std::cerr << "uroce: " << failure.what() << '\n';
-        return runs ? run_failure_status : request.status_on_failure;
-    }
+    if (runs) request.status_on_failure = run_failure_status;
+    return perform(request);
 }
 
 }  // namespace
@@ -92,5 +98,6 @@ int dispatch(std::vector<std::string> words) {
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only a mistake in the grammar above can throw here.
 int main(int argc, char** argv) {
+    uroce::prepare_program();
     return uroce::cli::dispatch({argv + 1, argv + argc});
 }

@@ -61,8 +61,10 @@ add_library(verbs_provider SHARED
   cm/id.cpp
   cm/kernel_structs.cpp
   cm/links.cpp
+  discovery/entrances.cpp
   discovery/interfaces.cpp
   discovery/kernel_paths.cpp
+  discovery/running_links.cpp
   memory/address_space.cpp
   memory/diversion.cpp
   memory/layout.cpp

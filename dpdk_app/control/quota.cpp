@@ -38,9 +38,16 @@ constexpr std::uint64_t usual_max_map_count = 65530;
 
 // An eighth stays with the NIC, for its ports and for the descriptors that requests carry.
 std::uint64_t descriptors_for_clients() {
-    rlimit limit{};
-    ::getrlimit(RLIMIT_NOFILE, &limit);
-    return std::min<std::uint64_t>(limit.rlim_cur - limit.rlim_cur / 8, most_descriptors);
+    const std::uint64_t limit = soft_limit(RLIMIT_NOFILE);
+    return std::min(limit - limit / 8, most_descriptors);
+}
+
+// An automatic link inherits the `ulimit -n` that was meant for its command, and has no guests. So
+// one process may have about as many there as it can have itself.
+std::uint64_t descriptors_for_a_command() {
+    constexpr std::uint64_t for_the_nic_and_others = 48;
+    const std::uint64_t limit = std::min<std::uint64_t>(soft_limit(RLIMIT_NOFILE), 8192);
+    return limit - std::min(limit, for_the_nic_and_others);
 }
 
 // The other half is for rings and for the NIC itself.
@@ -94,7 +101,7 @@ void Caller::insist_on_owner(const char* deed) const {
     if (is_guest()) throw Error(EPERM, fmt::format("only its owner and root may {}", deed));
 }
 
-Accounts::Accounts() : link_(std::make_shared<Account>(Account{"a link"})) {
+Accounts::Accounts(bool link_is_automatic) : link_(std::make_shared<Account>(Account{"a link"})) {
     const auto set = [this](Resource resource, std::uint64_t for_process, std::uint64_t for_link) {
         const auto index = static_cast<std::size_t>(resource);
         process_limits_[index] = for_process;
@@ -118,6 +125,10 @@ Accounts::Accounts() : link_(std::make_shared<Account>(Account{"a link"})) {
     set(cm_sessions, cm_sessions_per_process, socket_fds * abi::shares_of_a_link);
     share(sockets, socket_fds);
     share(descriptors, all_fds - socket_fds);
+    if (const std::uint64_t most = descriptors_for_a_command(); link_is_automatic) {
+        const std::uint64_t usual = all_fds - socket_fds;
+        set(descriptors, std::max(most, usual), std::max(most + 16, usual * abi::shares_of_a_link));
+    }
     share(ring_bytes, ring_bytes_per_process);
     set(mappings, mappings_for_regions() / 2, mappings_for_regions());
     share(mapped_bytes, mapped_bytes_per_process);
@@ -129,14 +140,18 @@ Caller Accounts::identify(int socket) {
     if (::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
         throw_errno("identify a client");
     }
-    if (peer.pid == 0) {
+    return caller_for(peer.uid, peer.pid);
+}
+
+Caller Accounts::caller_for(uid_t user, pid_t process) {
+    if (process == 0) {
         hidden_processes_ = hidden_processes_ % std::numeric_limits<std::int32_t>::max() + 1;
-        peer.pid = -hidden_processes_;
+        process = -hidden_processes_;
     }
-    Caller caller{{peer.uid, peer.pid}};
+    Caller caller{{user, process}};
     const std::shared_ptr<Account> parent =
         caller.is_guest()
-            ? find_or_open(guests_, peer.uid, {"a guest of the link", guest_limits_, link_})
+            ? find_or_open(guests_, user, {"a guest of the link", guest_limits_, link_})
             : link_;
     caller.account =
         find_or_open(processes_, caller.identity, {"a process", process_limits_, parent});

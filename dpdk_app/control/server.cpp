@@ -5,6 +5,7 @@
 #include "dpdk_app/control/admission.hpp"
 #include "dpdk_app/monitoring/qp_records.hpp"
 #include "dpdk_app/system/clock.hpp"
+#include "dpdk_app/system/heirs.hpp"
 
 namespace uroce {
 namespace {
@@ -31,6 +32,7 @@ UniqueFd file_holding(std::span<const std::byte> bytes) {
 
 Server::Server(Link& link, EventLoop& loop, std::string socket_path)
     : link_(link),
+      accounts_(link.options().leave_when_unused),
       nic_{loop, link.dataplane(), link.options().group.has_value()},
       cm_(link, loop),
       reporter_(link, cm_.manager(), [this] { return clients(); }),
@@ -40,7 +42,7 @@ Server::Server(Link& link, EventLoop& loop, std::string socket_path)
       socket_path_(std::move(socket_path)),
       listener_(loop, listen_at(socket_path_, link.options().group), [this] { accept(); }),
       resume_listening_(loop, [this] { listener_.wait_for(EPOLLIN); }),
-      leave_(loop, [&loop] { loop.stop(); }) {
+      leave_(loop, [this] { leave_unless_inherited(); }) {
     link_.on_port_change = [this](bool up) {
         using enum abi::AsyncEventType;
         sysfs_.update(link_.describe());
@@ -66,6 +68,7 @@ void Server::shut_down() {
     ::unlink(socket_path_.c_str());
     listener_.wait_for(0);
     resume_listening_.set(never);
+    leave_.set(never);
     nic_.stopping = true;
     connections_.remove_if([](const Connection& it) { return it.client || it.cm; });
     for (Connection& connection : connections_) connection.socket->wait_for(0);
@@ -78,20 +81,25 @@ void Server::accept() {
         UniqueFd socket(::accept4(listener_.fd(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
         if (!socket && (errno == EAGAIN || errno == ECONNABORTED)) return;
         if (!socket) throw_errno("accept a client");
-        std::list<Connection> fresh;
         try {
-            fresh.emplace_back(*this, accounts_.identify(socket.get()));
+            const Caller caller = accounts_.identify(socket.get());
+            admit(std::move(socket), caller);
         } catch (const Error& error) {
-            return spdlog::debug("a connection was refused: {}", error.what());
+            spdlog::debug("a connection was refused: {}", error.what());
         }
-        Connection& connection = fresh.front();
-        connection.socket.emplace(nic_.loop, std::move(socket), [&] { serve(connection); });
-        connections_.splice(connections_.end(), fresh);
     } catch (const Error& error) {
         spdlog::warn("{}", error.what());
         listener_.wait_for(0);
         resume_listening_.set(monotonic_now() + pause_without_descriptors);
     }
+}
+
+void Server::admit(UniqueFd socket, const Caller& caller) {
+    std::list<Connection> fresh;
+    Connection& connection = fresh.emplace_back(*this, caller);
+    connection.place = fresh.begin();
+    connection.socket.emplace(nic_.loop, std::move(socket), [&] { serve(connection); });
+    connections_.splice(connections_.end(), fresh);
 }
 
 void Server::serve(Connection& connection) {
@@ -110,12 +118,12 @@ void Server::serve(Connection& connection) {
                             (connection.cm && connection.cm->serve(exchange)) ||
                             connection.diagnosis.serve(exchange) ||
                             exchange.dispatch<DescribeLink, ReportLink, ListQps, HoldLink, StopLink,
-                                              OpenDevice, OpenCm>(connection);
+                                              OpenConnection, OpenDevice, OpenCm>(connection);
         if (!served) throw Error(EOPNOTSUPP);
     } catch (const Error& error) {
         exchange.refuse(error.number(), error.what());
     } catch (const std::bad_alloc&) {
-        exchange.refuse(ENOMEM, {});
+        exchange.refuse(ENOMEM, "the link is out of memory" + suspect_limits(ENOMEM));
     }
     if (!connection.client) connection.lifeline.reset();
     if (!connection.client && !connection.cm) connection.process.reset();
@@ -125,7 +133,7 @@ void Server::serve(Connection& connection) {
 void Server::close(Connection& connection) {
     const bool was_open = connection.client || connection.cm;
     if (connection.client) spdlog::debug("process {} closed the device", connection.client->pid());
-    connections_.remove_if([&](const Connection& other) { return &other == &connection; });
+    connections_.erase(connection.place);
     if (was_open) handle_users_changed();
 }
 
@@ -138,6 +146,13 @@ void Server::hold_for(UniqueFd pidfd, Charge charge) {
     });
     holders_.splice(holders_.end(), fresh);
     handle_users_changed();
+}
+
+// A command's daemon or background job may open the device long after the command has ended. One
+// of them is enough to stay for, and the search is made again when that one has gone.
+void Server::leave_unless_inherited() {
+    UniqueFd heir = find_heir(abi::HeirMark(link_.describe()));
+    heir ? hold_for(std::move(heir), {}) : nic_.loop.stop();
 }
 
 void Server::handle_users_changed() {
@@ -205,6 +220,21 @@ abi::Nothing Server::Connection::answer(const abi::HoldLink& /*request*/, Exchan
 abi::Nothing Server::Connection::answer(const abi::StopLink& /*request*/, Exchange& /*exchange*/) {
     caller.insist_on_owner("stop it");
     server.nic_.loop.stop();
+    return {};
+}
+
+// Whoever asks holds this connection, and so gains no right by having another like it.
+abi::Nothing Server::Connection::answer(const abi::OpenConnection& request, Exchange& exchange) {
+    std::array<int, 2> ends{};
+    if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
+        throw_errno("make a connection");
+    UniqueFd ours(ends[0]);
+    exchange.attach(UniqueFd(ends[1]));
+    ::fcntl(ours.get(), F_SETFL, O_NONBLOCK);
+    // Nothing proves which process a child is, so it is like one in another PID namespace.
+    server.admit(std::move(ours), request.for_forked_child != 0
+                                      ? server.accounts_.caller_for(caller.identity.user, 0)
+                                      : caller);
     return {};
 }
 
