@@ -78,7 +78,7 @@ inline int receive_message(int socket, Message& message) {
         for (std::size_t at = 0; CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
             int fd = -1;
             std::memcpy(&fd, CMSG_DATA(rights) + at, sizeof fd);
-            message.fds.emplace_back(fd);
+            if (!message.fds.emplace_back(fd)) message.fds_lost = true;
         }
     }
     if ((header.msg_flags & MSG_TRUNC) != 0) return EMSGSIZE;

@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 
 #include <array>
 #include <set>
@@ -23,12 +22,6 @@ void close_inherited_ends() {
     for (UniqueFd* end : ends_to_close_in_a_child()) end->reset();
 }
 
-FileIdentity identity_of(int fd) {
-    struct stat status {};
-    ::fstat(fd, &status);
-    return {status.st_dev, status.st_ino};
-}
-
 }  // namespace
 
 Lifeline::Lifeline() {
@@ -41,7 +34,7 @@ Lifeline::Lifeline() {
     nics_end_.reset(ends[0]);
     our_end_.reset(ends[1]);
     require(nics_end_ && our_end_, EMFILE);
-    identity_ = identity_of(our_end_.get());
+    identity_ = DescriptorIdentity::of(our_end_.get());
     ends_to_close_in_a_child().insert(&our_end_);
 }
 
@@ -49,11 +42,6 @@ Lifeline::~Lifeline() {
     const std::lock_guard lock(fork_lock());
     ends_to_close_in_a_child().erase(&our_end_);
     our_end_.reset();
-}
-
-// A program that has closed all its descriptors may have a file of its own at that number by now.
-bool Lifeline::is_still_ours() const {
-    return identity_of(our_end_.get()) == identity_;
 }
 
 void Lifeline::revoke(const abi::Revocation& revocation) const {
@@ -65,7 +53,8 @@ void Lifeline::revoke(const abi::Revocation& revocation) const {
         return done > 0;
     };
     char answer = 0;
-    if (is_still_ours() && transfer(SYS_sendto, &revocation, sizeof revocation)) {
+    if (DescriptorIdentity::of(our_end_.get()) == identity_ &&
+        transfer(SYS_sendto, &revocation, sizeof revocation)) {
         transfer(SYS_recvfrom, &answer, sizeof answer);
     }
 }

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "host_abi/control.hpp"
-#include "host_abi/memory_map.hpp"
 #include "host_abi/unique_fd.hpp"
+#include "verbs_provider/descriptor_identity.hpp"
 
 namespace uroce::provider {
 
@@ -24,11 +24,9 @@ public:
     void revoke(const abi::Revocation& revocation) const;
 
 private:
-    bool is_still_ours() const;
-
     UniqueFd nics_end_;
     UniqueFd our_end_;
-    FileIdentity identity_;
+    DescriptorIdentity identity_{};
 };
 
 }  // namespace uroce::provider

@@ -112,7 +112,7 @@ Accounts::Accounts(bool link_is_automatic) : link_(std::make_shared<Account>(Acc
         set(resource, for_process, for_process * abi::shares_of_a_link);
     };
     const std::uint64_t all_fds = descriptors_for_clients() / abi::shares_of_a_link;
-    // An open device takes five descriptors or more, so those run out first, and with a reason.
+    // An open device takes six descriptors or more, so those run out first, and with a reason.
     const std::uint64_t socket_fds = all_fds / 5;
 
     using enum Resource;

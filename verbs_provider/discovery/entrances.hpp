@@ -7,8 +7,8 @@
 
 #include "host_abi/control.hpp"
 #include "host_abi/unique_fd.hpp"
+#include "verbs_provider/descriptor_identity.hpp"
 #include "verbs_provider/device.hpp"
-#include "verbs_provider/discovery/descriptor_identity.hpp"
 
 namespace uroce::provider {
 

@@ -1,5 +1,7 @@
 #include "verbs_provider/discovery/running_links.hpp"
 
+#include <sys/auxv.h>
+
 #include <algorithm>
 #include <map>
 #include <mutex>
@@ -156,6 +158,14 @@ void read_answer(Inquiry& inquiry, const abi::RuntimeDir& runtime) {
         inquiry.outcome = {&device_for(runtime, inquiry.name, answer.reply), answer.reply};
 }
 
+void explain_if_user_has_changed() {
+    static std::atomic<bool> explained = false;
+    if (::getauxval(AT_EUID) == ::geteuid() || explained.exchange(true)) return;
+    report("this process has become user " + std::to_string(::geteuid()) +
+           ", whom no link admits; add one with --group, and name its folder in " +
+           abi::runtime_dir_variable);
+}
+
 }  // namespace
 
 std::vector<RunningLink> running_links() {
@@ -187,6 +197,7 @@ std::vector<RunningLink> running_links() {
         }
         if (inquiry.outcome) links.push_back(*inquiry.outcome);
     }
+    if (links.empty()) explain_if_user_has_changed();
     return links;
 }
 

@@ -1,7 +1,6 @@
 // The stock librdmacm in a process that is limited or confined, or that has much open.
 // test_librdmacm.py gives each of these a process of its own.
 #include <grp.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include <thread>
@@ -40,14 +39,18 @@ TEST(AServer, DropsRootOnceItListens) {
     Channel server;
     rdma_cm_id* listener = server.listen({"0.0.0.0", 80});
     drop_root();
-    ::prctl(PR_SET_DUMPABLE, 1);
     expect_connection(server, listener);
 }
 
 TEST(AServer, DropsRootOnceItHasAChannel) {
     Channel server;
     drop_root();
-    ::prctl(PR_SET_DUMPABLE, 1);
+    expect_connection(server, server.listen(right));
+}
+
+TEST(AServer, DropsRootBeforeAnything) {
+    drop_root();
+    Channel server;
     expect_connection(server, server.listen(right));
 }
 
@@ -57,7 +60,6 @@ TEST(AServer, ForksAWorkerThatDropsRoot) {
     const pid_t worker = ::fork();
     if (worker == 0) {
         drop_root();
-        ::prctl(PR_SET_DUMPABLE, 1);
         Channel server;
         expect_connection(server, server.listen(right));
         ::_exit(HasFailure() ? 1 : 0);

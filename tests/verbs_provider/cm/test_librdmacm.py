@@ -38,6 +38,14 @@ def test_a_server_that_becomes_a_guest_still_owns_its_qps(sandbox):
         folder.chmod(0o755)
     sandbox.add_cable("--group", "65534")
     run_tests(sandbox, "AServer.DropsRootOnceItListens")
+    run_tests(sandbox, "AServer.DropsRootBeforeAnything")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can drop root")
+def test_a_server_that_becomes_a_stranger_is_told_how_to_be_admitted(sandbox, cable):
+    refusal = sandbox.uroce("run", "--", PROGRAM, "--gtest_filter=AServer.DropsRootBeforeAnything",
+                            status=None)
+    assert refusal.returncode != 0 and "--group" in refusal.stderr
 
 
 def test_a_server_without_its_main_thread(sandbox, cable):
