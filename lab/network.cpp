@@ -1,5 +1,7 @@
 #include "lab/network.hpp"
 
+#include <cmath>
+
 namespace uroce::lab {
 namespace {
 
@@ -91,9 +93,21 @@ void Network::forward(const Port& from, const Bytes& frame) {
         const EngineConfig& config = to.engine->config();
         const bool joined = (config.loopback || from.engine->config().loopback) == (&to == &from);
         if (!joined || !ethernet || !ethernet->is_for(config.mac)) continue;
-        to.last_arrival = std::max(to.last_arrival, from.free_at + delay);
+        if (bottleneck && !squeeze_through(to, frame.size())) continue;
+        to.last_arrival =
+            std::max({to.last_arrival, from.free_at + delay, to.bottleneck_free_at + delay});
         carry(to, frame);
     }
+}
+
+bool Network::squeeze_through(Port& to, std::size_t frame_bytes) {
+    const auto time_for = [this](std::size_t bytes) {
+        return Time(std::llround(8e9 * static_cast<double>(bytes) / bottleneck->bits_per_second));
+    };
+    const Time through_at = std::max(to.bottleneck_free_at, now_) + time_for(frame_bytes);
+    if (through_at - now_ > time_for(bottleneck->queue_bytes)) return false;
+    to.bottleneck_free_at = through_at;
+    return true;
 }
 
 void Network::carry(Port& to, Bytes frame) {
@@ -108,8 +122,9 @@ void Network::carry(Port& to, Bytes frame) {
         const std::uint32_t bit = random_.below(8 * frame.size());
         frame[bit / 8] ^= std::byte{1} << bit % 8;
     }
-    to.arriving.emplace(random_.chance(impairments.reorder) ? late() : to.last_arrival,
-                        std::move(frame));
+    Time arrival = random_.chance(impairments.reorder) ? late() : to.last_arrival;
+    if (random_.chance(impairments.straggle)) arrival += random_.up_to(impairments.max_straggle);
+    to.arriving.emplace(arrival, std::move(frame));
 }
 
 }  // namespace uroce::lab

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "lab/random.hpp"
@@ -23,6 +24,16 @@ struct Impairments {
 
     // The longest that a reordered frame, a duplicate or a stalled port is late.
     Time max_lateness = std::chrono::microseconds(20);
+
+    // A straggler may come long after its retry has been answered.
+    double straggle = 0;
+    Time max_straggle = std::chrono::milliseconds(10);
+};
+
+// A slower stretch before each port. A frame that finds no room in its queue is lost.
+struct Bottleneck {
+    double bits_per_second;
+    std::uint32_t queue_bytes;
 };
 
 class Network {
@@ -47,6 +58,7 @@ public:
     Impairments impairments;
     Time delay = std::chrono::microseconds(1);
     std::uint32_t gigabits_per_second = 100;
+    std::optional<Bottleneck> bottleneck;
     // Sees each frame as it leaves its port, and may change it. Returning false drops it.
     std::function<bool(const Engine& sender, Bytes& frame)> filter;
 
@@ -56,12 +68,14 @@ private:
         Time free_at;
         Time last_arrival;
         std::multimap<Time, Bytes> arriving;
+        Time bottleneck_free_at{};
     };
 
     Time next_event(const Port& port) const;
     void receive(Port& port);
     void transmit(Port& port);
     void forward(const Port& from, const Bytes& frame);
+    bool squeeze_through(Port& to, std::size_t frame_bytes);
     void carry(Port& to, Bytes frame);
 
     Random random_;
