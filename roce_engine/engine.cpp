@@ -119,8 +119,10 @@ void Engine::remove(ReceiveQueue& srq) {
         if (qp->responder.receive_source != &srq) continue;
         qp->responder.receive_source = nullptr;
         Engine& owner = owner_of(*qp);
-        refuse_request(owner.core_, *qp, qp->responder.expected, wire::syndrome::invalid_request,
-                       false);
+        const std::optional<FatalRequest>& earlier = qp->responder.fatal_request;
+        refuse_request(
+            owner.core_, *qp,
+            {earlier ? earlier->psn : qp->responder.expected, wire::syndrome::invalid_request});
         owner.finish_call();
     }
 }

@@ -30,7 +30,7 @@ void Engine::handle_transmit_timeouts(Time now) {
     while (Timer* timer = core_.pacing_timers.pop_expired(core_.now)) {
         QueuePair& qp = static_cast<QpTimer*>(timer)->qp;
         // The side that did not use up the last credit goes first.
-        const bool has_replies = !qp.responder.replies.empty() || qp.responder.acknowledgement;
+        const bool has_replies = qp.responder.has_more_to_send();
         if (has_replies && qp.last_paced == Side::requester) core_.schedule(qp.responder_turn);
         if (qp.sends) core_.schedule(qp.requester_turn);
         if (has_replies) core_.schedule(qp.responder_turn);

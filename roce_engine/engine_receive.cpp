@@ -9,8 +9,10 @@ namespace {
 
 constexpr std::uint16_t pkey_partition_bits = 0x7fff;
 
+// A QP in trouble is stopped only as the call ends, but its program may have heard already.
 bool can_receive(const QueuePair& qp) {
-    return qp.state() >= abi::QpState::rtr && qp.state() != abi::QpState::error;
+    return qp.state() >= abi::QpState::rtr && qp.state() != abi::QpState::error &&
+           !qp.trouble.linked();
 }
 
 // A connected QP hears only its peer, and each end of an XRC connection only its own half.

@@ -1,7 +1,6 @@
 // Who transmits next: pauses and CNPs, the NIC's other frames, then ACKs, then each busy QP in
 // turn.
 #include "roce_engine/engine.hpp"
-#include "roce_engine/transport/qp_errors.hpp"
 #include "roce_engine/transport/requester.hpp"
 #include "roce_engine/transport/responder.hpp"
 
@@ -114,11 +113,11 @@ void Engine::report_to_senders() {
     for (std::size_t i = 0; i != count; ++i) {
         const Burst::Slot& slot = core_.burst.slot(i);
         if (!slot.faulted) continue;
-        const auto [qp, side, position] = slot.sender;
+        const auto [qp, side, position, duplicate] = slot.sender;
         if (side == Side::requester) {
             requester::fail(core_, *qp, position, Status::local_protection_error);
         } else {
-            refuse_request(core_, *qp, Psn(position), wire::syndrome::access_error, false);
+            responder::refuse_response(core_, *qp, Psn(position), duplicate);
         }
     }
     for (std::size_t i = 0; i != count; ++i) {

@@ -46,8 +46,7 @@ void Burst::close() {
 }
 
 void Burst::finish() {
-    copy_count_ = closed_copy_count_;
-    read_listed();
+    read_payloads();
     for (std::size_t i = 0; i != count_; ++i) {
         if (slots_[i].faulted) drop_after_fault(i);
         if (slots_[i].sealed) continue;

@@ -16,6 +16,7 @@ struct Sender {
     QueuePair* qp;  // null for the NIC's own
     Side side;
     std::uint32_t position;  // a requester's ring index, or a responder's PSN
+    bool answers_duplicate = false;
 };
 
 class Burst {
@@ -54,6 +55,12 @@ public:
     void add_frame(Writer&& write) {
         frames_[count_].length = write(frames_[count_].data);
         slots_[count_++] = {{}, Delivery::port, Slot::not_roce, 0, false, true, false};
+    }
+
+    // Makes the copies that are listed for the closed packets. An open one is given up.
+    void read_payloads() {
+        copy_count_ = closed_copy_count_;
+        if (copy_count_ != 0) read_listed();
     }
 
     // Completes the packets. From a faulted one on, its sender's frames have length 0.

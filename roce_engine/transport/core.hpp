@@ -38,6 +38,13 @@ struct Core {
         if (!turn.linked()) ready.push_back(turn);
     }
 
+    // A completion frees memory that a packet of this burst may have yet to read, and the program
+    // can see it before the burst ends.
+    void complete(const PendingCompletion& completion) {
+        burst.read_payloads();
+        placement.complete(completion);
+    }
+
     // Keeps the other cores away from windows and atomics until this call into the engine ends, by
     // when its bytes have landed. So an invalidation that has completed has no access after it.
     void lock_memory() {

@@ -105,7 +105,7 @@ void Placement::publish(const PendingCompletion& pending, std::uint64_t copies_b
     QueuePair& qp = *pending.qp;
     abi::Completion completion = pending.completion;
     if (auto& fault = qp.fault(pending.side); fault && fault->copy < copies_before) {
-        completion.status = std::exchange(fault->status, Status::flushed);
+        completion.status = std::exchange(fault->reported, true) ? Status::flushed : fault->status;
     }
     if (completion.status != Status::success) {
         count_error(pending.side, completion.status);

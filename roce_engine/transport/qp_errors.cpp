@@ -37,20 +37,23 @@ QpFailure failure_of_request(Status status) {
 }
 
 void stop_troubled(Core& core, QueuePair& qp) {
-    const bool faulted = qp.fault(Side::requester) || qp.fault(Side::responder);
+    const std::optional<Fault> fault = qp.fault(Side::responder);
+    const bool faulted = fault || qp.fault(Side::requester);
     note_failure(core, qp, faulted ? QpFailure::memory_fault : QpFailure::cq_overrun);
-    if (const std::optional<Fault> fault = qp.fault(Side::responder)) {
-        // A SEND's fault goes to its receive, but a WRITE has no completion to carry the news.
-        const bool told = fault->syndrome != syndrome::access_error;
-        if (qp.is_reliable()) {
-            refuse_request(core, qp, fault->psn, fault->syndrome, told);
-        } else if (!told) {
-            raise_event(core, qp, AsyncEventType::qp_access_error);
-        }
+    if (fault && qp.is_reliable()) {
+        refuse_request(core, qp, {fault->psn, fault->syndrome, fault->status});
+    } else if (fault && fault->status == Status::flushed) {
+        raise_event(core, qp, AsyncEventType::qp_access_error);  // a WRITE has no completion
     }
-    if (qp.overran_cq && qp.state() != QpState::error)
-        raise_event(core, qp, AsyncEventType::qp_fatal);
-    if (qp.state() != QpState::error) enter_error(core, qp);
+    // Earlier READs can be answered only while the program has heard nothing.
+    const bool may_go_on = fault && qp.is_reliable() && !fault->reported &&
+                           !qp.fault(Side::requester) && !qp.overran_cq;
+    if (!may_go_on) {
+        if (fault && qp.responder.fatal_request) finish_refusal(core, qp);
+        if (qp.overran_cq && qp.state() != QpState::error)
+            raise_event(core, qp, AsyncEventType::qp_fatal);
+        if (qp.state() != QpState::error) enter_error(core, qp);
+    }
     qp.faults = {};
     qp.overran_cq = false;
     qp.trouble.unlink();
@@ -59,6 +62,7 @@ void stop_troubled(Core& core, QueuePair& qp) {
 }  // namespace
 
 void raise_event(Core& core, QueuePair& qp, AsyncEventType type) {
+    core.burst.read_payloads();
     core.placement.flush();
     qp.observer.on_event(type);
 }
@@ -74,6 +78,8 @@ void note_failure(Core& core, QueuePair& qp, QpFailure failure) {
 
 void enter_error(Core& core, QueuePair& qp) {
     const bool is_news = std::exchange(qp.attributes.state, QpState::error) != QpState::error;
+    qp.responder.fatal_request.reset();
+    responder::abandon_reads(core, qp);
     requester::flush(core, qp);
     responder::flush(core, qp);
     if (is_news && qp.shared_receives != nullptr) {
@@ -88,17 +94,29 @@ void stop_after_send_error(Core& core, QueuePair& qp, Status status) {
     requester::flush(core, qp);
 }
 
-void refuse_request(Core& core, QueuePair& qp, Psn psn, std::uint8_t code, bool told) {
-    responder::drop_replies_from(qp, psn);
-    responder::queue_acknowledgement(core, qp, psn, code);
-    if (qp.state() == QpState::error) return;
-
-    const bool access = code == syndrome::access_error;
+void refuse_request(Core& core, QueuePair& qp, const FatalRequest& request) {
+    ResponderState& state = qp.responder;
+    responder::drop_replies_from(qp, request.psn);
+    if (qp.state() == QpState::error) {
+        return responder::queue_acknowledgement(core, qp, request.psn, request.syndrome);
+    }
+    const bool access = request.syndrome == syndrome::access_error;
     note_failure(core, qp, access ? QpFailure::access_refused : QpFailure::request_refused);
+    state.acknowledgement.reset();
+    state.fatal_request = request;
+    if (state.replies.empty()) finish_refusal(core, qp);
+}
+
+void finish_refusal(Core& core, QueuePair& qp) {
+    const FatalRequest request = *qp.responder.fatal_request;
+    responder::queue_acknowledgement(core, qp, request.psn, request.syndrome);
+    const bool access = request.syndrome == syndrome::access_error;
     if (access) ++core.counters.resp_remote_access_errors;
-    if (!told) {
+    if (request.receive_status == Status::flushed) {
         raise_event(core, qp,
                     access ? AsyncEventType::qp_access_error : AsyncEventType::qp_request_error);
+    } else {
+        responder::fail_receive(core, qp, request.receive_status);
     }
     enter_error(core, qp);
 }

@@ -65,8 +65,7 @@ void reset(Core& core, QueuePair& qp) {
     qp.pacing_timer.stop();
 }
 
-// The program may reuse its memory now, and a paused or paced READ would be answered long after.
-// A QP that had failed already keeps the replies that come before its NAK.
+// A QP that its program stops has not failed, so the replies that it drops earn no NAK.
 void stop(Core& core, QueuePair& qp) {
     if (qp.state() != QpState::error && !qp.responder.replies.empty()) {
         responder::drop_replies_from(qp, qp.responder.replies.front().first);
@@ -84,7 +83,7 @@ void enter(Core& core, QueuePair& qp, QpState state, bool notify_drained) {
     }
     if (state == QpState::rts) {
         qp.attributes.draining = 0;
-        qp.failure = {};
+        if (previous == QpState::sqe) qp.failure = {};
         if (qp.sends) core.schedule(qp.requester_turn);
     }
     if (state == QpState::sqd && previous == QpState::rts) {

@@ -81,6 +81,9 @@ struct Reply {
     std::uint32_t sent_packets;
     bool atomic;
     bool duplicate;
+
+    bool reads_memory() const { return length != 0; }
+    Psn next() const { return first + sent_packets; }
 };
 
 struct AtomicResult {
@@ -88,7 +91,18 @@ struct AtomicResult {
     std::uint64_t original;
 };
 
+// A request that ends the QP, once the replies to those before it have left.
+struct FatalRequest {
+    Psn psn;
+    std::uint8_t syndrome;
+    Status receive_status = Status::flushed;  // anything else blames the receive that is held
+};
+
 struct ResponderState {
+    bool has_more_to_send() const {
+        return !replies.empty() || acknowledgement || refused_duplicate;
+    }
+
     Psn expected;
     std::uint32_t msn = 0;
     bool nak_sent = false;  // silence until `expected` comes
@@ -100,6 +114,9 @@ struct ResponderState {
         std::uint8_t syndrome;
     };
     std::optional<Acknowledgement> acknowledgement;
+    // This NAK waits apart, because the peer ignores it unless the duplicate was a real retry.
+    std::optional<Acknowledgement> refused_duplicate;
+    std::optional<FatalRequest> fatal_request;
 
     // The SEND or WRITE that has begun and not ended.
     std::optional<wire::Operation> message;
@@ -120,8 +137,9 @@ struct ResponderState {
 struct Fault {
     std::uint64_t copy;  // its place in the order of all copies
     Psn psn;
-    Status status;  // for the first completion after it; then `flushed`
+    Status status;  // for the first completion after it. The later ones are flushed.
     std::uint8_t syndrome;
+    bool reported = false;  // by a completion
 };
 
 struct QpSetup {

@@ -28,17 +28,21 @@ struct ReceiveQueue {
     void make_shared();
     void move_to(abi::WorkRing ring);
 
-    bool take(ReceiveWork& receive) {
+    enum class Taking : std::uint8_t { taken, empty, too_small };
+
+    // A receive with room for less than `least_bytes` stays at the head of the queue.
+    Taking take(ReceiveWork& receive, std::uint32_t least_bytes) {
         const CoreGuard guard(lock);
-        if (work.empty()) return false;
+        if (work.empty()) return Taking::empty;
         work.read(work.head(), receive);
+        if (receive.sges.total_bytes() < least_bytes) return Taking::too_small;
         if (is_shared()) taken_at(receive.index) = {receive.id, receive.index};
         work.take();
         if (limit != 0 && work.size() < limit) {
             limit = 0;
             observer->on_event(abi::AsyncEventType::srq_limit_reached);
         }
-        return true;
+        return Taking::taken;
     }
 
     // Under `lock`, for a shared queue: where the id of the receive that was taken at `index` is.

@@ -38,8 +38,7 @@ void complete_head(Core& core, QueuePair& qp, const Started& request, Status sta
                                      .qpn = static_cast<std::uint32_t>(qp.number),
                                      .status = status,
                                      .opcode = completion_opcode(request.opcode())};
-    core.placement.complete(
-        {&qp, Side::requester, qp.send_cq, completion, request.signalled != 0, false});
+    core.complete({&qp, Side::requester, qp.send_cq, completion, request.signalled != 0, false});
 }
 
 }  // namespace

@@ -27,10 +27,12 @@ void handle_unreliable_request(Core& core, QueuePair& qp, const wire::Packet& pa
 
 // responder_messages.cpp
 
-// Carries out a packet of a SEND or a WRITE. A receive that is at fault is completed in error,
-// which `receive_failed` reports.
+// Carries out a packet of a SEND or a WRITE. If the receive that is held is to blame for a refusal,
+// `receive_status` says how it must complete.
 Verdict take_segment(Core& core, QueuePair& qp, const Target& target, const wire::Packet& packet,
-                     bool& receive_failed);
+                     Status& receive_status);
+// Completes the receive that is held, if there is one.
+void fail_receive(Core& core, QueuePair& qp, Status status);
 void handle_datagram(Core& core, QueuePair& qp, const wire::Packet& packet);
 void flush(Core& core, QueuePair& qp);
 // Gives up the receive that a message was arriving in, with no completion.
@@ -49,6 +51,14 @@ bool has_room_for_reply(const QueuePair& qp);
 void queue_reply(Core& core, QueuePair& qp, const Reply& reply);
 // Forgets the replies that have `psn` or a later one still to send.
 void drop_replies_from(QueuePair& qp, Psn psn);
+// For a QP in error, whose program may reuse its memory. The first unanswered READ gets a NAK.
+void abandon_reads(Core& core, QueuePair& qp);
+// Whether a READ with this key has yet to be answered for the first time.
+bool has_read_to_answer(QueuePair& qp, Key key);
+// The QP lives, since the duplicate may be a late copy of a READ that has long since completed.
+void refuse_duplicate(Core& core, QueuePair& qp, Psn psn, std::uint8_t syndrome);
+// For a READ response whose memory cannot be read.
+void refuse_response(Core& core, QueuePair& qp, Psn psn, bool duplicate);
 void queue_acknowledgement(Core& core, QueuePair& qp, Psn psn, std::uint8_t syndrome);
 // Adds up to `packets` of replies and any ACK to the burst, and schedules a turn for the rest.
 void take_turn(Core& core, QueuePair& qp, std::uint32_t packets);

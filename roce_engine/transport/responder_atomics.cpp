@@ -81,6 +81,7 @@ Verdict take_atomic(Core& core, QueuePair& qp, Domain pd, const wire::Packet& pa
     // Earlier WRITEs land first. If one of them fails, the QP is stopped at that PSN.
     core.placement.flush();
     if (qp.fault(Side::responder)) return Verdict::done;
+    if (qp.fault(Side::requester)) return Verdict::operation_error;
 
     core.lock_memory();
     const Piece piece = extent.region->piece(extent.offset, extent.length);

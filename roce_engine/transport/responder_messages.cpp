@@ -12,16 +12,26 @@ constexpr std::uint8_t udp_over_ipv4 = 0xa;
 
 namespace syndrome = wire::syndrome;
 
-bool hold_receive(Core& core, QueuePair& qp, const Target& target) {
+using Taking = ReceiveQueue::Taking;
+
+Taking take_receive(QueuePair& qp, const Target& target, std::uint32_t least_bytes = 0) {
     ResponderState& state = qp.responder;
-    if (state.receive_source != nullptr) return true;
-    if (target.receives == nullptr || !target.receives->take(state.receive)) {
+    if (state.receive_source != nullptr) return Taking::taken;
+    if (target.receives == nullptr) return Taking::empty;
+    const Taking taking = target.receives->take(state.receive, least_bytes);
+    if (taking == Taking::taken) state.receive_source = target.receives;
+    return taking;
+}
+
+// Counts a message that finds no receive, or one that is too small.
+bool hold_receive(Core& core, QueuePair& qp, const Target& target, std::uint32_t least_bytes = 0) {
+    const Taking taking = take_receive(qp, target, least_bytes);
+    if (taking == Taking::too_small) ++core.counters.resp_local_length_error;
+    if (taking == Taking::empty) {
         ++core.counters.out_of_buffer;
         ++qp.setbacks.out_of_buffer;
-        return false;
     }
-    state.receive_source = target.receives;
-    return true;
+    return taking == Taking::taken;
 }
 
 void complete_receive(Core& core, QueuePair& qp, abi::Completion completion, bool solicited) {
@@ -30,19 +40,14 @@ void complete_receive(Core& core, QueuePair& qp, abi::Completion completion, boo
     completion.timestamp_ns = static_cast<std::uint64_t>(core.now.count());
     completion.qpn = static_cast<std::uint32_t>(qp.number);
     CompletionQueue* cq = qp.is_xrc() ? source.xrc_cq : qp.receive_cq;
-    core.placement.complete({&qp, Side::responder, cq, completion, true, solicited, &source,
-                             qp.responder.receive.index});
+    core.complete({&qp, Side::responder, cq, completion, true, solicited, &source,
+                   qp.responder.receive.index});
 }
 
 abi::QpFailure failure_of_receive(Status status) {
     using enum abi::QpFailure;
     if (status == Status::local_length_error) return receive_too_small;
     return status == Status::local_access_error ? invalidation_refused : receive_protection_error;
-}
-
-void fail_receive(Core& core, QueuePair& qp, Status status) {
-    if (status != Status::flushed) note_failure(core, qp, failure_of_receive(status));
-    complete_receive(core, qp, {.status = status, .opcode = abi::CompletionOpcode::receive}, false);
 }
 
 abi::Completion completion_for(const wire::Packet& packet, std::uint32_t length,
@@ -82,9 +87,13 @@ Status scatter(Core& core, QueuePair& qp, Psn psn, std::uint32_t offset,
 }
 
 Verdict take_send(Core& core, QueuePair& qp, const Target& target, const wire::Packet& packet,
-                  bool& receive_failed) {
-    if (!hold_receive(core, qp, target)) return Verdict::no_receive;
+                  Status& receive_status) {
     const wire::OpcodeTraits& traits = packet.traits();
+    // An earlier READ still needs the key, so the peer is asked to come back.
+    if (traits.invalidate && has_read_to_answer(qp, packet.key_to_invalidate())) {
+        return Verdict::no_receive;
+    }
+    if (!hold_receive(core, qp, target)) return Verdict::no_receive;
     if (traits.invalidate) core.lock_memory();
     Status status =
         scatter(core, qp, packet.psn(), qp.responder.placed_bytes, packet.payload(), traits.last);
@@ -95,13 +104,18 @@ Verdict take_send(Core& core, QueuePair& qp, const Target& target, const wire::P
     }
     if (status == Status::success) return Verdict::done;
 
-    fail_receive(core, qp, status);
-    receive_failed = true;
+    if (status == Status::local_length_error && !qp.is_reliable()) {
+        ++core.counters.resp_local_length_error;
+        return Verdict::invalid_request;
+    }
+    note_failure(core, qp, failure_of_receive(status));
+    receive_status = status;
     if (status == Status::local_length_error) return Verdict::invalid_request;
     return status == Status::local_access_error ? Verdict::access_error : Verdict::operation_error;
 }
 
-Verdict take_write(Core& core, QueuePair& qp, const Target& target, const wire::Packet& packet) {
+Verdict take_write(Core& core, QueuePair& qp, const Target& target, const wire::Packet& packet,
+                   Status& receive_status) {
     ResponderState& state = qp.responder;
     const wire::OpcodeTraits& traits = packet.traits();
     if (traits.first) state.target = packet.reth();
@@ -111,20 +125,27 @@ Verdict take_write(Core& core, QueuePair& qp, const Target& target, const wire::
         return Verdict::invalid_request;
     }
 
+    // Only the last packet says that the WRITE has immediate data, and so a receive to fail.
+    const Status on_failure = traits.immediate ? Status::local_access_error : Status::flushed;
+
     // All that is left is checked each time, so a region that goes away mid-message is noticed.
     Extent extent;
     if (left != 0) {
         extent = core.remote_extent(target.pd, qp, state.target.key,
                                     state.target.address + state.placed_bytes, left,
                                     abi::access::remote_write);
-        if (!extent) return Verdict::access_error;
+        if (!extent) {
+            if (traits.immediate && qp.is_reliable() && take_receive(qp, target) == Taking::taken) {
+                receive_status = on_failure;
+            }
+            return Verdict::access_error;
+        }
     }
     if (traits.immediate && !hold_receive(core, qp, target)) return Verdict::no_receive;
 
     extent.length = packet.payload_bytes();
-    core.placement.place(
-        {&qp, Side::responder, packet.psn(), Status::flushed, syndrome::access_error}, extent,
-        packet.payload().data(), traits.last);
+    core.placement.place({&qp, Side::responder, packet.psn(), on_failure, syndrome::access_error},
+                         extent, packet.payload().data(), traits.last);
     if (traits.first) ++core.counters.rx_write_requests;
     return Verdict::done;
 }
@@ -132,7 +153,7 @@ Verdict take_write(Core& core, QueuePair& qp, const Target& target, const wire::
 }  // namespace
 
 Verdict take_segment(Core& core, QueuePair& qp, const Target& target, const wire::Packet& packet,
-                     bool& receive_failed) {
+                     Status& receive_status) {
     ResponderState& state = qp.responder;
     const wire::OpcodeTraits& traits = packet.traits();
     const std::uint32_t bytes = packet.payload_bytes();
@@ -140,8 +161,8 @@ Verdict take_segment(Core& core, QueuePair& qp, const Target& target, const wire
 
     if (traits.first) state.placed_bytes = 0;
     const bool is_send = traits.operation == wire::Operation::send;
-    const Verdict verdict = is_send ? take_send(core, qp, target, packet, receive_failed)
-                                    : take_write(core, qp, target, packet);
+    const Verdict verdict = is_send ? take_send(core, qp, target, packet, receive_status)
+                                    : take_write(core, qp, target, packet, receive_status);
     if (verdict != Verdict::done) return verdict;
 
     state.placed_bytes += bytes;
@@ -158,12 +179,18 @@ Verdict take_segment(Core& core, QueuePair& qp, const Target& target, const wire
     return Verdict::done;
 }
 
+void fail_receive(Core& core, QueuePair& qp, Status status) {
+    if (qp.responder.receive_source == nullptr) return;
+    complete_receive(core, qp, {.status = status, .opcode = abi::CompletionOpcode::receive}, false);
+}
+
 void handle_datagram(Core& core, QueuePair& qp, const wire::Packet& packet) {
     if (packet.qkey() != qp.attributes.qkey) {
         ++core.counters.rx_bad_qkey;
         return;
     }
-    if (!hold_receive(core, qp, own_target(qp))) return;
+    // Anyone may send a datagram, so one that is too large costs neither the QP nor the receive.
+    if (!hold_receive(core, qp, own_target(qp), wire::grh_bytes + packet.payload_bytes())) return;
 
     // The receive begins with 40 bytes that end in the IP header.
     static constexpr std::array<std::byte, wire::grh_bytes> zeros{};
@@ -175,6 +202,7 @@ void handle_datagram(Core& core, QueuePair& qp, const wire::Packet& packet) {
         status = scatter(core, qp, {}, wire::grh_bytes, packet.payload(), true);
     }
     if (status != Status::success) {
+        note_failure(core, qp, failure_of_receive(status));
         fail_receive(core, qp, status);
         return enter_error(core, qp);
     }
@@ -186,9 +214,8 @@ void handle_datagram(Core& core, QueuePair& qp, const wire::Packet& packet) {
 }
 
 void flush(Core& core, QueuePair& qp) {
-    ResponderState& state = qp.responder;
-    state.message.reset();
-    if (state.receive_source != nullptr) fail_receive(core, qp, Status::flushed);
+    qp.responder.message.reset();
+    fail_receive(core, qp, Status::flushed);
     if (!qp.own_receives.work) return;
 
     qp.own_receives.work.set_flushing(true);

@@ -59,9 +59,26 @@ void queue_duplicate(QueuePair& qp, Reply reply) {
 }
 
 void open_response(Core& core, QueuePair& qp, Code code, wire::TransportHeaders headers,
-                   std::uint32_t payload_bytes) {
+                   std::uint32_t payload_bytes, bool duplicate) {
     headers.opcode = wire::opcode(qp.service(), code);
-    core.burst.open(qp.route, headers, payload_bytes, {&qp, Side::responder, headers.psn.value()});
+    core.burst.open(qp.route, headers, payload_bytes,
+                    {&qp, Side::responder, headers.psn.value(), duplicate});
+}
+
+void send_acknowledgement(Core& core, QueuePair& qp,
+                          std::optional<ResponderState::Acknowledgement>& waiting,
+                          std::uint32_t& budget) {
+    if (budget == 0 || !waiting) return;
+    const auto [psn, code] = *std::exchange(waiting, std::nullopt);
+    open_response(core, qp, Code::acknowledge,
+                  {.syndrome = code, .psn = psn, .msn = qp.responder.msn}, 0, false);
+    core.burst.close();
+    --budget;
+}
+
+void schedule_acknowledgement(Core& core, QueuePair& qp) {
+    if (qp.responder_turn.linked()) return;
+    (qp.responder.replies.empty() ? core.acknowledging : core.ready).push_back(qp.responder_turn);
 }
 
 Code read_response_code(bool first, bool last) {
@@ -73,7 +90,7 @@ Code read_response_code(bool first, bool last) {
 void send_reply_packet(Core& core, QueuePair& qp) {
     Reply& reply = qp.responder.replies.front();
     const wire::TransportHeaders headers{.syndrome = syndrome::ack,
-                                         .psn = reply.first + reply.sent_packets,
+                                         .psn = reply.next(),
                                          .msn = reply.msn,
                                          .atomic_value = reply.address_or_value};
     const std::uint32_t offset = reply.sent_packets * qp.mtu();
@@ -84,11 +101,15 @@ void send_reply_packet(Core& core, QueuePair& qp) {
     if (bytes != 0) {
         extent = core.remote_extent(reply.pd, qp, reply.key, reply.address_or_value + offset, bytes,
                                     abi::access::remote_read);
-        if (!extent) return refuse_request(core, qp, headers.psn, syndrome::access_error, false);
+        if (!extent) {
+            const bool duplicate = reply.duplicate;
+            erase_reply(qp.responder, 0);
+            return refuse_response(core, qp, headers.psn, duplicate);
+        }
     }
     open_response(core, qp,
                   reply.atomic ? Code::atomic_acknowledge : read_response_code(offset == 0, last),
-                  headers, bytes);
+                  headers, bytes, reply.duplicate);
     core.burst.append(extent);
     core.burst.close();
     ++reply.sent_packets;
@@ -147,10 +168,43 @@ void drop_replies_from(QueuePair& qp, Psn psn) {
     }
 }
 
+void abandon_reads(Core& core, QueuePair& qp) {
+    ResponderState& state = qp.responder;
+    std::uint32_t kept = 0;
+    while (kept != state.replies.size() && !state.replies[kept].reads_memory()) ++kept;
+    // The peer may have no more use for a duplicate's answer, and would then ignore its NAK.
+    for (std::uint32_t i = state.replies.size(); i-- != kept;) {
+        const Reply& reply = state.replies[i];
+        if (!reply.duplicate)
+            queue_acknowledgement(core, qp, reply.next(), syndrome::operation_error);
+        erase_reply(state, i);
+    }
+}
+
+bool has_read_to_answer(QueuePair& qp, Key key) {
+    FixedQueue<Reply>& replies = qp.responder.replies;
+    for (std::uint32_t i = 0; i != replies.size(); ++i) {
+        const Reply& reply = replies[i];
+        if (reply.reads_memory() && !reply.duplicate && reply.key == key) return true;
+    }
+    return false;
+}
+
+// Of several, the peer can take only the earliest as the answer to its oldest request.
+void refuse_duplicate(Core& core, QueuePair& qp, Psn psn, std::uint8_t code) {
+    auto& waiting = qp.responder.refused_duplicate;
+    if (!waiting || age(qp, psn) > age(qp, waiting->psn)) waiting = {{psn, code}};
+    schedule_acknowledgement(core, qp);
+}
+
+void refuse_response(Core& core, QueuePair& qp, Psn psn, bool duplicate) {
+    if (duplicate) return refuse_duplicate(core, qp, psn, syndrome::access_error);
+    refuse_request(core, qp, {psn, syndrome::access_error});
+}
+
 void queue_acknowledgement(Core& core, QueuePair& qp, Psn psn, std::uint8_t code) {
     qp.responder.acknowledgement = {{psn, code}};
-    if (qp.responder_turn.linked()) return;
-    (qp.responder.replies.empty() ? core.acknowledging : core.ready).push_back(qp.responder_turn);
+    schedule_acknowledgement(core, qp);
 }
 
 void take_turn(Core& core, QueuePair& qp, std::uint32_t packets) {
@@ -158,15 +212,12 @@ void take_turn(Core& core, QueuePair& qp, std::uint32_t packets) {
     ResponderState& state = qp.responder;
     std::uint32_t budget = std::min(packets, core.burst.room());
     for (; budget != 0 && !state.replies.empty(); --budget) send_reply_packet(core, qp);
+    if (state.fatal_request && state.replies.empty()) finish_refusal(core, qp);
 
     // An ACK that overtook a reply would tell the peer that the reply was lost.
-    if (budget != 0 && state.acknowledgement) {
-        const auto [psn, code] = *std::exchange(state.acknowledgement, std::nullopt);
-        open_response(core, qp, Code::acknowledge, {.syndrome = code, .psn = psn, .msn = state.msn},
-                      0);
-        core.burst.close();
-    }
-    if (state.acknowledgement || !state.replies.empty()) core.schedule(qp.responder_turn);
+    send_acknowledgement(core, qp, state.refused_duplicate, budget);
+    send_acknowledgement(core, qp, state.acknowledgement, budget);
+    if (state.has_more_to_send()) core.schedule(qp.responder_turn);
 }
 
 }  // namespace uroce::responder

@@ -17,7 +17,7 @@ std::optional<Target> target_of(Core& core, QueuePair& qp, const wire::Packet& p
     return Target{srq, srq->pd};
 }
 
-Verdict execute(Core& core, QueuePair& qp, const wire::Packet& packet, bool& receive_failed) {
+Verdict execute(Core& core, QueuePair& qp, const wire::Packet& packet, Status& receive_status) {
     const wire::OpcodeTraits& traits = packet.traits();
     const std::optional<Operation>& begun = qp.responder.message;
     const std::optional<Target> target = target_of(core, qp, packet);
@@ -27,7 +27,7 @@ Verdict execute(Core& core, QueuePair& qp, const wire::Packet& packet, bool& rec
     switch (traits.operation) {
         case Operation::send:
         case Operation::write:
-            return take_segment(core, qp, *target, packet, receive_failed);
+            return take_segment(core, qp, *target, packet, receive_status);
         case Operation::read:
             return take_read(core, qp, target->pd, packet);
         case Operation::compare_swap:
@@ -42,15 +42,15 @@ Verdict execute(Core& core, QueuePair& qp, const wire::Packet& packet, bool& rec
 void handle_expected(Core& core, QueuePair& qp, const wire::Packet& packet) {
     ResponderState& state = qp.responder;
     const Psn psn = packet.psn();
-    bool receive_failed = false;
-    const Verdict verdict = execute(core, qp, packet, receive_failed);
+    Status receive_status = Status::flushed;
+    const Verdict verdict = execute(core, qp, packet, receive_status);
     if (verdict == Verdict::no_receive) {
         state.nak_sent = true;
         return queue_acknowledgement(core, qp, psn,
                                      syndrome::kind_rnr | qp.attributes.min_rnr_timer);
     }
     if (verdict != Verdict::done) {
-        return refuse_request(core, qp, psn, static_cast<std::uint8_t>(verdict), receive_failed);
+        return refuse_request(core, qp, {psn, static_cast<std::uint8_t>(verdict), receive_status});
     }
 
     const Operation operation = packet.traits().operation;
@@ -74,8 +74,7 @@ void handle_duplicate(Core& core, QueuePair& qp, const wire::Packet& packet) {
             const Verdict verdict =
                 target ? take_read(core, qp, target->pd, packet) : Verdict::invalid_request;
             if (verdict == Verdict::done) return;
-            return refuse_request(core, qp, packet.psn(), static_cast<std::uint8_t>(verdict),
-                                  false);
+            return refuse_duplicate(core, qp, packet.psn(), static_cast<std::uint8_t>(verdict));
         }
         case Operation::compare_swap:
         case Operation::fetch_add:
@@ -96,6 +95,7 @@ void count_gap(Core& core, QueuePair& qp) {
 
 void handle_reliable_request(Core& core, QueuePair& qp, const wire::Packet& packet) {
     ResponderState& state = qp.responder;
+    if (state.fatal_request) return;
     if (packet.psn() == state.expected) return handle_expected(core, qp, packet);
     if (packet.psn().before(state.expected)) return handle_duplicate(core, qp, packet);
     if (std::exchange(state.nak_sent, true)) return;
@@ -111,11 +111,13 @@ void handle_unreliable_request(Core& core, QueuePair& qp, const wire::Packet& pa
     if (!in_sequence || packet.traits().first) state.message.reset();
     state.expected = packet.psn() + 1;
 
-    bool receive_failed = false;
-    const Verdict verdict = execute(core, qp, packet, receive_failed);
+    Status receive_status = Status::flushed;
+    const Verdict verdict = execute(core, qp, packet, receive_status);
     if (verdict == Verdict::access_error) ++core.counters.resp_remote_access_errors;
     if (verdict != Verdict::done) state.message.reset();
-    if (receive_failed) enter_error(core, qp);
+    if (receive_status == Status::flushed) return;
+    fail_receive(core, qp, receive_status);
+    enter_error(core, qp);
 }
 
 }  // namespace uroce::responder

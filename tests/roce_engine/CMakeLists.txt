@@ -16,11 +16,13 @@ add_executable(engine_test
   support/timer_wheel_test.cpp
   transport/events_test.cpp
   transport/health_test.cpp
+  transport/late_packets_test.cpp
   transport/owners_test.cpp
   transport/recovery_test.cpp
   transport/requester_test.cpp
   transport/responder_test.cpp
   transport/states_test.cpp
+  transport/stopping_test.cpp
   transport/unreliable_test.cpp
   wire/captures_test.cpp
   wire/icrc_test.cpp

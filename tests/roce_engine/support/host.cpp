@@ -36,6 +36,7 @@ EngineConfig config_for(unsigned number) {
 
 std::size_t Memory::copy(std::span<const Copy> copies, bool writing) {
     ++calls;
+    if (before_call) before_call();
     std::size_t whole = 0;
     for (const Copy& one : copies) {
         auto* remote = reinterpret_cast<std::byte*>(one.remote);

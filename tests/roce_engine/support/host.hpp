@@ -37,6 +37,8 @@ public:
 
     std::span<const std::byte> unmapped;  // a copy that touches these bytes faults
     std::size_t calls = 0;
+    // For a program that runs on another core, and so acts in the middle of the engine's calls.
+    std::function<void()> before_call;
     std::function<void(const Copy&)> before_write;
 
 private:

@@ -150,6 +150,34 @@ TEST_F(Responder, WriteWithImmediateTakesItsReceiveOnTheLastPacket) {
     EXPECT_EQ(slice(target.bytes, 0, mtu + 5), pattern(mtu + 5));
 }
 
+TEST_F(Responder, WriteWithImmediateAndABadKeyIsAnAccessErrorOnItsReceive) {
+    const Incoming bad{
+        Code::write_only_immediate, 0, pattern(8), {target.address(), target.key() ^ 1}};
+    Qp& qp = open();
+    for (const int id : {1, 2}) qp.post_receive(id, {});
+    give(qp, bad);
+    EXPECT_EQ(sent(), "nak 0x62 0");
+    EXPECT_EQ(completed(qp.receive_cq), "1 local_access_error, 2 flushed");
+    EXPECT_EQ(qp.events, Events{});
+    EXPECT_EQ(qp.pair.failure, abi::QpFailure::access_refused);
+
+    Qp& without_receives = open();
+    give(without_receives, bad);
+    EXPECT_EQ(sent(), "nak 0x62 0");
+    EXPECT_EQ(without_receives.events, Events{Event::qp_access_error});
+    EXPECT_EQ(counters().out_of_buffer, 0U);
+}
+
+TEST_F(Responder, WriteWithImmediateToUnreachableMemoryIsAnAccessErrorOnItsReceive) {
+    const Buffer& gone = host.make_buffer(8, {Reach::copied});
+    host.memory.unmapped = gone.bytes;
+    Qp& qp = open();
+    for (const int id : {1, 2}) qp.post_receive(id, {});
+    give(qp, {Code::write_only_immediate, 0, pattern(8), gone.remote()});
+    EXPECT_EQ(sent(), "nak 0x62 0");
+    EXPECT_EQ(completed(qp.receive_cq), "1 local_access_error, 2 flushed");
+}
+
 TEST_F(Responder, ASendLargerThanItsReceiveFailsAtBothEnds) {
     Qp& qp = open();
     for (const int id : {1, 2}) qp.post_receive(id, {target.sge(0, 7)});
@@ -159,6 +187,22 @@ TEST_F(Responder, ASendLargerThanItsReceiveFailsAtBothEnds) {
     EXPECT_EQ(target.bytes[7], std::byte{});
     EXPECT_EQ(qp.events, Events{});
     EXPECT_EQ(counters().resp_local_length_error, 1U);
+}
+
+TEST_F(Responder, AnInvalidationWaitsForAnEarlierReadThroughItsWindow) {
+    Qp& qp = open();
+    const Grant& window = host.make_window(Grant::Kind::window_type_2);
+    const auto key = static_cast<std::uint32_t>(window.key);
+    qp.post({.opcode = WorkOpcode::bind_window,
+             .bind = {source.address(), 8, key, key, source.key(), remote_access}});
+    qp.post_receive(1, {});
+    sent();
+    const Incoming invalidation{.code = Code::send_only_invalidate, .psn = 1, .immediate = key};
+    give_all(qp, {{Code::read_request, 0, {}, {source.address(), key}, 8}, invalidation});
+    EXPECT_EQ(sent(), "response_only 0, nak 0x2c 1");
+    give(qp, invalidation);
+    EXPECT_EQ(completed(qp.receive_cq), "1 success");
+    EXPECT_EQ(window.region, nullptr);
 }
 
 TEST_F(Responder, AnInvalidRequestIsNakedAndStopsTheQp) {

@@ -43,6 +43,21 @@ TEST_F(Uc, ARefusedMessageIsDroppedAndTheQpStaysUp) {
     EXPECT_EQ(slice(target.bytes, 4, 4), Bytes(4));
 }
 
+TEST_F(Uc, AMessageTooLargeForItsReceiveIsDroppedAndTheNextIsDelivered) {
+    Qp& qp = open({QpType::uc});
+    qp.post_receive(1, {target.sge(0, mtu + 8)});
+    give_all(qp, {{Code::send_first, 0, pattern(mtu, 9)},
+                  {Code::send_middle, 1, pattern(mtu)},
+                  {Code::send_last, 2, pattern(8)}});
+    EXPECT_EQ(completed(qp.receive_cq), "");
+    EXPECT_EQ(counters().resp_local_length_error, 1U);
+
+    give(qp, {Code::send_only, 3, pattern(8)});
+    EXPECT_EQ(completed(qp.receive_cq), "1 success");
+    EXPECT_EQ(slice(target.bytes, 0, 8), pattern(8));
+    EXPECT_EQ(qp.pair.state(), QpState::rts);
+}
+
 TEST_F(Ud, AReceiveBeginsWithFortyBytesThatEndInTheIpHeader) {
     for (const std::uint32_t header : {20, 40}) {
         attributes.path.source_index = header == 40 ? 1 : 0;
@@ -70,12 +85,29 @@ TEST_F(Ud, AWrongQkeyOrNoReceiveIsACountedDrop) {
     EXPECT_EQ(counters().rx_bad_qkey, 1U);
 }
 
-TEST_F(Ud, AReceiveWithNoRoomForTheHeaderFails) {
+TEST_F(Ud, ADatagramTooLargeForItsReceiveIsDroppedAndTheNextIsDelivered) {
     Qp& qp = open({QpType::ud});
     qp.post_receive(1, {target.sge(0, 47)});
     give(qp, {Code::send_only, 0, pattern(8)});
-    EXPECT_EQ(completed(qp.receive_cq), "1 local_length_error");
-    EXPECT_EQ(target.bytes[47], std::byte{});
+    EXPECT_EQ(completed(qp.receive_cq), "");
+    EXPECT_EQ(slice(target.bytes, 0, 48), Bytes(48));
+    EXPECT_EQ(counters().resp_local_length_error, 1U);
+
+    give(qp, {Code::send_only, 1, pattern(7)});
+    EXPECT_EQ(completed(qp.receive_cq), "1 success");
+    EXPECT_EQ(slice(target.bytes, 40, 7), pattern(7));
+    EXPECT_EQ(qp.pair.state(), QpState::rts);
+}
+
+TEST_F(Ud, ADatagramTooLargeLeavesASharedReceiveForTheOtherQps) {
+    Srq& srq = host.make_srq();
+    Qp& flooded = open({.type = QpType::ud, .srq = &srq});
+    Qp& other = open({.type = QpType::ud, .srq = &srq});
+    srq.post_receive(1, {target.sge(0, 48)});
+    give(flooded, {Code::send_only, 0, pattern(9)});
+    give(other, {Code::send_only, 0, pattern(8)});
+    EXPECT_EQ(completed(other.receive_cq), "1 success");
+    EXPECT_EQ(flooded.pair.state(), QpState::rts);
 }
 
 TEST_F(Ud, EachSendHasItsOwnDestinationAndAQkeyWithBit31MeansTheQps) {
