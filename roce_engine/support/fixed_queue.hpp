@@ -1,6 +1,7 @@
-// A queue that allocates once, when it is made.
+// A queue that allocates only when it is given its capacity.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cassert>
 #include <cstdint>
@@ -38,6 +39,13 @@ public:
     void erase(std::uint32_t position) {
         for (std::uint32_t i = position; i > 0; --i) (*this)[i] = (*this)[i - 1];
         pop_front();
+    }
+
+    // Keeps the items, even if there are more of them than `least_capacity`. This allocates.
+    void reserve(std::uint32_t least_capacity) {
+        FixedQueue other(std::max(least_capacity, size_));
+        for (; !empty(); pop_front()) other.push_back(front());
+        *this = std::move(other);
     }
 
     void clear() { size_ = 0; }

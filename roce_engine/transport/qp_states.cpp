@@ -30,19 +30,16 @@ void copy_attributes(QpAttributes& to, const QpAttributes& from, std::uint32_t m
     copy(qp_mask::rate_limit, &QpAttributes::rate_limit_kbps);
 }
 
-template <typename T>
-void grow(FixedQueue<T>& queue, std::uint32_t capacity) {
-    FixedQueue<T> larger(std::max(capacity, queue.size()));
-    for (; !queue.empty(); queue.pop_front()) larger.push_back(queue.front());
-    queue = std::move(larger);
+// The unused half of an XRC QP takes any value.
+std::uint32_t usable_depth(std::uint8_t wanted) {
+    return std::clamp<std::uint32_t>(wanted, 1, abi::max_reads_in_flight);
 }
 
 // Half of the replies' room is for duplicates.
 void reserve_responder_resources(QueuePair& qp) {
-    const std::uint32_t resources =
-        std::clamp<std::uint32_t>(qp.attributes.responder_resources, 1, abi::max_reads_in_flight);
-    grow(qp.responder.replies, 2 * resources);
-    grow(qp.responder.atomic_results, resources);
+    const std::uint32_t resources = usable_depth(qp.attributes.responder_resources);
+    qp.responder.replies.reserve(2 * resources);
+    qp.responder.atomic_results.reserve(resources);
 }
 
 void reset(Core& core, QueuePair& qp) {
@@ -56,6 +53,7 @@ void reset(Core& core, QueuePair& qp) {
     qp.attributes = {};
     qp.route = {};
     qp.requester = {qp.sends.head(), qp.sends.head()};
+    qp.awaited_replies.clear();
     qp.responder = {};
     qp.requester_turn.unlink();
     qp.responder_turn.unlink();
@@ -108,6 +106,9 @@ std::optional<Refusal> modify_qp(Core& core, QueuePair& qp, const QpAttributes& 
     }
     if (sets(qp_mask::retry_count)) requester.retries_left = wanted.retry_count;
     if (sets(qp_mask::rnr_retry)) requester.rnr_retries_left = wanted.rnr_retry;
+    if (sets(qp_mask::initiator_depth)) {
+        qp.awaited_replies.reserve(usable_depth(wanted.initiator_depth));
+    }
     if (sets(qp_mask::receive_psn)) qp.responder.expected = Psn(wanted.receive_psn);
     if (sets(qp_mask::responder_resources)) reserve_responder_resources(qp);
     if (sets(qp_mask::path)) {

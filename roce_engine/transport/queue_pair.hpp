@@ -8,6 +8,7 @@
 #include "roce_engine/congestion/pacer.hpp"
 #include "roce_engine/support/fixed_queue.hpp"
 #include "roce_engine/support/timer_wheel.hpp"
+#include "roce_engine/transport/awaited_replies.hpp"
 #include "roce_engine/transport/owner.hpp"
 #include "roce_engine/transport/receive_queue.hpp"
 #include "roce_engine/transport/route.hpp"
@@ -70,7 +71,7 @@ struct RequesterState {
     std::optional<Failure> failure;
 };
 
-// The answer to a READ or an atomic, while it waits to be sent.
+// The answer to a READ, an atomic or an atomic write, while it waits to be sent.
 struct Reply {
     Psn first;
     std::uint32_t msn;
@@ -214,6 +215,7 @@ struct QueuePair {
     ReceiveQueue* const shared_receives;
     ReceiveQueue own_receives;
     std::vector<Started> started;
+    AwaitedReplies awaited_replies;
 
     QpLink requester_turn{*this, Side::requester};
     QpLink responder_turn{*this, Side::responder};

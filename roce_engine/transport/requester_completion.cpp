@@ -51,6 +51,7 @@ void advance_to(Core& core, QueuePair& qp, Psn end) {
         state.sending = qp.sends.head();
     }
     state.window.handle_progress(end.since(state.unacknowledged));
+    qp.awaited_replies.handle_progress(state.unacknowledged, end);
     state.unacknowledged = end;
     state.retries_left = qp.attributes.retry_count;
     state.rnr_retries_left = qp.attributes.rnr_retry;
@@ -106,6 +107,7 @@ void flush(Core& core, QueuePair& qp) {
     }
     const Psn resume = qp.requester.sent_end;
     qp.requester = {qp.sends.head(), qp.sends.head(), resume, resume, resume, resume};
+    qp.awaited_replies.clear();
     qp.attributes.draining = 0;
     qp.requester_turn.unlink();
     qp.timer.stop();

@@ -48,6 +48,9 @@ bool place(Core& core, QueuePair& qp, Psn psn, std::uint32_t offset,
 // The opcode's position is ignored: peers differ on how a resumed READ begins.
 Status take_read_response(Core& core, QueuePair& qp, const wire::Packet& packet) {
     const Started& request = qp.started_at(qp.sends.head());
+    if (request.opcode() == abi::WorkOpcode::atomic_write) {
+        return packet.payload_bytes() == 0 ? Status::success : Status::bad_response;
+    }
     const std::uint32_t offset = packet.psn().since(request.first()) * qp.mtu();
     if (request.opcode() != abi::WorkOpcode::read ||
         packet.payload_bytes() != std::min(request.length - offset, qp.mtu())) {

@@ -22,14 +22,30 @@ bool may_start_another(QueuePair& qp) {
            qp.sends.is_posted(state.unstarted);
 }
 
-bool must_wait(const QueuePair& qp, const SendWork& work) {
+bool is_fenced(const QueuePair& qp, const SendWork& work) {
+    return has_flag(work, abi::send_flag::fence) && qp.requester.reads_started != 0;
+}
+
+bool takes_responder_resource(WorkOpcode opcode) {
+    return awaits_data(opcode) || opcode == WorkOpcode::atomic_write;
+}
+
+// The PSNs that the next packet of such a request takes, or 0 if it must wait. A READ's responses
+// count against the window as a WRITE's packets do.
+std::uint32_t psns_to_ask_for(const Core& core, QueuePair& qp, Psn end) {
     const RequesterState& state = qp.requester;
-    if (has_flag(work, abi::send_flag::fence) && state.reads_started != 0) return true;
-    if (!awaits_data(work.entry.opcode) || work.length() > abi::max_message_bytes) return false;
-    // The responder could not tell a retry from a new request across more than half of all PSNs.
-    const std::uint32_t psns = qp.packets_for(static_cast<std::uint32_t>(work.length()));
-    return state.reads_started >= std::max<std::uint8_t>(qp.attributes.initiator_depth, 1) ||
-           state.unassigned.since(state.unacknowledged) + psns > Psn::half_range;
+    std::uint32_t psns = 0;
+    if (state.next != state.sent_end) {
+        psns = qp.awaited_replies.rest_from(state.next);
+    } else {
+        const std::uint32_t depth = std::max<std::uint32_t>(qp.attributes.initiator_depth, 1);
+        if (qp.awaited_replies.size() >= depth) return 0;
+        psns = state.window.read_piece(core.config.window_packets, depth, end.since(state.next));
+    }
+    // A retry may be larger than the window has become, and then goes alone.
+    const bool fits =
+        state.next == state.unacknowledged || is_in_window(core, state, state.next + (psns - 1));
+    return fits ? psns : 0;
 }
 
 Status check(const Core& core, const QueuePair& qp, const SendWork& work) {
@@ -102,7 +118,6 @@ wire::TransportHeaders headers_for(const QueuePair& qp, const Started& request,
     wire::TransportHeaders headers{};
     headers.psn = qp.requester.next;
     headers.immediate = entry.immediate;
-    // A READ that is resumed asks only for the rest.
     headers.reth = {entry.remote.address + offset, Key{entry.remote.key}, request.length - offset};
     headers.qkey_or_srq = entry.remote.srq_number;
     if (qp.type == abi::QpType::ud) {
@@ -147,33 +162,41 @@ bool append_payload(Core& core, const QueuePair& qp, const SendWork& work, std::
     return true;
 }
 
-// Sends from the request that `sending` names, until it ends or `budget` does.
-void send_packets(Core& core, QueuePair& qp, const SendWork& work, std::uint32_t& budget) {
+// Sends from the request that `sending` names, until it ends or `budget` does. False if it must
+// wait for answers, or has failed.
+bool send_packets(Core& core, QueuePair& qp, const SendWork& work, std::uint32_t& budget) {
     RequesterState& state = qp.requester;
     const Started& request = qp.started_at(state.sending);
     const bool carries_data = !awaits_data(request.opcode());
+    const bool takes_resource = takes_responder_resource(request.opcode());
     const Psn end = request.first() + psns_of(qp, request);
 
     while (budget != 0 && is_in_window(core, state, state.next)) {
+        const std::uint32_t psns = takes_resource ? psns_to_ask_for(core, qp, end) : 1;
+        if (psns == 0) return false;
         const std::uint32_t offset = state.next.since(request.first()) * qp.mtu();
-        const std::uint32_t bytes = carries_data ? std::min(request.length - offset, qp.mtu()) : 0;
-        const Psn after = carries_data ? state.next + 1 : end;
+        const std::uint32_t length = std::min(request.length - offset, psns * qp.mtu());
+        const std::uint32_t bytes = carries_data ? length : 0;
+        const Psn after = state.next + psns;
         const bool last = after == end;
 
         wire::TransportHeaders headers = headers_for(qp, request, work.entry, offset, last);
+        if (!carries_data) headers.reth.length = length;
         // Whenever the QP is about to fall silent, so that no packet waits for a timeout.
         const bool pauses = budget == 1 || !is_in_window(core, state, after);
         headers.ack_request = qp.is_reliable() && (last || pauses);
 
         core.burst.open(qp.route, headers, bytes, {&qp, Side::requester, state.sending});
         if (!append_payload(core, qp, work, offset, bytes)) {
-            return fail(core, qp, state.sending, Status::local_protection_error);
+            fail(core, qp, state.sending, Status::local_protection_error);
+            return false;
         }
         core.burst.close();
         --budget;
 
         if (state.next == state.sent_end) {
             state.sent_end = after;
+            if (takes_resource) qp.awaited_replies.add(after);
         } else {
             ++core.counters.retransmitted_packets;
             ++qp.setbacks.retransmitted_packets;
@@ -181,9 +204,10 @@ void send_packets(Core& core, QueuePair& qp, const SendWork& work, std::uint32_t
         state.next = after;
         if (last) {
             ++state.sending;
-            return;
+            break;
         }
     }
+    return true;
 }
 
 bool has_open_route(Core& core, QueuePair& qp, const abi::SendEntry& entry) {
@@ -220,7 +244,7 @@ void take_turn(Core& core, QueuePair& qp, std::uint32_t packets) {
         if (is_new && !may_start_another(qp)) break;
         qp.sends.read(state.sending, work);
         if (is_new) {
-            if (must_wait(qp, work)) break;
+            if (is_fenced(qp, work)) break;
             start(core, qp, work);
             if (!may_send(core, qp)) break;
         }
@@ -228,9 +252,7 @@ void take_turn(Core& core, QueuePair& qp, std::uint32_t packets) {
             ++state.sending;
             retire(core, qp);
             --budget;
-        } else if (has_open_route(core, qp, work.entry)) {
-            send_packets(core, qp, work, budget);
-        } else {
+        } else if (!has_open_route(core, qp, work.entry) || !send_packets(core, qp, work, budget)) {
             break;
         }
     }

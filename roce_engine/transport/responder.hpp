@@ -41,6 +41,8 @@ void abandon_receive(QueuePair& qp);
 // responder_atomics.cpp
 
 Verdict take_atomic(Core& core, QueuePair& qp, Domain pd, const wire::Packet& packet);
+// With a READ response of no bytes, for a new request or a duplicate.
+void answer_atomic_write(Core& core, QueuePair& qp, Psn psn);
 void repeat_atomic(Core& core, QueuePair& qp, Psn psn);
 
 // responder_replies.cpp

@@ -71,7 +71,7 @@ Verdict take_atomic(Core& core, QueuePair& qp, Domain pd, const wire::Packet& pa
     const bool is_write = packet.traits().operation == Operation::atomic_write;
     const std::uint32_t access = is_write ? abi::access::remote_write : abi::access::remote_atomic;
     if (!request || !allows(qp, access) || request->operands.address % wire::atomic_bytes != 0 ||
-        (!is_write && !has_room_for_reply(qp))) {
+        !has_room_for_reply(qp)) {
         return Verdict::invalid_request;
     }
     const Extent extent = core.remote_extent(pd, qp, request->operands.key,
@@ -90,13 +90,25 @@ Verdict take_atomic(Core& core, QueuePair& qp, Domain pd, const wire::Packet& pa
     const std::optional<std::uint64_t> original = apply(core.counters, *request, piece);
     if (!original) return Verdict::access_error;
     ++core.counters.rx_atomic_requests;
-    if (is_write) return Verdict::done;
+    if (is_write) {
+        answer_atomic_write(core, qp, packet.psn());
+        return Verdict::done;
+    }
 
     FixedQueue<AtomicResult>& results = qp.responder.atomic_results;
     if (results.full()) results.pop_front();
     results.push_back({packet.psn(), *original});
     queue_result(core, qp, {packet.psn(), *original}, false);
     return Verdict::done;
+}
+
+// rxe frees the request's share of max_rd_atomic only on a response with this very PSN, so an ACK
+// that covered several would stall it.
+void answer_atomic_write(Core& core, QueuePair& qp, Psn psn) {
+    const bool duplicate = psn != qp.responder.expected;
+    queue_reply(
+        core, qp,
+        {.first = psn, .msn = qp.responder.msn + (duplicate ? 0 : 1), .duplicate = duplicate});
 }
 
 // A result that is no longer kept belongs to a request that the peer has already completed.

@@ -57,8 +57,7 @@ void handle_expected(Core& core, QueuePair& qp, const wire::Packet& packet) {
     state.expected += operation == Operation::read ? qp.packets_for(packet.reth().length) : 1;
     if (packet.traits().last) ++state.msn;
     const bool had_nak = std::exchange(state.nak_sent, false);
-    if (operation == Operation::read || operation == Operation::compare_swap ||
-        operation == Operation::fetch_add) {
+    if (operation != Operation::send && operation != Operation::write) {
         state.acknowledgement.reset();  // the reply says as much
     } else if (packet.ack_requested() || (had_nak && state.acknowledgement)) {
         queue_acknowledgement(core, qp, psn, syndrome::ack);
@@ -79,6 +78,8 @@ void handle_duplicate(Core& core, QueuePair& qp, const wire::Packet& packet) {
         case Operation::compare_swap:
         case Operation::fetch_add:
             return repeat_atomic(core, qp, packet.psn());
+        case Operation::atomic_write:
+            return answer_atomic_write(core, qp, packet.psn());
         default:
             // A NAK that is waiting acknowledges as much, and must not be lost.
             if (qp.responder.nak_sent && qp.responder.acknowledgement) return;

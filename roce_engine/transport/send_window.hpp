@@ -11,6 +11,15 @@ class SendWindow {
 public:
     std::uint32_t packets(std::uint32_t full) const { return full - owed_ / packets_per_step; }
 
+    // How many of a READ's `left` packets to ask for with one request, if `depth` requests may be
+    // in flight. They fill the window together, and the smaller they are the fuller it stays.
+    std::uint32_t read_piece(std::uint32_t full, std::uint32_t depth, std::uint32_t left) const {
+        const std::uint32_t window = packets(full);
+        const std::uint32_t piece = (window - 1) / std::min(depth, most_pieces) + 1;
+        // A short rest would take a request, and leave most of its share of the window unused.
+        return left <= std::min(piece + piece / 2, window) ? left : piece;
+    }
+
     void handle_progress(std::uint32_t acknowledged) { owed_ -= std::min(owed_, acknowledged); }
     void handle_loss(std::uint32_t full) { owed_ = owed_after_loss(full); }
 
@@ -19,6 +28,7 @@ public:
 
 private:
     static constexpr std::uint32_t packets_per_step = 64;
+    static constexpr std::uint32_t most_pieces = 8;
 
     static std::uint32_t owed_after_loss(std::uint32_t full) {
         return full * packets_per_step * 3 / 4;

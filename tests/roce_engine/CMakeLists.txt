@@ -14,9 +14,11 @@ add_executable(engine_test
   memory/faults_test.cpp
   neighbours/neighbours_test.cpp
   support/timer_wheel_test.cpp
+  transport/atomic_write_test.cpp
   transport/events_test.cpp
   transport/health_test.cpp
   transport/late_packets_test.cpp
+  transport/long_reads_test.cpp
   transport/owners_test.cpp
   transport/recovery_test.cpp
   transport/requester_test.cpp

@@ -94,12 +94,13 @@ TEST_F(Requester, AReadOfTwoGibibytesTakesHalfOfAllPsns) {
     Qp& qp = after_sends(1);
     target.region.grant.length = abi::max_message_bytes;  // only its start is ever touched
     qp.post(work(2, WorkOpcode::read, abi::max_message_bytes));
-    EXPECT_EQ(sent(), "");
-    give(qp, ack(0));
-    EXPECT_EQ(sent(), "read 1 of 2147483648");
+    qp.post({3});
+    EXPECT_EQ(sent(), "read 1 of 16384, read 65 of 16384, read 129 of 16384");
+    EXPECT_EQ(query_qp(qp.pair).send_psn, 1 + Psn::half_range);
     give_all(qp, {{Code::read_response_first, 1, pattern(256)},
                   {Code::read_response_last, 1 << 23, pattern(256)}});
-    EXPECT_EQ(sent(), "read 2 of 2147483392");
+    EXPECT_EQ(sent(), "read 193 of 16384");
+    EXPECT_EQ(completed(qp.send_cq), "1 success");
 }
 
 TEST_F(Requester, AResponseAcknowledgesEarlierSends) {
