@@ -19,7 +19,10 @@ public:
     bool empty() const { return size_ == 0; }
     bool full() const { return size_ == items_.size(); }
 
-    T& operator[](std::uint32_t i) { return items_[(first_ + i) & (items_.size() - 1)]; }
+    T& operator[](std::uint32_t i) {
+        assert(i < size_);
+        return items_[(first_ + i) & (items_.size() - 1)];
+    }
     T& front() { return (*this)[0]; }
 
     void push_back(const T& item) { insert(size_, item); }

@@ -45,8 +45,7 @@ struct Started {
     abi::WorkOpcode opcode() const { return static_cast<abi::WorkOpcode>(opcode_bits); }
 };
 
-// Ring indices run: head <= sending <= unstarted <= producer.
-// PSNs run: unacknowledged <= next <= sent_end <= unassigned.
+// requester::assert_invariants has the order of the ring indices and of the PSNs.
 struct RequesterState {
     std::uint32_t sending = 0;
     std::uint32_t unstarted = 0;

@@ -40,4 +40,24 @@ inline std::uint32_t psns_of(const QueuePair& qp, const Started& request) {
     return abi::is_local(request.opcode()) ? 0 : qp.packets_for(request.length);
 }
 
+// These hold whatever is in a packet or a ring, since they are about the NIC's own records.
+inline void assert_invariants(const QueuePair& qp) {
+    const RequesterState& state = qp.requester;
+
+    // head <= sending <= unstarted <= producer
+    const std::uint32_t head = qp.sends.head();
+    assert(state.sending - head <= state.unstarted - head);
+    assert(state.unstarted - head <= qp.sends.known_size());
+    assert(state.unstarted - head <= qp.started.size());
+    assert(state.reads_started <= state.unstarted - head);
+    assert(!state.failure || state.failure->index - head < state.unstarted - head);
+
+    // unacknowledged <= next <= sent_end <= unassigned
+    const Psn oldest = state.unacknowledged;
+    assert(state.next.since(oldest) <= state.sent_end.since(oldest));
+    assert(state.sent_end.since(oldest) <= state.unassigned.since(oldest));
+    assert(state.sent_end.since(oldest) < Psn::half_range);
+    assert(qp.awaited_replies.size() <= state.sent_end.since(oldest));
+}
+
 }  // namespace uroce::requester

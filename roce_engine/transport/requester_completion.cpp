@@ -45,6 +45,7 @@ void complete_head(Core& core, QueuePair& qp, const Started& request, Status sta
 
 void advance_to(Core& core, QueuePair& qp, Psn end) {
     RequesterState& state = qp.requester;
+    assert(end.since(state.unacknowledged) <= state.sent_end.since(state.unacknowledged));
     // After going back, an answer to the first attempt can overtake the second.
     if (state.next.within(state.unacknowledged, end)) {
         state.next = end;
@@ -63,6 +64,7 @@ void advance_to(Core& core, QueuePair& qp, Psn end) {
         start_ack_timer(core, qp);
     }
     retire(core, qp);
+    assert_invariants(qp);
     if (state.sending != state.unstarted || qp.sends.is_posted(state.unstarted)) {
         core.schedule(qp.requester_turn);
     }

@@ -87,6 +87,7 @@ void handle_response(Core& core, QueuePair& qp, const wire::Packet& packet) {
     }
 
     if (!acknowledge_before(core, qp, psn)) return;
+    assert(psn == state.unacknowledged && qp.sends.head() != state.unstarted);
     const Status status = operation == wire::Operation::read_response
                               ? take_read_response(core, qp, packet)
                               : take_atomic_response(core, qp, packet);

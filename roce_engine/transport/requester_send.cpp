@@ -174,6 +174,7 @@ bool send_packets(Core& core, QueuePair& qp, const SendWork& work, std::uint32_t
     while (budget != 0 && is_in_window(core, state, state.next)) {
         const std::uint32_t psns = takes_resource ? psns_to_ask_for(core, qp, end) : 1;
         if (psns == 0) return false;
+        assert(state.next.within(request.first(), end) && psns <= end.since(state.next));
         const std::uint32_t offset = state.next.since(request.first()) * qp.mtu();
         const std::uint32_t length = std::min(request.length - offset, psns * qp.mtu());
         const std::uint32_t bytes = carries_data ? length : 0;
@@ -257,6 +258,7 @@ void take_turn(Core& core, QueuePair& qp, std::uint32_t packets) {
         }
     }
 
+    assert_invariants(qp);
     if (qp.is_reliable() && state.next != state.unacknowledged && !qp.timer.running()) {
         start_ack_timer(core, qp);
     }

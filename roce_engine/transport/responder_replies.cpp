@@ -20,6 +20,7 @@ std::uint32_t age(const QueuePair& qp, Psn psn) {
 void erase_reply(ResponderState& state, std::uint32_t position) {
     if (state.replies[position].duplicate) --state.duplicate_replies;
     state.replies.erase(position);
+    assert(state.duplicate_replies <= state.replies.size());
 }
 
 std::uint32_t oldest_duplicate(ResponderState& state) {
@@ -89,6 +90,8 @@ Code read_response_code(bool first, bool last) {
 // Sends the next packet of the first reply.
 void send_reply_packet(Core& core, QueuePair& qp) {
     Reply& reply = qp.responder.replies.front();
+    assert(reply.sent_packets < qp.packets_for(reply.length));
+    assert(!reply.reads_memory() || qp.state() != abi::QpState::error);
     const wire::TransportHeaders headers{.syndrome = syndrome::ack,
                                          .psn = reply.next(),
                                          .msn = reply.msn,

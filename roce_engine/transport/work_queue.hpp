@@ -2,6 +2,7 @@
 // entries are copied first and only the copies are checked and used.
 #pragma once
 
+#include <cassert>
 #include <cstring>
 #include <span>
 
@@ -56,8 +57,13 @@ public:
     std::uint32_t capacity() const { return ring_.capacity(); }
     std::uint32_t head() const { return head_; }
 
-    // `index` is at most one past an entry that is known to be posted.
-    bool is_posted(std::uint32_t index) { return index != producer_ || index != refresh(); }
+    // Without another look at the ring.
+    std::uint32_t known_size() const { return producer_ - head_; }
+
+    bool is_posted(std::uint32_t index) {
+        assert(index - head_ <= known_size());
+        return index != producer_ || index != refresh();
+    }
     bool empty() { return !is_posted(head_); }
     std::uint32_t size() { return refresh() - head_; }
 
@@ -65,16 +71,23 @@ public:
     std::uint32_t occupied() { return refresh() - released_; }
 
     // The entry stays the NIC's until it is released, which its completion does.
-    void take() { ++head_; }
-    // For work that ends as it is taken, with no completion. Nothing else may be taken.
+    void take() {
+        assert(head_ != producer_);
+        ++head_;
+    }
+    // For work that ends as it is taken, with no completion.
     void pop() {
+        assert(released_ == head_);
         take();
         release();
     }
 
     std::uint32_t oldest_taken() const { return released_; }
     // Of the oldest that is taken.
-    void release() { ring_.header().consumer.store(++released_, std::memory_order_release); }
+    void release() {
+        assert(released_ != head_);
+        ring_.header().consumer.store(++released_, std::memory_order_release);
+    }
     void set_id_at(std::uint32_t index, std::uint64_t id) { abi::set_id_at(ring_, index, id); }
 
     void discard_all() {
