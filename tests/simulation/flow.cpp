@@ -10,13 +10,13 @@ using abi::WorkOpcode;
 
 Flow::Flow(lab::Random& random, FlowSetup setup)
     : random_(random),
-      setup_(std::move(setup)),
-      target_(random_buffer(random, responder().host, 2 * setup_.max_message_bytes)),
-      model_(random_bytes(random, target_.bytes.size())),
+      setup_(setup),
+      target_(random, responder().host, 2 * setup_.max_message_bytes),
+      model_(random_bytes(random, target_.buffer.bytes.size())),
       window_(responder().host.make_window(Grant::Kind::window_type_2)),
       spare_window_(requester().host.make_window(Grant::Kind::window_type_2)),
       spare_key_(static_cast<std::uint32_t>(spare_window_.key)) {
-    std::copy(model_.begin(), model_.end(), target_.bytes.begin());
+    std::copy(model_.begin(), model_.end(), target_.buffer.bytes.begin());
 }
 
 void Flow::post_another() {
@@ -25,7 +25,9 @@ void Flow::post_another() {
     Work& work = request.work;
     if (work.id + 1 != setup_.requests && random_.chance(0.4)) work.flags = 0;
     if (random_.chance(0.05)) work.flags |= abi::send_flag::fence;
-    if (abi::is_local(work.opcode)) {
+    if (random_.chance(setup_.bad_requests)) {
+        plan_bad_request(request);
+    } else if (abi::is_local(work.opcode)) {
         plan_local(request);
     } else {
         plan_remote(request);
@@ -67,8 +69,15 @@ void Flow::plan_local(Request& request) {
     };
     if (reverse_ != nullptr && reverse_->window_state_ == WindowState::unbound) {
         reverse_->window_state_ = WindowState::changing;
-        bind(static_cast<std::uint32_t>(reverse_->window_.key), reverse_->target_,
+        request.leaves_peers_window = WindowState::bound;
+        bind(static_cast<std::uint32_t>(reverse_->window_.key), reverse_->target_.buffer,
              remote_access | random_.one_of({0U, abi::access::zero_based}));
+    } else if (reverse_ != nullptr && reverse_->window_state_ == WindowState::bound &&
+               setup_.bad_requests > 0) {
+        reverse_->lose_window();
+        request.leaves_peers_window = WindowState::unbound;
+        work.opcode = WorkOpcode::local_invalidate;
+        work.immediate = static_cast<std::uint32_t>(reverse_->window_.key);
     } else if (std::exchange(spare_bound_, !spare_bound_)) {
         work.opcode = WorkOpcode::local_invalidate;
         work.immediate = spare_key_;
@@ -97,24 +106,35 @@ void Flow::plan_remote(Request& request) {
     if (work.opcode == WorkOpcode::send_with_invalidate) {
         work.immediate = static_cast<std::uint32_t>(window_.key);
         window_state_ = WindowState::changing;
+        // Only a fence keeps the key valid for the retries of earlier READs.
+        for (const Request& earlier : in_flight()) {
+            if (earlier.uses_window && earlier.brings_data()) work.flags |= abi::send_flag::fence;
+        }
     }
 
-    if (request.uses_target() && reliable()) {
+    const bool is_read_or_write = work.opcode == WorkOpcode::read || abi::is_write(work.opcode);
+    if (is_read_or_write && (!reliable() || random_.chance(0.3))) {
+        give_own_target(request);
+    } else if (request.uses_target()) {
         aim_at_target(request);
         apply_to_model(request);
-    } else if (request.uses_target()) {
-        request.own_target = &random_buffer(random_, responder().host, length + 1);
-        work.remote = request.own_target->remote();
     }
 
-    Inbox* inbox = setup_.inboxes[random_.below(setup_.inboxes.size())];
+    Inbox* inbox = to().inboxes[random_.below(to().inboxes.size())];
     work.remote.srq_number = inbox->srq_number();
-    if (abi::is_send(work.opcode) || work.opcode == WorkOpcode::write_with_immediate) {
+    if (request.takes_receive() && !doomed_ && !to().is_gone) {
         request.inbox = inbox;
         messages_.push_back(work.id);
         inbox->owe();
         if (!reliable() || random_.chance(0.8)) inbox->pay(random_);
     }
+}
+
+void Flow::give_own_target(Request& request) {
+    Target& target = own_targets_.emplace_back(random_, responder().host, request.data.size() + 1);
+    if (request.brings_data()) std::ranges::copy(request.data, target.buffer.bytes.begin());
+    request.own_target = &target;
+    request.work.remote = target.buffer.remote();
 }
 
 void Flow::aim_at_target(Request& request) {
@@ -123,15 +143,14 @@ void Flow::aim_at_target(Request& request) {
     const bool one_word = !is_read && !abi::is_write(work.opcode);
     request.offset = one_word ? wire::atomic_bytes * random_.below(4)
                               : random_.below(model_.size() - request.data.size());
-    work.remote = target_.remote(request.offset);
-
-    // A READ's key is checked again for a late duplicate, so no READ uses a key that may go away.
-    if (is_read) return;
-    if (window_state_ == WindowState::bound && random_.chance(0.7)) {
+    work.remote = target_.buffer.remote(request.offset);
+    request.uses_window = window_state_ == WindowState::bound && random_.chance(0.7);
+    if (request.uses_window) {
         work.remote = {window_.iova + request.offset, static_cast<std::uint32_t>(window_.key)};
     }
+    if (is_read) return;
     // Only a fence keeps a READ from seeing what later requests write.
-    for (const Request& earlier : std::span(requests_).subspan(retired_)) {
+    for (const Request& earlier : in_flight()) {
         if (earlier.work.opcode == WorkOpcode::read && earlier.overlaps(request)) {
             work.flags |= abi::send_flag::fence;
         }

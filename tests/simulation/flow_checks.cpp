@@ -17,29 +17,68 @@ bool begins_with(std::span<const std::byte> bytes, const Bytes& start) {
 }  // namespace
 
 void Flow::check_send(const abi::Completion& completion) {
+    if (completion.status != Status::success) return check_failed_send(completion);
     while (retired_ != requests_.size() && !is_signalled(requests_[retired_].work)) {
         retire(requests_[retired_++]);
     }
     require(retired_ != requests_.size() && completion.id == retired_,
             "a send completed twice, out of order or unsignalled");
-    const Request& request = requests_[retired_++];
+    Request& request = requests_[retired_++];
     require(!request.brings_data() || completion.length == request.data.size(),
             "a READ or an atomic completed with the wrong length");
     retire(request);
 }
 
-void Flow::retire(const Request& request) {
-    if (abi::is_local(request.work.opcode)) {
-        if (reverse_ != nullptr && request.work.bind.region_key == reverse_->target_.key()) {
-            reverse_->window_state_ = WindowState::bound;
-        }
+void Flow::retire(Request& request) {
+    require(!has_failed_, "a request succeeded after one had failed");
+    require(!request.must_fail, "a request succeeded that had to fail");
+    if (request.leaves_peers_window) {
+        reverse_->window_state_ = *request.leaves_peers_window;
     } else if (request.brings_data()) {
-        require(request.local.holds_only(request.data), "a READ or an atomic brought wrong bytes");
+        require(request.had_brought_data.value_or(request.local.holds_only(request.data)),
+                "a READ or an atomic brought wrong bytes");
     } else {
         check_landed(request);
     }
-    // The memory is the program's again, so a NIC that still uses it is found out.
-    if (!request.local.sges().empty()) request.local.clear();
+    if (!request.had_brought_data) free(request.local);
+    // As a server does with a region that it registered for one request. A late copy may yet come.
+    if (reliable() && request.own_target != nullptr && !request.own_target->is_reused()) {
+        responder().host.engine.keys().remove(request.own_target->buffer.region.grant);
+        request.own_target->reuse();
+    }
+}
+
+// The memory is the program's again, so a NIC that still uses it is found out.
+void Flow::free(const Scatter& memory) {
+    if (memory.sges().empty()) return;
+    memory.clear();
+    freed_.push_back(memory);
+}
+
+void Flow::check_failed_send(const abi::Completion& completion) {
+    while (retired_ < std::min(completion.id, requests_.size()) &&
+           !is_signalled(requests_[retired_].work)) {
+        retire(requests_[retired_++]);
+    }
+    require(retired_ != requests_.size() && completion.id == retired_,
+            "a send failed twice or out of order");
+    const Request& request = requests_[retired_++];
+    if (!request.had_brought_data) free(request.local);
+
+    const Status status = completion.status;
+    if (std::exchange(has_failed_, true)) {
+        return require(status == Status::flushed, "a second request failed, and was not flushed");
+    }
+    if (status == Status::flushed) {
+        return require(from().has_cause_to_fail, "a QP was flushed without a cause");
+    }
+    const bool is_unanswered =
+        status == Status::retries_exceeded || status == Status::remote_operation_error;
+    if (!request.may_fail_with.contains(status) && !(is_unanswered && to().has_stopped())) {
+        throw std::runtime_error("without a cause, a request ended with ibv_wc_status " +
+                                 std::to_string(static_cast<int>(status)));
+    }
+    if (reliable()) from().has_cause_to_fail = true;
 }
 
 void Flow::check_landed(const Request& request) const {
@@ -47,13 +86,24 @@ void Flow::check_landed(const Request& request) const {
     for (const Request& later : std::span(requests_).subspan(request.work.id + 1)) {
         if (later.work.opcode != WorkOpcode::read && later.overlaps(request)) return;
     }
-    require(begins_with(std::span(target_.bytes).subspan(request.offset), request.data),
+    const Target& target = request.own_target != nullptr ? *request.own_target : target_;
+    require(begins_with(std::span(target.contents()).subspan(request.offset), request.data),
             "a completion came before its WRITE had landed");
 }
 
 void Flow::check_receive(const abi::Completion& completion) {
+    if (completion.status != Status::success) return check_failed_receive(completion);
+    require(!target_.is_reused(), "a receive succeeded after its QP had stopped");
     if (reliable()) return check_reliable_receive(completion);
     check_unreliable_receive(completion);
+}
+
+void Flow::check_failed_receive(const abi::Completion& completion) {
+    require(
+        completion.status == Status::flushed || receives_may_fail_with_.contains(completion.status),
+        "a receive failed without a cause");
+    Inbox* inbox = to().inboxes.front();
+    free((inbox->has_posted(completion.id) ? inbox : to().inboxes.back())->take(completion.id));
 }
 
 bool Flow::describes(const abi::Completion& completion, const Request& request) const {
@@ -76,9 +126,10 @@ void Flow::check_reliable_receive(const abi::Completion& completion) {
     const Request& request = requests_[index];
     require(describes(completion, request),
             "a receive's completion is not that of the next message");
-    require(request.inbox->take(completion.id)
-                .holds_only(request.uses_target() ? Bytes{} : request.data),
+    const Scatter receive = request.inbox->take(completion.id);
+    require(receive.holds_only(request.uses_target() ? Bytes{} : request.data),
             "a receive holds wrong bytes");
+    free(receive);
     for (std::size_t i = received_ == 1 ? 0 : messages_[received_ - 2] + 1; i <= index; ++i) {
         if (!requests_[i].brings_data()) check_landed(requests_[i]);
     }
@@ -90,15 +141,16 @@ void Flow::check_reliable_receive(const abi::Completion& completion) {
 
 // A receive may also hold the remains of messages that were cut short.
 void Flow::check_unreliable_receive(const abi::Completion& completion) {
-    const Scatter receive = setup_.inboxes[0]->take(completion.id);
+    const Scatter receive = to().inboxes[0]->take(completion.id);
     const Bytes bytes = receive.gather();
     require(receive.holds_only(bytes), "bytes landed outside a receive");
+    free(receive);
     const auto payload =
         std::span(bytes).subspan(requester().pair.type == abi::QpType::ud ? wire::grh_bytes : 0);
     for (std::size_t i = setup_.network_shuffles ? 0 : received_; i != messages_.size(); ++i) {
         const Request& request = requests_[messages_[i]];
         if (describes(completion, request) &&
-            begins_with(request.uses_target() ? request.own_target->bytes : payload,
+            begins_with(request.uses_target() ? request.own_target->contents() : payload,
                         request.data)) {
             require(!delivers_all() || i == received_, "a message was lost on a perfect network");
             received_ = i + 1;
@@ -109,25 +161,38 @@ void Flow::check_unreliable_receive(const abi::Completion& completion) {
 }
 
 bool Flow::finished() const {
-    return retired_ == setup_.requests && (!delivers_all() || received_ == messages_.size());
+    return has_posted_all() && retired_ == requests_.size() &&
+           (!delivers_all() || received_ == messages_.size());
 }
 
 void Flow::check_end() const {
-    const QueuePair& qp = requester().pair;
-    require(qp.requester.retries_left == qp.attributes.retry_count, "progress reloaded no retries");
-    require(begins_with(target_.bytes, model_), "remote memory differs from the model");
-    require((spare_window_.region != nullptr) == spare_bound_, "a bind or an invalidate was lost");
+    for (const End* end : {&from(), &to()}) {
+        require(end->has_cause_to_fail || !end->is_in_error(), "a QP died without a cause");
+        require(end->is_gone || end->is_in_error() || end->qp.events.empty(),
+                "a QP that lives raised an event");
+    }
+    if (is_undisturbed()) {
+        const QueuePair& qp = requester().pair;
+        require(qp.requester.retries_left == qp.attributes.retry_count,
+                "progress reloaded no retries");
+        require(begins_with(target_.contents(), model_), "remote memory differs from the model");
+        require((spare_window_.region != nullptr) == spare_bound_,
+                "a bind or an invalidate was lost");
+    }
+    for (const Scatter& memory : freed_) {
+        require(memory.holds_only({}), "memory was written after its work had ended");
+    }
+    target_.check_left_alone();
     for (const Request& request : requests_) {
-        require(request.local.sges().empty() || request.local.holds_only({}),
-                "memory was written after its request had completed");
         if (request.own_target == nullptr) continue;
-        const Bytes& landed = request.own_target->bytes;
+        request.own_target->check_left_alone();
+        const Bytes& landed = request.own_target->contents();
         const auto [sent, got] =
             std::mismatch(request.data.begin(), request.data.end(), landed.begin());
         require(!delivers_all() || sent == request.data.end(),
                 "a WRITE was lost on a perfect network");
         require(std::all_of(got, landed.end(), [](std::byte byte) { return byte == untouched; }),
-                "an unreliable WRITE placed wrong bytes");
+                "a WRITE placed wrong bytes");
     }
 }
 

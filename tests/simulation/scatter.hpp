@@ -46,6 +46,7 @@ public:
     }
 
     const std::vector<abi::Sge>& sges() const { return sges_; }
+    Buffer& buffer() const { return *buffer_; }
 
     void fill(std::span<const std::byte> bytes) const { spread(bytes, buffer_->bytes); }
     void clear() const { buffer_->bytes = blank(); }

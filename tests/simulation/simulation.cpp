@@ -38,8 +38,14 @@ struct Node {
 lab::Impairments random_impairments(lab::Random& random) {
     if (random.chance(0.1)) return {};
     const auto fraction = [&] { return random.one_of({0.0, 0.0, 0.01, 0.05, 0.2}); };
-    return {fraction(), fraction(),     fraction(),
-            fraction(), 4 * fraction(), random.one_of<Time>({2us, 20us, 400us})};
+    return {.drop = fraction(),
+            .duplicate = fraction(),
+            .reorder = fraction(),
+            .corrupt = fraction(),
+            .refuse = 4 * fraction(),
+            .max_lateness = random.one_of<Time>({2us, 20us, 400us}),
+            .straggle = fraction() / 2,
+            .max_straggle = random.one_of<Time>({1ms, 10ms})};
 }
 
 class Simulation {
@@ -49,7 +55,8 @@ public:
           network_(random_.bits()),
           impairments_(impairments.value_or(random_impairments(random_))),
           max_message_bytes_(random_.one_of({600U, 5000U, 5000U, 14000U})),
-          congested_(random_.chance(0.4)) {}
+          congested_(random_.chance(0.4)),
+          has_mishaps_(random_.chance(0.5)) {}
 
     Outcome run() {
         Outcome outcome;
@@ -73,14 +80,17 @@ public:
     }
 
 private:
-    struct End {
-        Qp* qp;
-        std::vector<Inbox*> inboxes;
+    struct Connection {
+        End* a;
+        End* b;
+        abi::QpAttributes attributes;
     };
 
     std::uint32_t receive_bytes() const { return max_message_bytes_ + wire::grh_bytes; }
     bool loses() const { return impairments_.drop + impairments_.corrupt > 0; }
-    bool shuffles() const { return impairments_.duplicate + impairments_.reorder > 0; }
+    bool shuffles() const {
+        return impairments_.duplicate + impairments_.reorder + impairments_.straggle > 0;
+    }
 
     void add_nodes() {
         network_.impairments = impairments_;
@@ -93,8 +103,14 @@ private:
             config.seed = random_.bits();
             config.congestion.lossless = only_priority(0);
             config.congestion.dcqcn = DcqcnProfile{.least_rate = least_rate_kbps * 1e3};
-            nodes_.emplace_back(network_, config, receive_bytes());
+            Node& node = nodes_.emplace_back(network_, config, receive_bytes());
+            // A program on another core sees completions in the middle of the engine's calls.
+            node.host.memory.before_call = [this, &node] { poll(node); };
         }
+        network_.filter = [this](const Engine& sender, const Bytes& frame) {
+            check_frame(sender, frame);
+            return true;
+        };
         // Asking again for an address takes longer than all the retries of these short timeouts.
         require(network_.run_until([this] { return all_resolved(); }), "a neighbour was not found");
     }
@@ -121,10 +137,10 @@ private:
              shares ? node.srqs[srq] : nullptr,
              reliable ? random_.one_of({1U, 4U, 32U, 32U}) : max_requests_per_flow});
         if (type == QpType::xrc_receive) {
-            return {&qp, {&node.inboxes[Node::first_xrc], &node.inboxes[Node::first_xrc + 1]}};
+            return {qp, {&node.inboxes[Node::first_xrc], &node.inboxes[Node::first_xrc + 1]}};
         }
-        if (shares) return {&qp, {&node.inboxes[srq]}};
-        return {&qp, {&node.inboxes.emplace_back(node.host, qp.receives, 0, receive_bytes())}};
+        if (shares) return {qp, {&node.inboxes[srq]}};
+        return {qp, {&node.inboxes.emplace_back(node.host, qp.receives, 0, receive_bytes())}};
     }
 
     abi::QpAttributes random_attributes() {
@@ -150,32 +166,39 @@ private:
             {QpType::rc, QpType::rc, QpType::rc, QpType::xrc_send, QpType::uc, QpType::ud});
         const std::size_t first = random_.below(nodes_.size());
         const std::size_t second = (first + (random_.chance(0.9) ? 1 : 0)) % nodes_.size();
-        const End a = make_end(nodes_[first], type);
-        const End b =
-            make_end(nodes_[second], type == QpType::xrc_send ? QpType::xrc_receive : type);
-        const abi::QpAttributes attributes = random_attributes();
-        connect(*a.qp, *b.qp, attributes);
+        End& a = ends_.emplace_back(make_end(nodes_[first], type));
+        End& b = ends_.emplace_back(
+            make_end(nodes_[second], type == QpType::xrc_send ? QpType::xrc_receive : type));
+        open(connections_.emplace_back(Connection{&a, &b, random_attributes()}));
+    }
 
-        Flow& forward = add_flow(a, b, attributes.path);
+    void open(const Connection& connection) {
+        const auto& [a, b, attributes] = connection;
+        connect(a->qp, b->qp, attributes);
+        const QpType type = a->qp.pair.type;
+        Flow& forward = add_flow(*a, *b, attributes.path);
         if (type == QpType::xrc_send) return;
-        Flow& reverse = add_flow(b, a, attributes.path);
+        Flow& reverse = add_flow(*b, *a, attributes.path);
         if (type != QpType::rc) return;
         forward.pair_with(reverse);
         reverse.pair_with(forward);
     }
 
-    Flow& add_flow(const End& from, const End& to, abi::AddressVector path) {
-        path.destination = to.qp->host.engine.config().addresses[path.source_index].gid;
-        return flows_.emplace_back(random_, FlowSetup{*from.qp, *to.qp, to.inboxes, path,
-                                                      random_.between(1, max_requests_per_flow),
-                                                      max_message_bytes_, loses(), shuffles()});
+    Flow& add_flow(End& from, End& to, abi::AddressVector path) {
+        path.destination = to.qp.host.engine.config().addresses[path.source_index].gid;
+        return flows_.emplace_back(
+            random_,
+            FlowSetup{from, to, path, random_.between(1, max_requests_per_flow), max_message_bytes_,
+                      loses(), shuffles(), has_mishaps_ ? random_.one_of({0.0, 0.01, 0.1}) : 0});
     }
 
     void exchange() {
         const Time deadline = network_.now() + 2s;
+        if (has_mishaps_) mishaps_left_ = random_.between(0, 6);
         while (!std::all_of(flows_.begin(), flows_.end(), std::mem_fn(&Flow::finished))) {
             require(network_.now() < deadline, "the work never finished");
             act();
+            if (mishaps_left_ != 0 && random_.chance(0.2)) have_a_mishap();
             run_for(random_.up_to(random_.one_of<Time>({1us, 10us, 100us})));
         }
         for (Node& node : nodes_) node.host.engine.handle_receive_fill(0);
@@ -189,9 +212,10 @@ private:
         for (unsigned left = random_.one_of({1, 4, 32}); left != 0; --left) flow.post_another();
         if (congested_) congest(flow);
         Qp& qp = flow.requester();
-        if (qp.pair.state() == QpState::sqd) {
+        const bool is_sending = flow.from().is_sending();
+        if (is_sending && qp.pair.state() == QpState::sqd) {
             qp.move_to(QpState::rts);
-        } else if (!flow.has_posted_all() && random_.chance(0.1)) {
+        } else if (is_sending && !flow.has_posted_all() && random_.chance(0.1)) {
             // Never later, when coming back from SQD would wake a QP that had wrongly stalled.
             qp.move_to(QpState::sqd);
         }
@@ -214,47 +238,123 @@ private:
         require(!flow.requester().modify(limit, abi::qp_mask::rate_limit), "a limit was refused");
     }
 
+    void have_a_mishap() {
+        --mishaps_left_;
+        // Work that has just been posted gets under way first.
+        run_for(random_.up_to(3 * network_.delay));
+        if (random_.chance(0.5)) return flows_[random_.below(flows_.size())].take_memory_away();
+
+        Connection& connection = connections_[random_.below(connections_.size())];
+        End& end = *random_.one_of({connection.a, connection.b});
+        if (connection.a->is_gone || connection.b->is_gone) return;
+        const std::uint32_t choice = random_.below(4);
+        if (choice == 0) {
+            end.has_cause_to_fail = true;
+            end.qp.move_to(QpState::error);
+            reuse_memory_of(end);
+        } else if (choice == 1) {
+            end.qp.host.engine.remove(end.qp.pair);
+            abandon(end);
+        } else if (choice == 2 || !end.qp.pair.is_reliable()) {
+            end.qp.move_to(QpState::reset);
+            abandon(end);
+        } else {
+            reconnect(connection);
+        }
+    }
+
+    // Only its PSNs tell a new connection from the old one, whose frames may still be on their way.
+    void reconnect(Connection& connection) {
+        for (End** end : {&connection.a, &connection.b}) {
+            Qp& qp = (*end)->qp;
+            qp.move_to(QpState::reset);
+            qp.events.clear();
+            abandon(**end);
+            *end = &ends_.emplace_back(End{qp, (*end)->inboxes});
+        }
+        for (std::uint32_t* psn :
+             {&connection.attributes.send_psn, &connection.attributes.receive_psn}) {
+            *psn = (Psn(*psn) + 0x345678).value();
+        }
+        open(connection);
+    }
+
+    void abandon(End& end) {
+        end.is_gone = true;
+        for (Flow& flow : flows_) flow.abandon(end);
+    }
+
+    void reuse_memory_of(const End& end) {
+        for (Flow& flow : flows_) {
+            if (&flow.to() == &end) flow.reuse_targets();
+        }
+    }
+
     void run_for(Time duration) {
         const Time end = network_.now() + duration;
         do {
-            // Bad luck alone must not use up a QP's retries, so that running out is always a bug.
+            // Bad luck alone must not use up a QP's retries, so that running out needs a cause.
             const bool spare_them = std::any_of(flows_.begin(), flows_.end(), [](const Flow& flow) {
                 const QueuePair& qp = flow.requester().pair;
-                return qp.is_reliable() && qp.requester.retries_left <= 4;
+                return qp.is_reliable() && qp.requester.retries_left <= 4 &&
+                       !flow.from().has_stopped() && !flow.to().has_stopped();
             });
             network_.impairments = spare_them ? lab::Impairments{} : impairments_;
-            for (Node& node : nodes_) {
-                for (Cq* cq : node.cqs) {
-                    while (const auto completion = cq->poll()) check(node, *completion);
-                }
-            }
+            for (Node& node : nodes_) poll(node);
         } while (network_.step(end));
     }
 
-    void check(const Node& node, const abi::Completion& completion) {
-        if (completion.status != Status::success) {
-            throw std::runtime_error("a request ended with ibv_wc_status " +
-                                     std::to_string(static_cast<int>(completion.status)));
+    void poll(const Node& node) {
+        // Reusing memory comes last, because the other CQ may hold earlier successes.
+        std::vector<const End*> stopped;
+        for (Cq* cq : node.cqs) {
+            while (const auto completion = cq->poll()) {
+                if (const End* end = check(node, *completion)) stopped.push_back(end);
+            }
         }
+        for (const End& end : ends_) {
+            if (&end.qp.host == &node.host && !end.qp.events.empty()) stopped.push_back(&end);
+        }
+        for (const End* end : stopped) reuse_memory_of(*end);
+    }
+
+    // Returns the end whose program learns from the completion that its QP has stopped, if any.
+    const End* check(const Node& node, const abi::Completion& completion) {
         const bool is_receive = completion.opcode >= abi::CompletionOpcode::receive;
         for (Flow& flow : flows_) {
-            const Qp& qp = is_receive ? flow.responder() : flow.requester();
-            if (&qp.host != &node.host || qp.number() != completion.qpn) continue;
-            return is_receive ? flow.check_receive(completion) : flow.check_send(completion);
+            const End& end = is_receive ? flow.to() : flow.from();
+            if (end.is_gone || &end.qp.host != &node.host || end.qp.number() != completion.qpn) {
+                continue;
+            }
+            is_receive ? flow.check_receive(completion) : flow.check_send(completion);
+            const bool is_fatal =
+                completion.status != Status::success && (is_receive || end.qp.pair.is_reliable());
+            return is_fatal ? &end : nullptr;
         }
-        require(false, "a completion names no QP");
+        throw std::runtime_error("a completion names no QP");
+    }
+
+    void check_frame(const Engine& sender, const Bytes& frame) {
+        wire::Packet packet;
+        if (packet.parse(wire::EthernetFrame::parse(frame).value()) != wire::ParseResult::ok ||
+            packet.opcode() == wire::cnp_opcode || packet.traits().is_response()) {
+            return;
+        }
+        for (Flow& flow : flows_) {
+            if (&flow.requester().host.engine == &sender && flow.from().is_sending() &&
+                flow.responder().pair.number == packet.destination_qpn() &&
+                flow.responder().host.engine.config().index_of(packet.destination())) {
+                flow.check_packet(packet);
+            }
+        }
     }
 
     void check_end() const {
-        for (const Flow& flow : flows_) {
-            flow.check_end();
-            require(flow.requester().events.empty() && flow.responder().events.empty(),
-                    "a QP raised an event");
-        }
+        for (const Flow& flow : flows_) flow.check_end();
         for (const Node& node : nodes_) {
             const Engine& engine = node.host.engine;
             require(!engine.wants_to_transmit(), "an engine never fell silent");
-            require(loses() || shuffles() || impairments_.refuse > 0 ||
+            require(loses() || shuffles() || impairments_.refuse > 0 || has_mishaps_ ||
                         engine.counters().local_ack_timeout_err == 0,
                     "a request timed out on a perfect network");
         }
@@ -265,7 +365,11 @@ private:
     const lab::Impairments impairments_;
     const std::uint32_t max_message_bytes_;
     const bool congested_;
+    const bool has_mishaps_;  // work fails, memory goes away and QPs are stopped
+    std::uint32_t mishaps_left_ = 0;
     std::deque<Node> nodes_;
+    std::deque<End> ends_;
+    std::vector<Connection> connections_;
     std::deque<Flow> flows_;
 };
 

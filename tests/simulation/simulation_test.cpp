@@ -60,8 +60,13 @@ TEST(Simulation, RandomSeeds) {
          {"bytes_mapped", "bytes_copied", "rx_write_requests", "rx_read_requests",
           "rx_atomic_requests", "rx_icrc_encapsulated", "duplicate_request", "packet_seq_err",
           "implied_nak_seq_err", "local_ack_timeout_err", "rnr_nak_retry_err", "rp_cnp_handled",
-          "rx_prio0_pause", "roce_adp_retrans"}) {
+          "rx_prio0_pause", "roce_adp_retrans", "qp_failures", "req_cqe_flush_error",
+          "resp_cqe_flush_error", "rx_no_qp"}) {
         EXPECT_GT(sums[name], 100U) << "the seeds hardly reach " << name;
+    }
+    for (const char* name : {"req_remote_access_errors", "req_remote_invalid_request",
+                             "req_transport_retries_exceeded", "resp_local_length_error"}) {
+        EXPECT_GT(sums[name], 20U) << "the seeds hardly reach " << name;
     }
 }
 
@@ -95,6 +100,7 @@ INSTANTIATE_TEST_SUITE_P(
         testing::Values(Kind{"drop", &lab::Impairments::drop, "local_ack_timeout_err"},
                         Kind{"duplicate", &lab::Impairments::duplicate, "duplicate_request"},
                         Kind{"reorder", &lab::Impairments::reorder, "packet_seq_err"},
+                        Kind{"straggle", &lab::Impairments::straggle, "duplicate_request"},
                         Kind{"corrupt", &lab::Impairments::corrupt, "rx_icrc_encapsulated"}),
         testing::Values(1, 10)),
     [](const auto& one) {
