@@ -140,7 +140,8 @@ private:
     bool spare_bound_ = false;
 
     std::vector<Request> requests_;
-    std::size_t retired_ = 0;
+    std::size_t succeeded_ = 0;
+    std::size_t retired_ = 0;            // with those that failed or were abandoned
     std::vector<std::size_t> messages_;  // the requests that may complete a receive
     std::size_t received_ = 0;
     std::vector<Scatter> freed_;  // of requests and receives that have ended

@@ -32,6 +32,7 @@ void Flow::check_send(const abi::Completion& completion) {
 void Flow::retire(Request& request) {
     require(!has_failed_, "a request succeeded after one had failed");
     require(!request.must_fail, "a request succeeded that had to fail");
+    ++succeeded_;
     if (request.leaves_peers_window) {
         reverse_->window_state_ = *request.leaves_peers_window;
     } else if (request.brings_data()) {

@@ -59,7 +59,8 @@ void Flow::allow_refusal(Request& request, Status status) {
 // The responder's program invalidates the window without waiting for this flow.
 void Flow::lose_window() {
     window_state_ = WindowState::changing;
-    for (Request& request : in_flight()) {
+    // The packets of a request that was flushed or abandoned may still arrive.
+    for (Request& request : std::span(requests_).subspan(succeeded_)) {
         if (request.uses_window) allow_refusal(request, Status::remote_access_error);
     }
 }

@@ -49,7 +49,7 @@ public:
     Buffer& buffer() const { return *buffer_; }
 
     void fill(std::span<const std::byte> bytes) const { spread(bytes, buffer_->bytes); }
-    void clear() const { buffer_->bytes = blank(); }
+    void clear() const { std::ranges::fill(buffer_->bytes, untouched); }
 
     Bytes gather() const {
         Bytes bytes;
@@ -62,7 +62,7 @@ public:
 
     // Whether the list begins with `bytes`, and nothing else in its region has been written.
     bool holds_only(std::span<const std::byte> bytes) const {
-        Bytes expected = blank();
+        Bytes expected(buffer_->bytes.size(), untouched);
         spread(bytes, expected);
         return std::memcmp(expected.data(), buffer_->bytes.data(), expected.size()) == 0;
     }
@@ -70,7 +70,6 @@ public:
 private:
     static constexpr std::uint32_t max_gap = 9;
 
-    Bytes blank() const { return Bytes(buffer_->bytes.size(), untouched); }
     std::uint32_t offset_of(const abi::Sge& sge) const {
         return static_cast<std::uint32_t>(sge.address - buffer_->address());
     }
