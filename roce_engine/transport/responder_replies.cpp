@@ -43,6 +43,11 @@ void queue_duplicate(QueuePair& qp, Reply reply) {
             queued = reply;  // so that the response begins again with FIRST
             return;
         }
+        // A retry has moved the reply on, so this copy is older. Its answer would complete the READ
+        // while the reply still needs the key.
+        if (!queued.duplicate && queued.first.since(reply.first) < qp.packets_for(reply.length)) {
+            return;
+        }
     }
     if (state.duplicate_replies >= resources(qp) || state.replies.full()) {
         if (state.duplicate_replies == 0) return;

@@ -100,6 +100,25 @@ TEST_F(LateRead, ForAnXrcSrqThatHasGoneIsRefusedAndTheQpLives) {
     expect_alive(qp);
 }
 
+TEST_F(LateRead, DoesNotCompleteAReadWhoseRetryIsStillBeingAnswered) {
+    Qp& qp = open();
+    Buffer& large = host.make_buffer(100 * mtu);
+    const Incoming original{Code::read_request, 0, {}, large.remote(), 100 * mtu};
+    give(qp, original);
+    network.step(never);
+    give_all(qp, {{Code::read_request, 1, {}, large.remote(mtu), 99 * mtu}, original});
+    // The peer's READ completes with the last response, and then the region goes.
+    ASSERT_TRUE(network.run_until([&] {
+        return std::ranges::any_of(frames, [](const Bytes& frame) {
+            const auto response = packet_in(frame);
+            return response && response->psn() == Psn(99);
+        });
+    }));
+    host.engine.keys().remove(large.region.grant);
+    sent();
+    expect_alive(qp);
+}
+
 TEST_F(LateRead, ThatIsARealRetryIsRefusedAtItsFirstPsn) {
     Qp& qp = after_answering(of_buffer);
     Incoming second = of_buffer;

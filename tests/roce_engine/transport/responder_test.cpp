@@ -242,21 +242,10 @@ TEST_F(Responder, FarMoreReadsThanItsResourcesAreRefusedAfterTheOthersAreAnswere
 TEST_F(Responder, LateDuplicatesTakeNoRoomFromANewRead) {
     attributes.responder_resources = 1;
     Qp& qp = open();
-    const Buffer& large = host.make_buffer(100 * mtu);
-    const auto read_from = [&](std::uint32_t psn) {
-        return Incoming{
-            Code::read_request, psn, {}, large.remote((psn - 1) * mtu), (101 - psn) * mtu};
-    };
     give(qp, read(0, 8));
     sent();
-    give(qp, read_from(1));
-    network.step(never);
-    // A retry, and then a late copy of the original, whose answer completes the READ.
-    give_all(qp, {read_from(2), read_from(1)});
-    network.step(never);
-    network.step(never);
-    give_all(qp, {read(0, 8), read(101, 8)});
-    EXPECT_TRUE(sent().ends_with("response_last 100, response_only 101"));
+    give_all(qp, {read(0, 8), read(1, 8), read(2, 8)});
+    EXPECT_EQ(sent(), "response_only 1, response_only 2");
 }
 
 // The provider flushes exactly these ids if the NIC dies.
