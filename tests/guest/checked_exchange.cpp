@@ -1,7 +1,7 @@
 // Posts every operation of a transport at awkward sizes, all at once, and then compares every byte
 // of both sides' memory with what must be there. The client is the requester.
 //
-// usage: checked_exchange rc|uc|ud GID_INDEX PORT [SERVER]
+// usage: checked_exchange rc|rc-no-atomic-write|uc|ud GID_INDEX PORT [SERVER]
 #include <arpa/inet.h>
 #include <infiniband/verbs.h>
 #include <netdb.h>
@@ -26,6 +26,7 @@ using Bytes = std::vector<std::uint8_t>;
 constexpr std::uint32_t path_mtu = 1024, grh_bytes = 40, qkey = 0x600dcafe;
 constexpr std::uint32_t first_psn = 0xffffe0;  // soon wraps
 constexpr std::uint32_t queue_depth = 256;
+constexpr std::uint8_t read_depth = 8;
 constexpr std::uint64_t operand = 0x0123456789abcdef;
 constexpr int remote_access =
     IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
@@ -54,10 +55,11 @@ struct Message {
     bool is_atomic() const {
         return opcode == IBV_WR_ATOMIC_FETCH_AND_ADD || opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
     }
+    bool is_one_word() const { return is_atomic() || opcode == IBV_WR_ATOMIC_WRITE; }
     bool takes_receive() const { return is_send() || has_immediate(); }
 };
 
-std::vector<Message> plan(ibv_qp_type type) {
+std::vector<Message> plan(ibv_qp_type type, bool atomic_writes) {
     std::vector<std::uint32_t> sizes{0, 1, 2, 3, 4, 5, 61, path_mtu - 1, path_mtu};
     std::vector<ibv_wr_opcode> opcodes{IBV_WR_SEND, IBV_WR_SEND_WITH_IMM};
     if (type != IBV_QPT_UD) {
@@ -65,14 +67,14 @@ std::vector<Message> plan(ibv_qp_type type) {
         opcodes.insert(opcodes.end(), {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_WRITE_WITH_IMM});
     }
     if (type == IBV_QPT_RC) {
-        sizes.insert(sizes.end(), {65537, 200003});
+        sizes.insert(sizes.end(), {65537, 300003});
         opcodes.push_back(IBV_WR_RDMA_READ);
     }
     std::vector<Message> messages;
     std::uint32_t end = 0;
     const auto add = [&](ibv_wr_opcode opcode, std::uint32_t length, bool holds = false) {
         Message message{opcode, end + grh_bytes + 17, length, holds};
-        if (message.is_atomic()) message.offset &= ~7U;
+        if (message.is_one_word()) message.offset &= ~7U;
         end = message.offset + length;
         messages.push_back(message);
     };
@@ -82,6 +84,11 @@ std::vector<Message> plan(ibv_qp_type type) {
         add(IBV_WR_ATOMIC_FETCH_AND_ADD, 8);
         add(IBV_WR_ATOMIC_CMP_AND_SWP, 8, true);
         add(IBV_WR_ATOMIC_CMP_AND_SWP, 8, false);
+        if (atomic_writes) add(IBV_WR_ATOMIC_WRITE, 8);
+    }
+    // A requester that never gets its share of max_rd_atomic back for these stalls here.
+    for (int left = atomic_writes ? 4 * read_depth : 0; left != 0; --left) {
+        add(IBV_WR_ATOMIC_WRITE, 8);
     }
     add(IBV_WR_SEND, 1);  // its arrival tells the server that all the others have landed
     return messages;
@@ -170,12 +177,18 @@ public:
         mr_ = made(
             ibv_reg_mr(pd_, memory.data(), memory.size(), IBV_ACCESS_LOCAL_WRITE | remote_access),
             "an MR");
-        ibv_qp_init_attr attributes{.send_cq = cq_,
-                                    .recv_cq = cq_,
-                                    .cap = {queue_depth, queue_depth, 1, 1, 0},
-                                    .qp_type = type,
-                                    .sq_sig_all = 1};
-        qp_ = made(ibv_create_qp(pd_, &attributes), "a QP");
+        // Only the extended calls can post an atomic write.
+        ibv_qp_init_attr_ex attributes{
+            .send_cq = cq_,
+            .recv_cq = cq_,
+            .cap = {queue_depth, queue_depth, 1, 1, 0},
+            .qp_type = type,
+            .sq_sig_all = 1,
+            .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+            .pd = pd_,
+            .send_ops_flags =
+                type == IBV_QPT_RC ? IBV_QP_EX_WITH_ATOMIC_WRITE : IBV_QP_EX_WITH_SEND};
+        qp_ = made(ibv_create_qp_ex(context, &attributes), "a QP");
     }
 
     Address address() const {
@@ -196,8 +209,8 @@ public:
             .ah_attr = {.grh = {.dgid = peer.gid, .sgid_index = gid_index_, .hop_limit = 64},
                         .is_global = 1,
                         .port_num = 1},
-            .max_rd_atomic = 8,
-            .max_dest_rd_atomic = 8,
+            .max_rd_atomic = read_depth,
+            .max_dest_rd_atomic = read_depth,
             .min_rnr_timer = 12,
             .port_num = 1,
             .timeout = 15,
@@ -232,6 +245,7 @@ public:
     }
 
     void post_send(const Message& message, const Bytes& server_memory) {
+        if (message.opcode == IBV_WR_ATOMIC_WRITE) return post_atomic_write(message);
         ibv_sge piece = piece_at(message.offset, message.length);
         ibv_send_wr request{.wr_id = message.offset,
                             .sg_list = &piece,
@@ -277,6 +291,16 @@ public:
     }
 
 private:
+    void post_atomic_write(const Message& message) {
+        ibv_qp_ex* qp = made(ibv_qp_to_qp_ex(qp_), "an extended QP");
+        ibv_wr_start(qp);
+        qp->wr_id = message.offset;
+        qp->wr_flags = IBV_SEND_SIGNALED;
+        ibv_wr_atomic_write(qp, peer_.rkey, peer_.memory + message.offset,
+                            &memory_[message.offset]);
+        require(ibv_wr_complete(qp) == 0, "post an atomic write");
+    }
+
     ibv_sge piece_at(std::uint32_t offset, std::uint32_t length) const {
         return {reinterpret_cast<std::uintptr_t>(&memory_[offset]), length, mr_->lkey};
     }
@@ -292,9 +316,10 @@ private:
     ibv_ah* ah_ = nullptr;
 };
 
-void exchange(ibv_qp_type type, std::uint8_t gid_index, const char* port, const char* server) {
+void exchange(ibv_qp_type type, bool atomic_writes, std::uint8_t gid_index, const char* port,
+              const char* server) {
     const bool is_client = server != nullptr;
-    const std::vector<Message> messages = plan(type);
+    const std::vector<Message> messages = plan(type, atomic_writes);
     Memories memories = memories_before(messages);
     Memories after = memories_after(messages, memories);
     Bytes& memory = is_client ? memories.client : memories.server;
@@ -328,11 +353,13 @@ void exchange(ibv_qp_type type, std::uint8_t gid_index, const char* port, const 
 }  // namespace
 
 int main(int argc, char** argv) try {
-    require(argc == 4 || argc == 5, "usage: checked_exchange rc|uc|ud GID_INDEX PORT [SERVER]");
+    require(argc == 4 || argc == 5,
+            "usage: checked_exchange rc|rc-no-atomic-write|uc|ud GID_INDEX PORT [SERVER]");
     const std::string transport = argv[1];
-    require(transport == "rc" || transport == "uc" || transport == "ud", "know the transport");
+    const bool rc = transport == "rc" || transport == "rc-no-atomic-write";
+    require(rc || transport == "uc" || transport == "ud", "know the transport");
     const ibv_qp_type unreliable = transport == "uc" ? IBV_QPT_UC : IBV_QPT_UD;
-    exchange(transport == "rc" ? IBV_QPT_RC : unreliable,
+    exchange(rc ? IBV_QPT_RC : unreliable, transport == "rc",
              static_cast<std::uint8_t>(std::stoi(argv[2])), argv[3], argv[4]);
     return 0;
 } catch (const std::exception& error) {

@@ -1,5 +1,6 @@
 """A QEMU guest that runs Debian's kernel, and this machine's programs through a read-only share."""
 
+import lzma
 import os
 import re
 import shlex
@@ -13,6 +14,7 @@ from typing import Callable, Iterator, Sequence
 
 BUILD_DIR = Path(os.environ.get("UROCE_BUILD_DIR", Path(__file__).parents[2] / "build")).resolve()
 UNPACKED = BUILD_DIR / "guest-packages"
+KERNELS = "boot/vmlinuz-6.12.*"
 QEMU = "qemu-system-x86_64"
 PATIENCE_SECONDS = 180
 KVM_PATIENCE_SECONDS = 4  # for the kernel's first words: nested KVM may start, and then hang
@@ -20,7 +22,7 @@ KVM_PATIENCE_SECONDS = 4  # for the kernel's first words: nested KVM may start, 
 TOLERANT_KERNEL = "no_timer_check cryptomgr.notests"
 # Emulated string instructions go byte by byte, so nothing must take them for fast.
 CPUS = {"kvm": "host", "tcg": "max,-erms,-fsrm"}
-BASE_MODULES = ["virtio_pci", "9pnet_virtio", "9p"]
+BASE_MODULES = ["9pnet_virtio", "9p"]
 RXE_MODULES = ["crc32_generic", "rdma_rxe", "rdma_ucm"]
 
 
@@ -31,23 +33,25 @@ class GuestError(Exception):
 def why_no_guest() -> str | None:
     if not shutil.which(QEMU):
         return f"{QEMU} is not installed; `./dev interop` installs it"
-    if not any(UNPACKED.glob("boot/vmlinuz-*")):
-        return f"{UNPACKED} holds no kernel; `./dev interop` unpacks one"
+    if not any(UNPACKED.glob(KERNELS)):
+        return f"{UNPACKED} holds no Linux 6.12; `./dev interop` unpacks one"
     return None
 
 
-def load_order(wanted: Sequence[str]) -> list[Path]:
-    """The modules' files, each after those that it depends on."""
-    files = {path.stem.replace("-", "_"): path for path in UNPACKED.rglob("*.ko")}
-    order: list[Path] = []
+def load_order(wanted: Sequence[str]) -> dict[str, bytes]:
+    """The modules, unpacked, each after those that it depends on."""
+    files = {path.name.removesuffix(".ko.xz").replace("-", "_"): path
+             for path in UNPACKED.rglob("*.ko.xz")}
+    order: dict[str, bytes] = {}
 
     def add(name: str) -> None:
-        path = files[name.replace("-", "_")]
-        if path not in order:
-            for dependencies in re.findall(rb"\0depends=([\w,-]+)\0", path.read_bytes()):
+        name = name.replace("-", "_")
+        if name not in order:
+            module = lzma.decompress(files[name].read_bytes())
+            for dependencies in re.findall(rb"\0depends=([\w,-]+)\0", module):
                 for dependency in dependencies.decode().split(","):
                     add(dependency)
-            order.append(path)
+            order[name] = module
 
     for name in wanted:
         add(name)
@@ -57,8 +61,8 @@ def load_order(wanted: Sequence[str]) -> list[Path]:
 def make_initramfs(folder: Path, modules: Sequence[str], shares: str) -> Path:
     root, archive = folder / "root", folder / "initramfs"
     (root / "boot/modules").mkdir(parents=True)
-    for number, module in enumerate(load_order(modules)):
-        shutil.copy(module, root / f"boot/modules/{number:02}-{module.name}")
+    for number, (name, module) in enumerate(load_order(modules).items()):
+        (root / f"boot/modules/{number:02}-{name}.ko").write_bytes(module)
     busybox = shutil.copy(UNPACKED / "bin/busybox", root / "boot")
     shutil.copy(Path(__file__).with_name("init.sh"), root / "init")
     (root / "init").chmod(0o755)
@@ -174,7 +178,7 @@ def prepare(folder: Path, modules: Sequence[str]) -> list[str]:
         options += ["-virtfs", f"local,path={path},mount_tag=share{number},security_model=none,"
                                f"multidevs=remap{'' if writable else ',readonly=on'}"]
         shares += f"share{number} {'cache=none' if writable else 'ro,cache=loose'} {inside}\n"
-    return [*options, "-kernel", str(max(UNPACKED.glob("boot/vmlinuz-*"))),
+    return [*options, "-kernel", str(max(UNPACKED.glob(KERNELS))),
             "-initrd", str(make_initramfs(folder, [*BASE_MODULES, *modules], shares))]
 
 

@@ -113,9 +113,11 @@ def loss(network, uroce, rxe):
 
 
 @ways(short=OTHER_TWO_WAYS)
-def test_every_operation_under_loss(way, loss):
+def test_every_operation_under_loss(way, loss, rxe):
+    # rxe sends an atomic write again with the address 0, which every responder must refuse.
+    _, client, _ = way
     with loss():
-        sides.checked_exchange(*way, "rc")
+        sides.checked_exchange(*way, "rc-no-atomic-write" if client is rxe else "rc")
 
 
 @only_in_full
