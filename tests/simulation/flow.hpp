@@ -42,6 +42,8 @@ public:
 
     // flow_mishaps.cpp
 
+    // One more than was planned, which fails before it leaves.
+    void post_with_bad_local_key();
     // Deregisters or unmaps the memory of a request in flight, at either end.
     void take_memory_away();
     // The responder's program has learnt that its QP has stopped.

@@ -42,6 +42,17 @@ void Flow::plan_bad_request(Request& request) {
     if (request.takes_receive()) inbox.owe();
 }
 
+void Flow::post_with_bad_local_key() {
+    if (requester().sends.full()) return;
+    ++setup_.requests;
+    Request& request = requests_.emplace_back(
+        Request{.work = {.id = requests_.size(), .sges = {{0, 8, 0}}}, .must_fail = true});
+    request.work.datagram = {setup_.path, responder().number(), default_qkey};
+    allow_local_failure(request);
+    doomed_ = true;
+    requester().post(request.work);
+}
+
 void Flow::allow_local_failure(Request& request) {
     disturbed_ = true;
     request.may_fail_with.insert(Status::local_protection_error);

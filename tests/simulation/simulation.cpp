@@ -233,20 +233,52 @@ private:
         }
         // Never later, when a new limit would wake a QP that had wrongly stalled.
         if (flow.has_posted_all() || flow.requester().pair.state() != QpState::rts) return;
-        const abi::QpAttributes limit{.rate_limit_kbps = least_rate_kbps * random_.below(4),
-                                      .max_burst_bytes = random_.one_of({0U, 1U, 20000U})};
-        require(!flow.requester().modify(limit, abi::qp_mask::rate_limit), "a limit was refused");
+        const std::uint32_t rate_kbps = least_rate_kbps * random_.below(4);
+        limit_rate(flow.requester(), rate_kbps, random_.one_of({0U, 1U, 20000U}));
+    }
+
+    static void limit_rate(Qp& qp, std::uint32_t rate_kbps, std::uint32_t burst_bytes) {
+        const abi::QpAttributes limit{.rate_limit_kbps = rate_kbps, .max_burst_bytes = burst_bytes};
+        require(!qp.modify(limit, abi::qp_mask::rate_limit), "a limit was refused");
     }
 
     void have_a_mishap() {
         --mishaps_left_;
         // Work that has just been posted gets under way first.
         run_for(random_.up_to(3 * network_.delay));
-        if (random_.chance(0.5)) return flows_[random_.below(flows_.size())].take_memory_away();
+        if (random_.chance(0.4)) return flows_[random_.below(flows_.size())].take_memory_away();
 
-        Connection& connection = connections_[random_.below(connections_.size())];
-        End& end = *random_.one_of({connection.a, connection.b});
-        if (connection.a->is_gone || connection.b->is_gone) return;
+        // A QP is stopped while it answers a READ, if one comes soon.
+        run_for(100us, [this] { return find_answering_end().second != nullptr; });
+        auto [connection, end] = find_answering_end();
+        if (end == nullptr) {
+            connection = &connections_[random_.below(connections_.size())];
+            end = random_.one_of({connection->a, connection->b});
+        }
+        if (!connection->a->is_gone && !connection->b->is_gone) stop(*connection, *end);
+    }
+
+    std::pair<Connection*, End*> find_answering_end() {
+        for (Connection& connection : connections_) {
+            for (End* end : {connection.a, connection.b}) {
+                FixedQueue<Reply>& replies = end->qp.pair.responder.replies;
+                if (!end->has_stopped() && !replies.empty() && replies.front().reads_memory()) {
+                    return {&connection, end};
+                }
+            }
+        }
+        return {};
+    }
+
+    void stop(Connection& connection, End& end) {
+        if (end.qp.pair.state() == QpState::rts && random_.chance(0.6)) {
+            // Paced answers are still under way when the request fails.
+            limit_rate(end.qp, least_rate_kbps, 1);
+            for (Flow& flow : flows_) {
+                if (&flow.from() == &end) flow.post_with_bad_local_key();
+            }
+            return;
+        }
         const std::uint32_t choice = random_.below(4);
         if (choice == 0) {
             end.has_cause_to_fail = true;
@@ -290,7 +322,7 @@ private:
         }
     }
 
-    void run_for(Time duration) {
+    void run_for(Time duration, const std::function<bool()>& is_enough = {}) {
         const Time end = network_.now() + duration;
         do {
             // Bad luck alone must not use up a QP's retries, so that running out needs a cause.
@@ -301,7 +333,7 @@ private:
             });
             network_.impairments = spare_them ? lab::Impairments{} : impairments_;
             for (Node& node : nodes_) poll(node);
-        } while (network_.step(end));
+        } while (!(is_enough && is_enough()) && network_.step(end));
     }
 
     void poll(const Node& node) {
