@@ -97,6 +97,7 @@ void stop_after_send_error(Core& core, QueuePair& qp, Status status) {
 void refuse_request(Core& core, QueuePair& qp, const FatalRequest& request) {
     ResponderState& state = qp.responder;
     responder::drop_replies_from(qp, request.psn);
+    state.refused_duplicate.reset();  // with a later PSN, it would acknowledge this request
     if (qp.state() == QpState::error) {
         return responder::queue_acknowledgement(core, qp, request.psn, request.syndrome);
     }

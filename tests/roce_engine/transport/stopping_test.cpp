@@ -142,6 +142,14 @@ TEST_F(Stopping, NothingIsCarriedOutWhileARefusalWaits) {
     EXPECT_EQ(slice(target.bytes, 0, 8), Bytes(8));
 }
 
+// A NAK acknowledges all that is before it.
+TEST_F(Stopping, NoRefusedDuplicateAcknowledgesAWriteThatDidNotLand) {
+    give_all(open(), {{Code::write_only, 0, pattern(8), gone.remote()},
+                      read(1),
+                      {Code::read_request, 1, {}, {}, 8}});
+    EXPECT_EQ(sent(), "nak 0x62 0");
+}
+
 TEST_F(Stopping, NothingLandsAfterAFaultHasBeenReported) {
     Qp& qp = open();
     qp.post({1, WorkOpcode::read, {gone.whole()}});
