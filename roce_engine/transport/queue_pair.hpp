@@ -8,6 +8,7 @@
 #include "roce_engine/congestion/pacer.hpp"
 #include "roce_engine/support/fixed_queue.hpp"
 #include "roce_engine/support/timer_wheel.hpp"
+#include "roce_engine/transport/awaited_replies.hpp"
 #include "roce_engine/transport/owner.hpp"
 #include "roce_engine/transport/receive_queue.hpp"
 #include "roce_engine/transport/route.hpp"
@@ -44,8 +45,7 @@ struct Started {
     abi::WorkOpcode opcode() const { return static_cast<abi::WorkOpcode>(opcode_bits); }
 };
 
-// Ring indices run: head <= sending <= unstarted <= producer.
-// PSNs run: unacknowledged <= next <= sent_end <= unassigned.
+// requester::assert_invariants has the order of the ring indices and of the PSNs.
 struct RequesterState {
     std::uint32_t sending = 0;
     std::uint32_t unstarted = 0;
@@ -70,7 +70,7 @@ struct RequesterState {
     std::optional<Failure> failure;
 };
 
-// The answer to a READ or an atomic, while it waits to be sent.
+// The answer to a READ, an atomic or an atomic write, while it waits to be sent.
 struct Reply {
     Psn first;
     std::uint32_t msn;
@@ -81,6 +81,9 @@ struct Reply {
     std::uint32_t sent_packets;
     bool atomic;
     bool duplicate;
+
+    bool reads_memory() const { return length != 0; }
+    Psn next() const { return first + sent_packets; }
 };
 
 struct AtomicResult {
@@ -88,7 +91,18 @@ struct AtomicResult {
     std::uint64_t original;
 };
 
+// A request that ends the QP, once the replies to those before it have left.
+struct FatalRequest {
+    Psn psn;
+    std::uint8_t syndrome;
+    Status receive_status = Status::flushed;  // anything else blames the receive that is held
+};
+
 struct ResponderState {
+    bool has_more_to_send() const {
+        return !replies.empty() || acknowledgement || refused_duplicate;
+    }
+
     Psn expected;
     std::uint32_t msn = 0;
     bool nak_sent = false;  // silence until `expected` comes
@@ -100,6 +114,9 @@ struct ResponderState {
         std::uint8_t syndrome;
     };
     std::optional<Acknowledgement> acknowledgement;
+    // This NAK waits apart, because the peer ignores it unless the duplicate was a real retry.
+    std::optional<Acknowledgement> refused_duplicate;
+    std::optional<FatalRequest> fatal_request;
 
     // The SEND or WRITE that has begun and not ended.
     std::optional<wire::Operation> message;
@@ -120,8 +137,9 @@ struct ResponderState {
 struct Fault {
     std::uint64_t copy;  // its place in the order of all copies
     Psn psn;
-    Status status;  // for the first completion after it; then `flushed`
+    Status status;  // for the first completion after it. The later ones are flushed.
     std::uint8_t syndrome;
+    bool reported = false;  // by a completion
 };
 
 struct QpSetup {
@@ -196,6 +214,7 @@ struct QueuePair {
     ReceiveQueue* const shared_receives;
     ReceiveQueue own_receives;
     std::vector<Started> started;
+    AwaitedReplies awaited_replies;
 
     QpLink requester_turn{*this, Side::requester};
     QpLink responder_turn{*this, Side::responder};

@@ -38,20 +38,21 @@ void complete_head(Core& core, QueuePair& qp, const Started& request, Status sta
                                      .qpn = static_cast<std::uint32_t>(qp.number),
                                      .status = status,
                                      .opcode = completion_opcode(request.opcode())};
-    core.placement.complete(
-        {&qp, Side::requester, qp.send_cq, completion, request.signalled != 0, false});
+    core.complete({&qp, Side::requester, qp.send_cq, completion, request.signalled != 0, false});
 }
 
 }  // namespace
 
 void advance_to(Core& core, QueuePair& qp, Psn end) {
     RequesterState& state = qp.requester;
+    assert(end.since(state.unacknowledged) <= state.sent_end.since(state.unacknowledged));
     // After going back, an answer to the first attempt can overtake the second.
     if (state.next.within(state.unacknowledged, end)) {
         state.next = end;
         state.sending = qp.sends.head();
     }
     state.window.handle_progress(end.since(state.unacknowledged));
+    qp.awaited_replies.handle_progress(state.unacknowledged, end);
     state.unacknowledged = end;
     state.retries_left = qp.attributes.retry_count;
     state.rnr_retries_left = qp.attributes.rnr_retry;
@@ -63,6 +64,7 @@ void advance_to(Core& core, QueuePair& qp, Psn end) {
         start_ack_timer(core, qp);
     }
     retire(core, qp);
+    assert_invariants(qp);
     if (state.sending != state.unstarted || qp.sends.is_posted(state.unstarted)) {
         core.schedule(qp.requester_turn);
     }
@@ -107,6 +109,7 @@ void flush(Core& core, QueuePair& qp) {
     }
     const Psn resume = qp.requester.sent_end;
     qp.requester = {qp.sends.head(), qp.sends.head(), resume, resume, resume, resume};
+    qp.awaited_replies.clear();
     qp.attributes.draining = 0;
     qp.requester_turn.unlink();
     qp.timer.stop();
