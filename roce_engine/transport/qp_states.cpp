@@ -37,9 +37,8 @@ std::uint32_t usable_depth(std::uint8_t wanted) {
 
 // Half of the replies' room is for duplicates.
 void reserve_responder_resources(QueuePair& qp) {
-    const std::uint32_t resources = usable_depth(qp.attributes.responder_resources);
-    qp.responder.replies.reserve(2 * resources);
-    qp.responder.atomic_results.reserve(resources);
+    qp.responder.replies.reserve(2 * responder::reply_resources(qp));
+    qp.responder.atomic_results.reserve(usable_depth(qp.attributes.responder_resources));
 }
 
 void reset(Core& core, QueuePair& qp) {

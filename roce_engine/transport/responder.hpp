@@ -49,6 +49,11 @@ void repeat_atomic(Core& core, QueuePair& qp, Psn psn);
 
 // For a new READ or a duplicate.
 Verdict take_read(Core& core, QueuePair& qp, Domain pd, const wire::Packet& packet);
+// However few the program granted, they suffice for one long READ that comes in pieces.
+inline std::uint32_t reply_resources(const QueuePair& qp) {
+    return std::clamp<std::uint32_t>(qp.attributes.responder_resources, SendWindow::most_pieces,
+                                     abi::max_reads_in_flight);
+}
 bool has_room_for_reply(const QueuePair& qp);
 void queue_reply(Core& core, QueuePair& qp, const Reply& reply);
 // Forgets the replies that have `psn` or a later one still to send.

@@ -8,10 +8,6 @@ namespace {
 namespace syndrome = wire::syndrome;
 using wire::Code;
 
-std::uint32_t resources(const QueuePair& qp) {
-    return std::max<std::uint32_t>(qp.attributes.responder_resources, 1);
-}
-
 // Larger for earlier PSNs. Unlike a comparison, it holds for a READ of half of all PSNs.
 std::uint32_t age(const QueuePair& qp, Psn psn) {
     return qp.responder.expected.since(psn);
@@ -49,7 +45,7 @@ void queue_duplicate(QueuePair& qp, Reply reply) {
             return;
         }
     }
-    if (state.duplicate_replies >= resources(qp) || state.replies.full()) {
+    if (state.duplicate_replies >= reply_resources(qp) || state.replies.full()) {
         if (state.duplicate_replies == 0) return;
         const std::uint32_t oldest = oldest_duplicate(state);
         if (age(qp, reply.first) > age(qp, state.replies[oldest].first)) return;

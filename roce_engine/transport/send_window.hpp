@@ -9,6 +9,8 @@ namespace uroce {
 
 class SendWindow {
 public:
+    static constexpr std::uint32_t most_pieces = 8;  // of a READ, in one window
+
     std::uint32_t packets(std::uint32_t full) const { return full - owed_ / packets_per_step; }
 
     // How many of a READ's `left` packets to ask for with one request, if `depth` requests may be
@@ -28,7 +30,6 @@ public:
 
 private:
     static constexpr std::uint32_t packets_per_step = 64;
-    static constexpr std::uint32_t most_pieces = 8;
 
     static std::uint32_t owed_after_loss(std::uint32_t full) {
         return full * packets_per_step * 3 / 4;

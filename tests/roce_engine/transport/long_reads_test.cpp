@@ -47,6 +47,20 @@ TEST_F(LongRead, AsksForEachPieceOnceTheWindowHasRoomForIt) {
     EXPECT_EQ(counters().retransmitted_packets, 0U);
 }
 
+// A program that posts one READ at a time may never have thought about these two numbers.
+TEST_F(TwoHosts, OneLongReadSucceedsThoughThePeerHasFewerResourcesThanTheDepth) {
+    constexpr std::size_t length = 4 << 20;
+    attributes.initiator_depth = 16;
+    attributes.responder_resources = 1;
+    connect(client, server, attributes);
+    Buffer& local = a.make_buffer(length);
+    Buffer& remote = patterned_buffer(b, length);
+    client.post({1, WorkOpcode::read, {local.whole()}, remote.remote()});
+    network.run_until([&] { return client.send_cq.queue.unpolled() != 0; });
+    EXPECT_EQ(completed(client.send_cq), "1 success");
+    EXPECT_TRUE(local.bytes == remote.bytes);
+}
+
 TEST_F(LongRead, WithADepthOfOneAPieceIsAWholeWindow) {
     Qp& qp = reading(17 * mtu, 1);
     EXPECT_EQ(sent(), "read 0 of 8192");

@@ -233,19 +233,30 @@ TEST_F(Responder, AnInvalidRequestIsNakedAndStopsTheQp) {
     }
 }
 
+std::vector<Incoming> reads(const auto& read, std::uint32_t first, std::uint32_t end) {
+    std::vector<Incoming> requests;
+    for (std::uint32_t psn = first; psn != end; ++psn) requests.push_back(read(psn));
+    return requests;
+}
+
+std::string responses(std::uint32_t first, std::uint32_t end) {
+    std::string text = "response_only " + std::to_string(first);
+    return first + 1 == end ? text : text + ", " + responses(first + 1, end);
+}
+
 TEST_F(Responder, FarMoreReadsThanItsResourcesAreRefusedAfterTheOthersAreAnswered) {
-    attributes.responder_resources = 1;
-    give_all(open(), {read(0, 8), read(1, 8), read(2, 8)});
-    EXPECT_EQ(sent(), "response_only 0, response_only 1, nak 0x61 2");
+    attributes.responder_resources = 8;
+    give_all(open(), reads([&](std::uint32_t psn) { return read(psn, 8); }, 0, 17));
+    EXPECT_EQ(sent(), responses(0, 16) + ", nak 0x61 16");
 }
 
 TEST_F(Responder, LateDuplicatesTakeNoRoomFromANewRead) {
-    attributes.responder_resources = 1;
+    attributes.responder_resources = 8;
     Qp& qp = open();
     give(qp, read(0, 8));
     sent();
-    give_all(qp, {read(0, 8), read(1, 8), read(2, 8)});
-    EXPECT_EQ(sent(), "response_only 1, response_only 2");
+    give_all(qp, reads([&](std::uint32_t psn) { return read(psn, 8); }, 0, 17));
+    EXPECT_EQ(sent(), responses(1, 17));
 }
 
 // The provider flushes exactly these ids if the NIC dies.
