@@ -70,6 +70,7 @@ add_library(verbs_provider SHARED
   memory/layout.cpp
   memory/own_descriptors.cpp
   memory/shared_files.cpp
+  memory/unloading.cpp
   memory/unmap_watch.cpp
   memory/unmapping_calls.cpp)
 uroce_publish_headers(verbs_provider PRIVATE)

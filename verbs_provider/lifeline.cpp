@@ -13,19 +13,22 @@ namespace uroce::provider {
 namespace {
 
 // Under the fork lock. Never destroyed: programs close devices in their exit handlers.
-std::set<UniqueFd*>& ends_to_close_in_a_child() {
-    static auto& ends = *new std::set<UniqueFd*>;
-    return ends;
-}
-
-void close_inherited_ends() {
-    for (UniqueFd* end : ends_to_close_in_a_child()) end->reset();
+std::set<Lifeline*>& lifelines() {
+    static auto& all = *new std::set<Lifeline*>;
+    return all;
 }
 
 }  // namespace
 
+void Lifeline::close_inherited_ends() {
+    for (Lifeline* lifeline : lifelines()) {
+        if (!lifeline->is_still_ours()) lifeline->our_end_.release();
+        lifeline->our_end_.reset();
+    }
+}
+
 Lifeline::Lifeline() {
-    ends_to_close_in_a_child();
+    lifelines();
     [[maybe_unused]] static const int installed =
         ::pthread_atfork(nullptr, nullptr, close_inherited_ends);
     const std::lock_guard lock(fork_lock());
@@ -35,12 +38,12 @@ Lifeline::Lifeline() {
     our_end_.reset(ends[1]);
     require(nics_end_ && our_end_, EMFILE);
     identity_ = DescriptorIdentity::of(our_end_.get());
-    ends_to_close_in_a_child().insert(&our_end_);
+    lifelines().insert(this);
 }
 
 Lifeline::~Lifeline() {
     const std::lock_guard lock(fork_lock());
-    ends_to_close_in_a_child().erase(&our_end_);
+    lifelines().erase(this);
     our_end_.reset();
 }
 
@@ -53,8 +56,8 @@ void Lifeline::revoke(const abi::Revocation& revocation) const {
         return done > 0;
     };
     char answer = 0;
-    if (DescriptorIdentity::of(our_end_.get()) == identity_ &&
-        transfer(SYS_sendto, &revocation, sizeof revocation)) {
+    const std::lock_guard lock(turn_);
+    if (is_still_ours() && transfer(SYS_sendto, &revocation, sizeof revocation)) {
         transfer(SYS_recvfrom, &answer, sizeof answer);
     }
 }

@@ -5,6 +5,8 @@
 // also carries word of each registered range that the process unmaps.
 #pragma once
 
+#include <mutex>
+
 #include "host_abi/control.hpp"
 #include "host_abi/unique_fd.hpp"
 #include "verbs_provider/descriptor_identity.hpp"
@@ -19,11 +21,15 @@ public:
 
     UniqueFd take_nics_end() { return std::move(nics_end_); }
 
-    // Returns once the NIC has carried it out, or has gone. For one thread at a time. It neither
-    // allocates nor is a cancellation point.
+    // Returns once the NIC has carried it out, or has gone. It neither allocates nor is a
+    // cancellation point.
     void revoke(const abi::Revocation& revocation) const;
 
 private:
+    static void close_inherited_ends();
+    bool is_still_ours() const { return DescriptorIdentity::of(our_end_.get()) == identity_; }
+
+    mutable std::mutex turn_;
     UniqueFd nics_end_;
     UniqueFd our_end_;
     DescriptorIdentity identity_{};

@@ -132,7 +132,11 @@ bool Client::serve_lifeline(int lifeline) {
     const auto found = objects_.find(static_cast<abi::Handle>(revocation.region));
     if (found != objects_.end()) {
         if (auto* region = dynamic_cast<RegionObject*>(found->second.get())) {
-            revoke(*region, revocation);
+            try {
+                revoke(*region, revocation);
+            } catch (const std::bad_alloc&) {
+                return false;  // closing the device revokes it too
+            }
         }
     }
     const char done = 0;

@@ -79,15 +79,31 @@ TEST(Cost, OfARegionDoesNotGrowWithTheFilesThatAreOpen) {
     while (files.size() != count) open_file();
     expect_mapped(files.back().get());
 
+    const std::string name = "/uroce-test-" + std::to_string(::getpid());
+    const auto named_file = [&] {
+        ::shm_unlink(name.c_str());
+        UniqueFd file(::shm_open(name.c_str(), O_RDWR | O_CREAT, 0600));
+        check(::ftruncate(file.get(), page) == 0, "shm_open");
+        return file;
+    };
     files_examined = 0;
     constexpr std::size_t rounds = 50;
     for (std::size_t round = 0; round != rounds; ++round) {
         expect_mapped(files[round * 7919 % count].get());
         expect_mapped(open_file());
+        const Pages of_a_closed_file(page, MAP_SHARED, named_file().get());
+        register_bytes(end.pd.get(), of_a_closed_file);
         register_bytes(end.pd.get(), Pages(page, MAP_SHARED | MAP_ANONYMOUS));
     }
     EXPECT_GT(files_examined, 0U);
-    EXPECT_LT(files_examined, rounds * 50);
+    EXPECT_LT(files_examined, rounds * 200);
+
+    const UniqueFd locked(::fcntl(named_file().get(), F_DUPFD, 2 * count));
+    ASSERT_EQ(::lockf(locked.get(), F_LOCK, 0), 0);
+    const Pages of_the_locked_file(page, MAP_SHARED, locked.get());
+    for (int round = 0; round != 2; ++round) register_bytes(end.pd.get(), of_the_locked_file);
+    EXPECT_TRUE(succeeds(start_child([&] { EXPECT_NE(::lockf(locked.get(), F_TLOCK, 0), 0); })));
+    ::shm_unlink(name.c_str());
 }
 
 class CostOfAQp : public testing::Test {

@@ -38,10 +38,10 @@ TEST(Exports, CoverEveryPublicVerbThatTakesOneOfOurObjects) {
     }
 }
 
-TEST(Exports, AreVersionedVerbsAndNothingElse) {
+TEST(Exports, AreVersionedVerbsAndDlcloseAndNothingElse) {
     const std::set<std::string> ours = functions_of("libibverbs.so");
     EXPECT_TRUE(ours.contains("ibv_query_gid_type"));
-    const std::regex verb("_?ibv_\\w+@@IBVERBS_1\\.\\d+|ibv_query_gid_type");
+    const std::regex verb("_?ibv_\\w+@@IBVERBS_1\\.\\d+|ibv_query_gid_type|dlclose");
     for (const std::string& symbol : ours) EXPECT_TRUE(std::regex_match(symbol, verb)) << symbol;
 }
 

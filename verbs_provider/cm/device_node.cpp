@@ -101,7 +101,10 @@ int wait_until_readable(int fd) {
     if (held_back) ::sigorset(&blocked, &blocked, &handlers.restarting);
     std::array<pollfd, 2> watched{{{fd, POLLIN, 0}, {held_back.get(), POLLIN, 0}}};
     if (::ppoll(watched.data(), watched.size(), nullptr, &blocked) >= 0) return 0;
-    return errno == EINTR && !handlers.any_interrupts ? 0 : errno;
+    const int error = errno;
+    // The handler may have been installed during the wait.
+    return error == EINTR && !handlers.any_interrupts && !Handlers(blocked).any_interrupts ? 0
+                                                                                           : error;
 }
 
 ssize_t write_command(int fd, const void* data, std::size_t size) {

@@ -1,6 +1,7 @@
 #include "verbs_provider/memory/diversion.hpp"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <gnu/lib-names.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -97,7 +98,12 @@ int divert(std::byte* function, void* replacement) {
     const auto start = reinterpret_cast<std::uintptr_t>(function);
     const AddressRange pages = touched_pages({start, start + sizeof words});
     auto* first_page = reinterpret_cast<void*>(pages.start);
-    if (::mprotect(first_page, pages.size(), PROT_READ | PROT_WRITE | PROT_EXEC) != 0) return errno;
+    if (::mprotect(first_page, pages.size(), PROT_READ | PROT_WRITE | PROT_EXEC) != 0) {
+        // A hardened service may not make code writable, but may write to it as a debugger does.
+        const UniqueFd memory(::open("/proc/thread-self/mem", O_WRONLY | O_CLOEXEC));
+        const auto place = static_cast<off_t>(start);
+        return memory && ::pwrite(memory.get(), words.data(), sizeof words, place) > 0 ? 0 : errno;
+    }
     // A near jump takes effect in one store, which other threads cannot see half of.
     auto* code = reinterpret_cast<std::uint64_t*>(function);
     std::atomic_ref(code[1]).store(words[1]);

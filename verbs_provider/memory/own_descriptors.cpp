@@ -31,30 +31,43 @@ public:
         for (int fd = latest_; fd != latest_ + neighbours; ++fd) {
             if (refers_to(fd, file)) return latest_ = fd;
         }
+        if (has_path && surveyed_ > few) return -1;
         survey();
         const int fd = fds_.try_emplace(file, -1).first->second;
         if (fd >= 0) latest_ = fd;
         return fd;
     }
 
+    void add(FileIdentity file, int fd) { fds_[file] = fd; }
+
 private:
     static constexpr int neighbours = 64;
+    static constexpr std::size_t few = 256;
 
     void survey() {
         constexpr std::size_t most_remembered = 1 << 16;
         if (fds_.size() > most_remembered) fds_.clear();
+        surveyed_ = 0;
         std::erase_if(fds_, [](const auto& seen) { return seen.second >= 0; });
         const std::unique_ptr<DIR, int (*)(DIR*)> folder(::opendir("/proc/thread-self/fd"),
                                                          ::closedir);
         while (const dirent* entry = folder ? ::readdir(folder.get()) : nullptr) {
             const int fd = std::atoi(entry->d_name);
             fds_[identity_of(fd)] = fd;
+            ++surveyed_;
         }
     }
 
     std::map<FileIdentity, int> fds_;
     int latest_ = 0;
+    std::size_t surveyed_ = 0;
 };
+
+// Under the fork lock. Never destroyed: programs register in their exit handlers too.
+Sightings& sightings() {
+    static Sightings& instance = *new Sightings;
+    return instance;
+}
 
 }  // namespace
 
@@ -68,8 +81,12 @@ int find_own_descriptor(const MappedArea& area) {
         if (area.name.starts_with(name)) return -1;
     }
     const std::lock_guard lock(fork_lock());
-    static Sightings& sightings = *new Sightings;  // programs register in their exit handlers too
-    return sightings.find(area.file, !area.name.ends_with(" (deleted)"));
+    return sightings().find(area.file, has_path(area));
+}
+
+void remember_descriptor(FileIdentity file, int fd) {
+    const std::lock_guard lock(fork_lock());
+    sightings().add(file, fd);
 }
 
 }  // namespace uroce::provider

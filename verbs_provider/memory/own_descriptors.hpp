@@ -8,7 +8,13 @@ namespace uroce::provider {
 // Whether `fd` is open on that regular file.
 bool refers_to(int fd, FileIdentity file);
 
-// One of the program's own descriptors for the area's file, or -1.
+inline bool has_path(const MappedArea& area) {
+    return !area.name.ends_with(" (deleted)");
+}
+
+// One of the program's own descriptors for the area's file, or -1. Among many descriptors it may
+// miss that of a file which has a path, unless it has been told of one.
 int find_own_descriptor(const MappedArea& area);
+void remember_descriptor(FileIdentity file, int fd);
 
 }  // namespace uroce::provider

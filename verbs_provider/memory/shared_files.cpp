@@ -10,6 +10,7 @@
 #include <array>
 #include <cinttypes>
 #include <cstdio>
+#include <optional>
 #include <string>
 
 #include "verbs_provider/memory/own_descriptors.hpp"
@@ -17,10 +18,12 @@
 namespace uroce::provider {
 namespace {
 
-bool has_record_locks(int fd) {
+// The process that holds a record lock on the file, if any does.
+std::optional<pid_t> locker_of(int fd) {
     struct flock probe {};
     probe.l_type = F_WRLCK;
-    return ::fcntl(fd, F_OFD_GETLK, &probe) != 0 || probe.l_type != F_UNLCK;
+    if (::fcntl(fd, F_OFD_GETLK, &probe) == 0 && probe.l_type == F_UNLCK) return std::nullopt;
+    return probe.l_pid;
 }
 
 // Looks before it opens, since opening a device can have effects.
@@ -28,6 +31,12 @@ SharedFd open_if_same(const std::string& path, FileIdentity file, bool for_writi
     if (!refers_to(UniqueFd(::open(path.c_str(), O_PATH | O_CLOEXEC)).get(), file)) return nullptr;
     UniqueFd fd(::open(path.c_str(), (for_writing ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NONBLOCK));
     if (!fd || !refers_to(fd.get(), file)) return nullptr;
+    // The search missed the program's own descriptor, and now only this one's staying open keeps
+    // its lock.
+    if (locker_of(fd.get()) == ::getpid()) {
+        remember_descriptor(file, fd.release());
+        return nullptr;
+    }
     return std::make_shared<UniqueFd>(std::move(fd));
 }
 
@@ -53,10 +62,10 @@ SharedFd file_behind(const MappedArea& area, bool for_writing) {
     };
     if (const int fd = find_own_descriptor(area); fd >= 0) {
         // Closing any descriptor of a file drops the process's record locks on it.
-        if (has_record_locks(fd)) return nullptr;
+        if (locker_of(fd)) return nullptr;
         if (SharedFd file = open("/proc/thread-self/fd/" + std::to_string(fd))) return file;
     }
-    if (SharedFd file = open(std::string(area.name))) return file;
+    if (has_path(area)) return open(std::string(area.name));
     // This reaches deleted files and anonymous shared memory too, but needs privilege.
     std::array<char, 64> link{};
     std::snprintf(link.data(), link.size(), "/proc/self/map_files/%" PRIxPTR "-%" PRIxPTR,

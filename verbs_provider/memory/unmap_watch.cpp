@@ -1,5 +1,6 @@
 #include "verbs_provider/memory/unmap_watch.hpp"
 
+#include <sched.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -14,12 +15,12 @@ namespace uroce::provider {
 // An allocator may be waiting for the lock, so its holder neither allocates nor frees.
 struct WatchList {
     void lock() {
-        held_by_this_thread = true;
+        ++depth_of_this_thread;
         mutex.lock();
     }
     void unlock() {
         mutex.unlock();
-        held_by_this_thread = false;
+        --depth_of_this_thread;
     }
 
     // A forked child inherits the list, with its lock in any state, but not the regions.
@@ -32,27 +33,34 @@ struct WatchList {
             const unsigned size_bits = next->first.first;
             const std::uintptr_t longest = UINTPTR_MAX >> (64 - size_bits);
             const std::uintptr_t earliest = range.start - std::min(range.start, longest);
-            const auto last = index.lower_bound({size_bits, range.end});
-            for (auto entry = index.lower_bound({size_bits, earliest}); entry != last; ++entry) {
+            const UnmapWatch::Index::key_type limit{size_bits, range.end};
+            for (auto entry = index.lower_bound({size_bits, earliest});
+                 entry != index.end() && entry->first < limit; ++entry) {
                 if (entry->second->remaining_.overlaps(range)) visit(*entry->second);
             }
             next = index.lower_bound({size_bits + 1, 0});
         }
     }
 
-    static void revoke(UnmapWatch& watch, AddressRange range) {
+    // The lock is let go meanwhile, so that a suspended link holds up no other thread.
+    void revoke(UnmapWatch& watch, AddressRange range) {
         AddressRange& remaining = watch.remaining_;
         const AddressRange lost = remaining.within(range);
-        watch.nic_.revoke({watch.region_, lost.start, lost.size()});
         watch.has_lost_memory_ = true;
-        if (lost.start == remaining.start) {
+        ++watch.revocations_under_way_;
+        mutex.unlock();
+        watch.nic_.revoke({watch.region_, lost.start, lost.size()});
+        mutex.lock();
+        --watch.revocations_under_way_;
+        if (!lost.overlaps(remaining)) return;
+        if (lost.start <= remaining.start) {
             remaining.start = lost.end;
-        } else if (lost.end == remaining.end) {
+        } else if (lost.end >= remaining.end) {
             remaining.end = lost.start;
         }
     }
 
-    [[gnu::tls_model("initial-exec")]] static inline thread_local bool held_by_this_thread = false;
+    [[gnu::tls_model("initial-exec")]] static inline thread_local unsigned depth_of_this_thread = 0;
 
     const pid_t process = ::getpid();
     std::mutex mutex;
@@ -77,13 +85,13 @@ WatchList& list_of_this_process() {
 template <typename Visitor>
 void for_each_watch_on(AddressRange range, Visitor&& visit) {
     WatchList* list = current_list;
-    if (list == nullptr || range.empty() || WatchList::held_by_this_thread ||
+    if (list == nullptr || range.empty() || WatchList::depth_of_this_thread != 0 ||
         !list->is_of_this_process()) {
         return;
     }
     const int error = errno;
     const std::lock_guard lock(*list);
-    list->for_each_overlapping(range, visit);
+    list->for_each_overlapping(range, [&](UnmapWatch& watch) { visit(*list, watch); });
     errno = error;
 }
 
@@ -100,7 +108,12 @@ UnmapWatch::UnmapWatch(AddressRange range, const Lifeline& nic, abi::Handle regi
 UnmapWatch::~UnmapWatch() {
     if (!list_.is_of_this_process()) return;
     Index::node_type freed_after_unlocking;
-    const std::lock_guard lock(list_);
+    std::unique_lock lock(list_);
+    while (revocations_under_way_ != 0) {
+        lock.unlock();
+        ::sched_yield();
+        lock.lock();
+    }
     freed_after_unlocking = list_.index.extract(place_);
 }
 
@@ -111,12 +124,13 @@ bool UnmapWatch::has_lost_memory() const {
 
 bool is_watched(AddressRange range) {
     bool found = false;
-    for_each_watch_on(range, [&](UnmapWatch& /*watch*/) { found = true; });
+    for_each_watch_on(range, [&](WatchList& /*list*/, UnmapWatch& /*watch*/) { found = true; });
     return found;
 }
 
 void revoke_regions_in(AddressRange range) {
-    for_each_watch_on(range, [&](UnmapWatch& watch) { WatchList::revoke(watch, range); });
+    for_each_watch_on(range,
+                      [&](WatchList& list, UnmapWatch& watch) { list.revoke(watch, range); });
 }
 
 }  // namespace uroce::provider

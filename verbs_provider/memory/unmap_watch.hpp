@@ -31,6 +31,7 @@ private:
 
     AddressRange remaining_;  // a hole in its middle is known only to the NIC
     bool has_lost_memory_ = false;
+    unsigned revocations_under_way_ = 0;
     const Lifeline& nic_;
     abi::Handle region_;
     WatchList& list_;

@@ -6,6 +6,7 @@
 #include <sys/shm.h>
 #include <sys/syscall.h>
 
+#include <array>
 #include <atomic>
 #include <cstdarg>
 #include <cstring>
@@ -13,6 +14,7 @@
 #include <string>
 
 #include "verbs_provider/boundary.hpp"
+#include "verbs_provider/fork_lock.hpp"
 #include "verbs_provider/memory/address_space.hpp"
 #include "verbs_provider/memory/diversion.hpp"
 #include "verbs_provider/memory/unmap_watch.hpp"
@@ -35,7 +37,7 @@ long unmap(long address, long bytes) {
     return plain_system_call(SYS_munmap, address, bytes);
 }
 
-// A region can lie under a new mapping only if its memory went without our hearing, as in dlclose.
+// A region can lie under a new mapping only if its memory went without our hearing.
 long revoking_under(long new_mapping, long bytes) {
     revoke_regions_in(pages_at(new_mapping, bytes));
     return new_mapping;
@@ -51,12 +53,26 @@ long map(long address, long bytes, long protection, long flags, long fd, long of
         plain_system_call(SYS_mmap, address, bytes, protection, flags, fd, offset), bytes);
 }
 
+// Whether the kernel will give the process that much more memory.
+bool can_grow_by(long bytes) {
+    const long trial = plain_system_call(SYS_mmap, 0, bytes, PROT_READ | PROT_WRITE,
+                                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return trial != -1 && plain_system_call(SYS_munmap, trial, bytes) == 0;
+}
+
 long remap(long address, long old_bytes, long new_bytes, long flags, long new_address) {
     const AddressRange before = pages_at(address, old_bytes);
     const AddressRange after = pages_at(address, new_bytes);
     const auto call = [&](long with_flags) {
-        return plain_system_call(SYS_mremap, address, old_bytes, new_bytes, with_flags,
-                                 new_address);
+        const long result =
+            plain_system_call(SYS_mremap, address, old_bytes, new_bytes, with_flags, new_address);
+        if (result == address) {
+            revoke_regions_in({before.end, after.end});
+        } else if (result != -1) {
+            revoke_regions_in(before);
+            revoking_under(result, new_bytes);
+        }
+        return result;
     };
     const bool may_move = (flags & MREMAP_MAYMOVE) != 0;
     const bool must_move = (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP)) != 0;
@@ -71,20 +87,24 @@ long remap(long address, long old_bytes, long new_bytes, long flags, long new_ad
         // The kernel too grows a mapping in place if it can, and then the regions in it are kept.
         const int error = errno;
         if (const long grown = call(0); grown != -1 || errno != ENOMEM) return grown;
+        // A move that fails, as realloc may, must leave them too.
+        if (can_grow_by(new_bytes - old_bytes)) revoke_regions_in(before);
         errno = error;
-        revoke_regions_in(before);
     }
-    const long result = call(flags);
-    return result == address ? result : revoking_under(result, new_bytes);
+    return call(flags);
 }
 
 long attach(long id, long address, long flags) {
-    if (shmid_ds segment{};
-        (flags & SHM_REMAP) != 0 && ::shmctl(static_cast<int>(id), IPC_STAT, &segment) == 0) {
-        const long start = (flags & SHM_RND) != 0 ? address - address % SHMLBA : address;
-        revoke_regions_in(pages_at(start, static_cast<long>(segment.shm_segsz)));
+    const int error = errno;
+    shmid_ds segment{};
+    ::shmctl(static_cast<int>(id), IPC_STAT, &segment);
+    errno = error;
+    const auto bytes = static_cast<long>(segment.shm_segsz);
+    if ((flags & SHM_REMAP) != 0) {
+        revoke_regions_in(
+            pages_at((flags & SHM_RND) != 0 ? address - address % SHMLBA : address, bytes));
     }
-    return plain_system_call(SYS_shmat, id, address, flags);
+    return revoking_under(plain_system_call(SYS_shmat, id, address, flags), bytes);
 }
 
 // The call names no length, so the segment's areas are looked up.
@@ -175,46 +195,53 @@ void* our_sbrk(std::intptr_t change) {
     return result;
 }
 
-std::byte* sbrk_code = nullptr;
-std::atomic<int> unreported_error = 0;
+struct Hook {
+    template <typename Function>
+    Hook(const char* name, Function* function)
+        : code(libc_function(name)), replacement(reinterpret_cast<void*>(function)) {}
 
-template <typename Function>
-void take_over(const char* name, Function* replacement) {
-    std::byte* function = libc_function(name);
-    if (function == nullptr || diverted_to(function) != nullptr || has_breakpoint(function)) return;
-    const int error = divert(function, reinterpret_cast<void*>(replacement));
-    if (error != 0) unreported_error = error;
+    std::byte* code;
+    void* replacement;
+};
+
+// A function that another library or a debugger holds is taken once they have let go of it. Returns
+// an errno, or 0.
+int take_over_free_functions() {
+    static const std::array<Hook, 7> hooks{{{"syscall", our_syscall},
+                                            {"mmap", our_mmap},
+                                            {"munmap", unmap},
+                                            {"mremap", our_mremap},
+                                            {"shmat", attach},
+                                            {"shmdt", detach},
+                                            {"brk", our_brk}}};
+    for (const auto& [code, replacement] : hooks) {
+        if (code == nullptr || diverted_to(code) != nullptr || has_breakpoint(code)) continue;
+        if (const int error = divert(code, replacement)) return error;
+    }
+    static const Hook sbrk("sbrk", our_sbrk);
+    void* theirs = sbrk.code != nullptr ? diverted_to(sbrk.code) : nullptr;
+    if (theirs == nullptr || their_sbrk != nullptr) return 0;
+    their_sbrk = reinterpret_cast<decltype(&our_sbrk)>(theirs);
+    return divert(sbrk.code, sbrk.replacement);
 }
 
 // As early as this, most programs have no other thread that could be inside those functions.
-[[gnu::constructor]] void take_over_unmapping_calls() {
+[[gnu::constructor]] void take_over_at_loading() {
     const int error = errno;
-    sbrk_code = libc_function("sbrk");
-    take_over("syscall", our_syscall);
-    take_over("mmap", our_mmap);
-    take_over("munmap", unmap);
-    take_over("mremap", our_mremap);
-    take_over("shmat", attach);
-    take_over("shmdt", detach);
-    take_over("brk", our_brk);
+    take_over_free_functions();
     errno = error;
 }
 
 }  // namespace
 
 void keep_hearing_of_unmapping() {
-    if (const int error = unreported_error.exchange(0)) {
-        report(std::string("cannot hook the C library's munmap (") + std::strerror(error) +
-               "), so this program must deregister memory before it unmaps or frees it");
-    }
-    void* const ours = reinterpret_cast<void*>(our_sbrk);
-    void* const theirs = sbrk_code != nullptr ? diverted_to(sbrk_code) : nullptr;
-    if (theirs == nullptr || theirs == ours) return;
-    static std::once_flag once;
-    std::call_once(once, [&] {
-        their_sbrk = reinterpret_cast<decltype(&our_sbrk)>(theirs);
-        divert(sbrk_code, ours);
-    });
+    const std::lock_guard lock(fork_lock());
+    static int error = 0;
+    if (error != 0) return;
+    error = take_over_free_functions();
+    if (error == 0) return;
+    report(std::string("cannot hook the C library's munmap (") + std::strerror(error) +
+           "), so this program must deregister memory before it unmaps or frees it");
 }
 
 }  // namespace uroce::provider

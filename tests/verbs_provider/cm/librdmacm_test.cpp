@@ -198,6 +198,19 @@ TEST_F(Librdmacm, SignalsInterruptTheWaitUnlessTheyAskForARestart) {
     }
 }
 
+TEST_F(Librdmacm, AHandlerThatIsInstalledDuringAWaitInterruptsIt) {
+    std::signal(SIGUSR1, SIG_IGN);
+    std::signal(SIGUSR2, SIG_IGN);
+    Channel channel;
+    Waiter waiter(channel.raw);
+    struct sigaction action {};
+    action.sa_handler = [](int) {};
+    ::sigaction(SIGUSR1, &action, nullptr);
+    ::pthread_kill(waiter.thread.native_handle(), SIGUSR1);
+    waiter.thread.join();
+    EXPECT_EQ(waiter.result, EINTR);
+}
+
 TEST_F(Librdmacm, AForkedChildHasItsOwnIdsAndItsDeathDisconnectsThemAll) {
     constexpr int connections = 600;
     rdma_cm_id* listener = server.listen(right);

@@ -2,15 +2,18 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <malloc.h>
+#include <sys/prctl.h>
 #include <sys/shm.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include <atomic>
 #include <thread>
 
 #include "host_abi/unique_fd.hpp"
 #include "tests/verbs_provider/support/endpoint.hpp"
+#include "tests/verbs_provider/support/sleeper.hpp"
 
 namespace uroce::test {
 namespace {
@@ -144,11 +147,28 @@ TEST_F(Unmapping, ByDlclose) {
     ASSERT_NE(library, nullptr);
     const Bytes data(static_cast<std::uint8_t*>(::dlsym(library, "page_of_data")), page);
     const auto region = register_bytes(pd, data);
+    ::dlclose(::dlopen(UNLOADABLE_LIBRARY, RTLD_NOW));
+    expect_kept(*region, data);
     ::dlclose(library);
-    map_at(data);
-    expect_revoked(*region, data);
-    ::munmap(data.data(), data.size());
+    library = ::dlopen(UNLOADABLE_LIBRARY, RTLD_NOW);
+    EXPECT_EQ(run(client, work(IBV_WR_RDMA_WRITE, client.sge(0, page), remote(*region))),
+              IBV_WC_REM_ACCESS_ERR);
+    EXPECT_EQ(*static_cast<char*>(::dlsym(library, "page_of_data")), 1);
+    ::dlclose(library);
 }
+
+#ifdef __x86_64__
+TEST_F(Unmapping, ByAnInstructionOfTheProgramsOwnIsNoticedAtTheNextMapping) {
+    expect_only_the_middle_revoked([](Bytes place) {
+        long call = SYS_munmap;
+        asm volatile("syscall"
+                     : "+a"(call)
+                     : "D"(place.data()), "S"(place.size())
+                     : "rcx", "r11", "memory");
+        map_at(place);
+    });
+}
+#endif
 
 TEST_F(Unmapping, OfSharedMemory) {
     const UniqueFd file(::memfd_create("test", 0));
@@ -212,6 +232,8 @@ TEST_F(Unmapping, ThatFailsOrGrowsInPlaceRevokesNothing) {
     EXPECT_EQ(::mmap(front.data(), page, read_write, anonymous | MAP_FIXED_NOREPLACE, -1, 0),
               MAP_FAILED);
     EXPECT_EQ(::mremap(front.data(), front.size(), pages.size(), 0), MAP_FAILED);
+    constexpr std::size_t all_addresses = (std::size_t{1} << 47) - mebibyte;
+    EXPECT_EQ(::mremap(front.data(), front.size(), all_addresses, MREMAP_MAYMOVE), MAP_FAILED);
     ASSERT_EQ(::munmap(&pages[front.size()], pages.size() - front.size()), 0);
     EXPECT_EQ(::mremap(front.data(), front.size(), pages.size(), MREMAP_MAYMOVE), front.data());
     expect_kept(*region, front);
@@ -308,7 +330,34 @@ TEST_F(Unmapping, FromManyThreadsNeverDeadlocks) {
     } while (rounds < 2000);
 }
 
-TEST_F(Unmapping, SendsNothingToADescriptorThatTheProgramHasReused) {
+TEST_F(Unmapping, ThatWaitsForASuspendedLinkHoldsUpNoOtherThread) {
+    const Link suspended("suspended");
+    const Endpoint endpoint(IBV_QPT_RC, suspended);
+    const auto region = register_bytes(endpoint.pd.get(), pages);
+    ::kill(suspended.pid(), SIGSTOP);
+    ::waitpid(suspended.pid(), nullptr, WUNTRACED);
+    const Sleeper waiter([&] { map_at(pages, MAP_FIXED); });
+    const Pages other(page);
+    const auto healthy = register_bytes(pd, other);
+    map_at(other, MAP_FIXED);
+    expect_revoked(*healthy, other);
+    EXPECT_FALSE(waiter.has_returned());
+    ::kill(suspended.pid(), SIGCONT);
+}
+
+// As systemd's MemoryDenyWriteExecute has it, from before the provider loads.
+TEST_F(Unmapping, InAProgramThatMayNotMakeCodeWritable) {
+    constexpr int set_mdwe = 65, get_mdwe = 66;
+    if (::prctl(get_mdwe, 0UL, 0UL, 0UL, 0UL) < 0) GTEST_SKIP() << "the kernel is older than 6.3";
+    if (::dlsym(RTLD_DEFAULT, "ucm_init") != nullptr) GTEST_SKIP() << "UCX cannot hook there";
+    EXPECT_TRUE(succeeds(start_child([] {
+        ASSERT_EQ(::prctl(set_mdwe, 1UL, 0UL, 0UL, 0UL), 0);
+        ::execl("/proc/self/exe", "test", "--gtest_filter=Unmapping.ByMunmap", nullptr);
+        FAIL() << "cannot run the test again";
+    })));
+}
+
+TEST_F(Unmapping, LeavesAloneADescriptorThatTheProgramHasReused) {
     EXPECT_TRUE(succeeds(start_child([&] {
         const Endpoint endpoint;
         const auto region = register_bytes(endpoint.pd.get(), pages);
@@ -317,7 +366,10 @@ TEST_F(Unmapping, SendsNothingToADescriptorThatTheProgramHasReused) {
         const int reader = ::fcntl(ends[0], F_DUPFD, 200);
         for (int fd = 3; fd != reader; ++fd) ::dup2(ends[1], fd);
         map_at(pages, MAP_FIXED);
-        ::_exit(is_readable(reader) ? 1 : 0);
+        const pid_t child = start_child([&] {
+            for (int fd = 3; fd != reader; ++fd) EXPECT_GE(::fcntl(fd, F_GETFD), 0);
+        });
+        ::_exit(!succeeds(child) || is_readable(reader) ? 1 : 0);
     })));
 }
 
