@@ -45,18 +45,18 @@ TEST_F(Sizes, QueuesBeyondTheLimitsAreRefused) {
     EXPECT_THROW(client.create_srq(device.max_srq_wr + 1), std::system_error);
 }
 
-TEST_F(Sizes, TheDeepestQpFillsTheLargestCq) {
+TEST_F(Sizes, TheDeepestQpsFillTheLargestCq) {
     const auto cq = own(ibv_create_cq(client.context.get(), device.max_cqe, {}, nullptr, 0));
-    const auto qp = client.create_qp({.send_cq = cq.get(),
-                                      .recv_cq = cq.get(),
-                                      .cap = {max_wr, max_wr, 1, 1, 0},
-                                      .qp_type = IBV_QPT_RC});
-    must(set_state(qp.get(), IBV_QPS_ERR));
     std::vector<ibv_recv_wr> receives(max_wr);
     for (std::size_t at = 1; at != receives.size(); ++at) receives[at - 1].next = &receives[at];
-    for (std::uint32_t round = 0; round != cq->cqe / max_wr; ++round) {
-        ibv_recv_wr* next = receives.data();
-        ASSERT_TRUE(eventually([&] { return ibv_post_recv(qp.get(), next, &next) == 0; }));
+    std::vector<Owned<ibv_qp>> qps(cq->cqe / max_wr);
+    for (auto& qp : qps) {
+        qp = client.create_qp(
+            {.recv_cq = cq.get(), .cap = {1, max_wr, 1, 1, 0}, .qp_type = IBV_QPT_RC});
+        bring_up(qp.get(), {}, 0, IBV_QPS_INIT);
+        ibv_recv_wr* refused = nullptr;
+        must(ibv_post_recv(qp.get(), receives.data(), &refused));
+        must(set_state(qp.get(), IBV_QPS_ERR));
     }
     std::vector<ibv_wc> batch(max_wr);
     int polled = 0;
