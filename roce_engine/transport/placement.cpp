@@ -12,6 +12,12 @@ void copy_with_last_word_last(std::byte* to, const std::byte* from, std::size_t 
     std::memcpy(to + body, from + body, word);
 }
 
+// A program may poll on an aligned counter at a message's end, so that word is never split.
+std::uint32_t bytes_in_last_word(const Piece& piece) {
+    const std::uint64_t last_byte = piece.address + piece.length - 1;
+    return std::min(piece.length, static_cast<std::uint32_t>(last_byte % 8) + 1);
+}
+
 bool has_faulted(const Recipient& recipient) {
     return recipient.qp->fault(recipient.side).has_value();
 }
@@ -24,12 +30,13 @@ void Placement::place(const Recipient& recipient, const Extent& extent, const st
         if (has_faulted(recipient)) return;
         const bool last = ends_message && done + piece.length == extent.length;
         if (copy_count_ == 0 && land_mapped(piece, bytes + done, last)) return;
-        if (last && piece.span == nullptr && piece.length > 1) {
+        const std::uint32_t tail = bytes_in_last_word(piece);
+        if (last && piece.span == nullptr && tail != piece.length) {
             // The kernel's copy may store in any order, but it takes its spans in turn.
-            const std::uint32_t body = piece.length - 1;
+            const std::uint32_t body = piece.length - tail;
             list(recipient, {nullptr, nullptr, piece.space, piece.address, body}, bytes + done,
                  false);
-            list(recipient, {nullptr, nullptr, piece.space, piece.address + body, 1},
+            list(recipient, {nullptr, nullptr, piece.space, piece.address + body, tail},
                  bytes + done + body, true);
         } else {
             list(recipient, piece, bytes + done, last);

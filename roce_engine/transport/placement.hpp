@@ -34,8 +34,8 @@ class Placement {
 public:
     explicit Placement(Counters& counters) : counters_(counters) {}
 
-    // `bytes` must stay valid until the next flush. Programs poll on a message's last byte, so
-    // with `ends_message` it lands after all the others.
+    // `bytes` must stay valid until the next flush. Programs poll on a message's last byte or
+    // word, so with `ends_message` that word lands in one piece, after all the others.
     void place(const Recipient& recipient, const Extent& extent, const std::byte* bytes,
                bool ends_message);
 

@@ -27,12 +27,25 @@ TEST_F(Copied, ABurstCostsOneCallEachWay) {
     EXPECT_EQ(counters().bytes_mapped, 0U);
 }
 
-TEST_F(Copied, AMessagesLastByteLandsLastAndAlone) {
-    Copy last{};
-    host.memory.before_write = [&](const Copy& copy) { last = copy; };
-    give(open(), {Code::write_only, 0, pattern(100), sound.remote()});
-    EXPECT_EQ(last.remote, sound.region.address + 99);
-    EXPECT_EQ(last.length, 1U);
+// A program may poll on a counter there, and must never see a part of its new value.
+TEST_F(Copied, AMessagesLastAlignedWordLandsLastAndWhole) {
+    std::string copies;
+    host.memory.before_write = [&](const Copy& copy) {
+        copies += ' ' + std::to_string(copy.remote - sound.region.address) + '+' +
+                  std::to_string(copy.length);
+    };
+    const auto copies_of = [&](std::uint32_t offset, std::uint32_t length) {
+        give(open(), {Code::write_only, 0, pattern(length, 3), sound.remote(offset)});
+        EXPECT_EQ(slice(sound.bytes, offset, length), pattern(length, 3));
+        return std::exchange(copies, {});
+    };
+    ASSERT_EQ(sound.region.address % 8, 0U);
+    EXPECT_EQ(copies_of(8, 8), " 8+8");
+    EXPECT_EQ(copies_of(4, 4), " 4+4");
+    EXPECT_EQ(copies_of(3, 1), " 3+1");
+    EXPECT_EQ(copies_of(0, 100), " 0+96 96+4");
+    EXPECT_EQ(copies_of(4, 100), " 4+92 96+8");
+    EXPECT_EQ(copies_of(7, 2), " 7+1 8+1");
 }
 
 TEST_F(Copied, MorePiecesThanOneCallTakesStillArrive) {
