@@ -9,6 +9,7 @@ namespace uroce::responder {
 enum class Verdict : std::uint8_t {
     done = wire::syndrome::ack,
     no_receive = wire::syndrome::kind_rnr,
+    too_early = wire::syndrome::sequence_error,
     invalid_request = wire::syndrome::invalid_request,
     access_error = wire::syndrome::access_error,
     operation_error = wire::syndrome::operation_error,

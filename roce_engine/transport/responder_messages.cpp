@@ -89,9 +89,10 @@ Status scatter(Core& core, QueuePair& qp, Psn psn, std::uint32_t offset,
 Verdict take_send(Core& core, QueuePair& qp, const Target& target, const wire::Packet& packet,
                   Status& receive_status) {
     const wire::OpcodeTraits& traits = packet.traits();
-    // An earlier READ still needs the key, so the peer is asked to come back.
+    // An earlier READ still needs the key, so the peer is asked to send this again. The NAK
+    // leaves behind the READ's responses, so the second try succeeds.
     if (traits.invalidate && has_read_to_answer(qp, packet.key_to_invalidate())) {
-        return Verdict::no_receive;
+        return Verdict::too_early;
     }
     if (!hold_receive(core, qp, target)) return Verdict::no_receive;
     if (traits.invalidate) core.lock_memory();

@@ -44,10 +44,10 @@ void handle_expected(Core& core, QueuePair& qp, const wire::Packet& packet) {
     const Psn psn = packet.psn();
     Status receive_status = Status::flushed;
     const Verdict verdict = execute(core, qp, packet, receive_status);
-    if (verdict == Verdict::no_receive) {
+    if (verdict == Verdict::no_receive || verdict == Verdict::too_early) {
         state.nak_sent = true;
-        return queue_acknowledgement(core, qp, psn,
-                                     syndrome::kind_rnr | qp.attributes.min_rnr_timer);
+        const std::uint8_t delay = verdict == Verdict::no_receive ? qp.attributes.min_rnr_timer : 0;
+        return queue_acknowledgement(core, qp, psn, static_cast<std::uint8_t>(verdict) | delay);
     }
     if (verdict != Verdict::done) {
         return refuse_request(core, qp, {psn, static_cast<std::uint8_t>(verdict), receive_status});

@@ -37,6 +37,11 @@ void Flow::post_another() {
 }
 
 WorkOpcode Flow::choose_opcode() {
+    // Programs often give a window back right behind their last READ through it.
+    if (window_state_ == WindowState::bound && random_.chance(0.5)) {
+        const bool has_read = !in_flight().empty() && in_flight().back().reads_window();
+        return has_read ? WorkOpcode::send_with_invalidate : WorkOpcode::read;
+    }
     for (;;) {
         const auto opcode = static_cast<WorkOpcode>(random_.below(16));
         if (opcode == WorkOpcode::send_with_invalidate && window_state_ != WindowState::bound) {
@@ -106,10 +111,8 @@ void Flow::plan_remote(Request& request) {
     if (work.opcode == WorkOpcode::send_with_invalidate) {
         work.immediate = static_cast<std::uint32_t>(window_.key);
         window_state_ = WindowState::changing;
-        // Only a fence keeps the key valid for the retries of earlier READs.
-        for (const Request& earlier : in_flight()) {
-            if (earlier.uses_window && earlier.brings_data()) work.flags |= abi::send_flag::fence;
-        }
+        if (random_.chance(0.3)) work.flags |= abi::send_flag::fence;
+        if ((work.flags & abi::send_flag::fence) == 0) allow_refused_retries();
     }
 
     const bool is_read_or_write = work.opcode == WorkOpcode::read || abi::is_write(work.opcode);

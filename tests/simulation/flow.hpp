@@ -81,6 +81,7 @@ private:
         bool brings_data() const {
             return work.opcode == abi::WorkOpcode::read || abi::is_atomic(work.opcode);
         }
+        bool reads_window() const { return uses_window && work.opcode == abi::WorkOpcode::read; }
         bool takes_receive() const {
             return abi::is_send(work.opcode) ||
                    work.opcode == abi::WorkOpcode::write_with_immediate;
@@ -115,6 +116,7 @@ private:
     void plan_bad_request(Request& request);
     void allow_local_failure(Request& request);
     void allow_refusal(Request& request, Status status);
+    void allow_refused_retries();
     void lose_window();
     bool take_away(Host& host, Buffer& buffer);
 

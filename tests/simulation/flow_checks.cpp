@@ -172,6 +172,9 @@ void Flow::check_end() const {
         require(end->is_gone || end->is_in_error() || end->qp.events.empty(),
                 "a QP that lives raised an event");
     }
+    require(requester().pair.setbacks.rnr_nak_retry_err == 0 ||
+                responder().pair.setbacks.out_of_buffer != 0,
+            "an RNR NAK came though no receive was missing");
     if (is_undisturbed()) {
         const QueuePair& qp = requester().pair;
         require(qp.requester.retries_left == qp.attributes.retry_count,

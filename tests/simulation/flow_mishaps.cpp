@@ -67,6 +67,14 @@ void Flow::allow_refusal(Request& request, Status status) {
     }
 }
 
+// Only a fence keeps a window valid for the retries of earlier READs. The responder's QP lives.
+void Flow::allow_refused_retries() {
+    if (!setup_.network_loses && !setup_.network_shuffles) return;
+    for (Request& request : in_flight()) {
+        if (request.reads_window()) request.may_fail_with.insert(Status::remote_access_error);
+    }
+}
+
 // The responder's program invalidates the window without waiting for this flow.
 void Flow::lose_window() {
     window_state_ = WindowState::changing;

@@ -199,10 +199,30 @@ TEST_F(Responder, AnInvalidationWaitsForAnEarlierReadThroughItsWindow) {
     sent();
     const Incoming invalidation{.code = Code::send_only_invalidate, .psn = 1, .immediate = key};
     give_all(qp, {{Code::read_request, 0, {}, {source.address(), key}, 8}, invalidation});
-    EXPECT_EQ(sent(), "response_only 0, nak 0x2c 1");
+    EXPECT_EQ(sent(), "response_only 0, nak 0x60 1");
+    give(qp, {Code::write_only, 2});
+    EXPECT_EQ(sent(), "");
     give(qp, invalidation);
     EXPECT_EQ(completed(qp.receive_cq), "1 success");
     EXPECT_EQ(window.region, nullptr);
+}
+
+TEST_F(TwoHosts, AnUnfencedInvalidationBehindAReadNeedsNoRnrRetryAndNoWait) {
+    attributes.rnr_retry = attributes.min_rnr_timer = 0;
+    connect(client, server, attributes);
+    Buffer& local = a.make_buffer(40 * mtu);
+    Buffer& remote = patterned_buffer(b, 40 * mtu);
+    const auto key = static_cast<std::uint32_t>(b.make_window(Grant::Kind::window_type_2).key);
+    server.post({.opcode = WorkOpcode::bind_window,
+                 .bind = {remote.address(), 40 * mtu, key, key, remote.key(), remote_access}});
+    server.post_receive(3, {});
+    network.run_for(1ms);
+    client.post({1, WorkOpcode::read, {local.whole()}, {remote.address(), key}});
+    client.post({.id = 2, .opcode = WorkOpcode::send_with_invalidate, .immediate = key});
+    network.run_for(ack_timeout / 4);
+    EXPECT_EQ(completed(client.send_cq), "1 success, 2 success");
+    EXPECT_EQ(completed(server.receive_cq), "3 success");
+    EXPECT_TRUE(local.bytes == remote.bytes);
 }
 
 TEST_F(Responder, AnInvalidRequestIsNakedAndStopsTheQp) {
