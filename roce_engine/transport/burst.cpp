@@ -95,6 +95,8 @@ void Burst::drop_after_fault(std::size_t index) {
     for (std::size_t i = index; i != count_; ++i) {
         Slot& slot = slots_[i];
         if (slot.sender.qp != sender.qp || slot.sender.side != sender.side) continue;
+        // A duplicate's fault does not stop the QP, so its other answers are still owed.
+        if (sender.answers_duplicate && !slot.sender.answers_duplicate) continue;
         frames_[i].length = 0;
         slot.sealed = true;
         slot.faulted = i == index;

@@ -30,7 +30,7 @@ public:
         std::uint8_t ip_offset;
         bool ipv6;
         bool sealed;
-        bool faulted;  // its payload could not be read. Only a sender's first such frame is marked.
+        bool faulted;  // its payload could not be read. The frames that it drops are not marked.
     };
 
     explicit Burst(Counters& counters) : counters_(counters) {}
@@ -63,7 +63,8 @@ public:
         if (copy_count_ != 0) read_listed();
     }
 
-    // Completes the packets. From a faulted one on, its sender's frames have length 0.
+    // Completes the packets. From a faulted one on, its sender's frames have length 0. If it
+    // answers a duplicate, that holds only for those that do too.
     void finish();
 
     std::span<Frame> frames() const { return frames_.first(count_); }

@@ -81,6 +81,26 @@ TEST_F(LateRead, OfMemoryThatIsUnreachableIsRefusedAndTheQpLives) {
     expect_alive(qp);
 }
 
+TEST_F(LateRead, OfMemoryThatIsUnreachableCostsNoFreshAnswerOfItsBurst) {
+    Qp& qp = after_answering(of_buffer);
+    host.memory.unmapped = buffer.bytes;
+    give_all(qp,
+             {of_buffer, {Code::read_request, 1, {}, source.remote(), 8}, {Code::write_only, 2}});
+    EXPECT_EQ(sent(), "response_only 1, ack 2, nak 0x62 0");
+    give_all(qp, {of_buffer, {Code::write_only, 4}});
+    EXPECT_EQ(sent(), "nak 0x60 3, nak 0x62 0");
+    expect_alive(qp);
+}
+
+TEST_F(LateRead, OfMemoryThatIsUnreachableHidesNoFaultOfAFreshRead) {
+    Qp& qp = after_answering(of_buffer);
+    host.memory.unmapped = buffer.bytes;
+    give_all(qp,
+             {of_buffer, {Code::read_request, 1, {}, buffer.remote(), 8}, {Code::write_only, 2}});
+    EXPECT_EQ(sent(), "nak 0x62 1");
+    EXPECT_EQ(qp.events, Events{Event::qp_access_error});
+}
+
 TEST_F(LateRead, AfterTheQpHasForbiddenReadsIsRefusedAndTheQpLives) {
     Qp& qp = after_answering(of_buffer);
     ASSERT_FALSE(qp.modify({.access = 0}, abi::qp_mask::access));
