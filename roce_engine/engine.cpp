@@ -87,7 +87,7 @@ void Engine::add(QueuePair& qp) {
         if (cq != nullptr) cq->add_users(only_core(qp.core));
     }
     if (qp.shared_receives != nullptr) qp.shared_receives->lock.add_users(only_core(qp.core));
-    if (qp.type == abi::QpType::xrc_receive) link_->xrc_receivers.push_back(&qp);
+    if (qp.type == abi::QpType::xrc_receive) link_->xrc_receivers.push_back(qp.among_xrc_receivers);
 }
 
 void Engine::add(ReceiveQueue& srq) {
@@ -105,7 +105,7 @@ void Engine::remove(QueuePair& qp) {
     responder::abandon_receive(qp);
     core_.forget_peer(qp);
     directory_.qps.erase(static_cast<std::uint32_t>(qp.number));
-    if (qp.type == abi::QpType::xrc_receive) std::erase(link_->xrc_receivers, &qp);
+    qp.among_xrc_receivers.unlink();
     qp.requester_turn.unlink();
     qp.responder_turn.unlink();
     qp.timer.unlink();
@@ -115,16 +115,18 @@ void Engine::remove(QueuePair& qp) {
 // An XRC QP does not keep an SRQ alive, and may be in the middle of a message for it.
 void Engine::remove(ReceiveQueue& srq) {
     directory_.srqs.erase(srq.number);
-    for (QueuePair* qp : link_->xrc_receivers) {
-        if (qp->responder.receive_source != &srq) continue;
-        qp->responder.receive_source = nullptr;
-        Engine& owner = owner_of(*qp);
-        const std::optional<FatalRequest>& earlier = qp->responder.fatal_request;
+    if (srq.xrc_cq == nullptr) return;
+    link_->xrc_receivers.for_each([&](const QpLink& receiver) {
+        QueuePair& qp = receiver.qp;
+        if (qp.responder.receive_source != &srq) return;
+        qp.responder.receive_source = nullptr;
+        Engine& owner = owner_of(qp);
+        const std::optional<FatalRequest>& earlier = qp.responder.fatal_request;
         refuse_request(
-            owner.core_, *qp,
-            {earlier ? earlier->psn : qp->responder.expected, wire::syndrome::invalid_request});
+            owner.core_, qp,
+            {earlier ? earlier->psn : qp.responder.expected, wire::syndrome::invalid_request});
         owner.finish_call();
-    }
+    });
 }
 
 std::optional<Refusal> Engine::modify(QueuePair& qp, const abi::QpAttributes& attributes,

@@ -117,7 +117,7 @@ private:
         std::vector<Engine*> engines;
         std::uint32_t last_number;
         std::uint64_t last_serial = 0;
-        std::vector<QueuePair*> xrc_receivers;
+        IntrusiveList<QpLink> xrc_receivers;
     };
 
     struct PendingCnp {

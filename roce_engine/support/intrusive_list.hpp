@@ -49,6 +49,14 @@ public:
         return member;
     }
 
+    // `visit` must leave the list as it is.
+    template <typename Visitor>
+    void for_each(Visitor&& visit) const {
+        for (ListLink* link = head_.next_; link != &head_; link = link->next_) {
+            visit(static_cast<Member&>(*link));
+        }
+    }
+
     void take_all(IntrusiveList& other) {
         while (!other.empty()) push_back(other.front());
     }

@@ -236,6 +236,7 @@ struct QueuePair {
     abi::QpSetbacks setbacks;
     abi::QpFailure failure{};  // until it is reset, or sends again
     const Owner owner;
+    QpLink among_xrc_receivers{*this, Side::responder};
 };
 
 }  // namespace uroce

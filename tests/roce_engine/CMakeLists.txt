@@ -7,6 +7,7 @@ add_executable(engine_test
   congestion/notifications_test.cpp
   congestion/pauses_test.cpp
   cores_test.cpp
+  cost_test.cpp
   engine_test.cpp
   framing_test.cpp
   known_failures_test.cpp
