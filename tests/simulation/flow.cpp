@@ -13,6 +13,7 @@ Flow::Flow(lab::Random& random, FlowSetup setup)
       setup_(setup),
       target_(random, responder().host, 2 * setup_.max_message_bytes),
       model_(random_bytes(random, target_.buffer.bytes.size())),
+      settled_(model_),
       window_(responder().host.make_window(Grant::Kind::window_type_2)),
       spare_window_(requester().host.make_window(Grant::Kind::window_type_2)),
       spare_key_(static_cast<std::uint32_t>(spare_window_.key)) {
@@ -125,7 +126,7 @@ void Flow::plan_remote(Request& request) {
 
     Inbox* inbox = to().inboxes[random_.below(to().inboxes.size())];
     work.remote.srq_number = inbox->srq_number();
-    if (request.takes_receive() && !doomed_ && !to().is_gone) {
+    if (request.takes_receive() && !is_doomed() && !to().is_gone) {
         request.inbox = inbox;
         messages_.push_back(work.id);
         inbox->owe();
@@ -161,22 +162,28 @@ void Flow::aim_at_target(Request& request) {
 }
 
 void Flow::apply_to_model(Request& request) {
-    std::byte* at = &model_[request.offset];
-    if (!request.brings_data()) {
-        std::copy(request.data.begin(), request.data.end(), at);
+    const std::byte* at = &model_[request.offset];
+    if (request.brings_data()) std::copy_n(at, request.data.size(), request.data.begin());
+    if (abi::is_atomic(request.work.opcode)) {
+        abi::SendEntry::Remote& operands = request.work.remote;
+        operands.compare_or_add = random_.one_of({wire::load<std::uint64_t>(at), random_.bits()});
+        operands.swap = random_.bits();
+    }
+    request.change(model_);
+}
+
+void Flow::Request::change(Bytes& memory) const {
+    if (!changes_target() || own_target != nullptr) return;
+    std::byte* at = &memory[offset];
+    if (!brings_data()) {
+        std::ranges::copy(data, at);
         return;
     }
-    std::copy_n(at, request.data.size(), request.data.begin());
-    if (request.work.opcode == WorkOpcode::read) return;
-
-    abi::SendEntry::Remote& operands = request.work.remote;
     const auto original = wire::load<std::uint64_t>(at);
-    operands.compare_or_add = random_.one_of({original, random_.bits()});
-    operands.swap = random_.bits();
-    if (request.work.opcode == WorkOpcode::fetch_add) {
-        wire::store(at, original + operands.compare_or_add);
-    } else if (operands.compare_or_add == original) {
-        wire::store(at, operands.swap);
+    if (work.opcode == WorkOpcode::fetch_add) {
+        wire::store(at, original + work.remote.compare_or_add);
+    } else if (work.remote.compare_or_add == original) {
+        wire::store(at, work.remote.swap);
     }
 }
 

@@ -59,6 +59,8 @@ public:
     void check_end() const;
 
 private:
+    static constexpr std::size_t none_barred = SIZE_MAX;
+
     enum class WindowState : std::uint8_t { unbound, changing, bound };
 
     struct Request {
@@ -86,6 +88,11 @@ private:
             return abi::is_send(work.opcode) ||
                    work.opcode == abi::WorkOpcode::write_with_immediate;
         }
+        bool changes_target() const {
+            return uses_target() && work.opcode != abi::WorkOpcode::read;
+        }
+        // Carries it out on a copy of `target_`.
+        void change(Bytes& memory) const;
         bool overlaps(const Request& other) const {
             return uses_target() && other.uses_target() && own_target == nullptr &&
                    other.own_target == nullptr && offset < other.offset + other.data.size() &&
@@ -103,6 +110,8 @@ private:
                (reliable() ||
                 !(setup_.network_loses || setup_.network_shuffles || to().inboxes[0]->is_shared()));
     }
+    bool is_doomed() const { return first_barred_ != none_barred; }
+    void bar_from(std::size_t id) { first_barred_ = std::min(first_barred_, id); }
     std::span<Request> in_flight() { return std::span(requests_).subspan(retired_); }
 
     abi::WorkOpcode choose_opcode();
@@ -114,6 +123,7 @@ private:
     void apply_to_model(Request& request);
 
     void plan_bad_request(Request& request);
+    void doom(Request& request);
     void allow_local_failure(Request& request);
     void allow_refusal(Request& request, Status status);
     void allow_refused_retries();
@@ -127,13 +137,16 @@ private:
     void check_reliable_receive(const abi::Completion& completion);
     void check_unreliable_receive(const abi::Completion& completion);
     void check_landed(const Request& request) const;
+    bool target_holds(Bytes expected, std::size_t offset, std::size_t first_later) const;
+    void check_own_target(const Request& request) const;
     void free(const Scatter& memory);
 
     lab::Random& random_;
     FlowSetup setup_;
     Flow* reverse_ = nullptr;
     Target target_;
-    Bytes model_;  // of `target_`
+    Bytes model_;    // of `target_`, after all the requests that have been posted
+    Bytes settled_;  // the same, after those that have succeeded
     std::deque<Target> own_targets_;
     ReadWatch read_watch_;
 
@@ -151,7 +164,8 @@ private:
     std::vector<Scatter> freed_;  // of requests and receives that have ended
 
     bool disturbed_ = false;
-    bool doomed_ = false;  // a request must fail, so none after it may take effect
+    // A request must fail or was refused, so from this one on none may take effect.
+    std::size_t first_barred_ = none_barred;
     bool has_failed_ = false;
     std::set<Status> receives_may_fail_with_;
 };

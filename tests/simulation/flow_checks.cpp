@@ -33,6 +33,7 @@ void Flow::retire(Request& request) {
     require(!has_failed_, "a request succeeded after one had failed");
     require(!request.must_fail, "a request succeeded that had to fail");
     ++succeeded_;
+    request.change(settled_);
     if (request.leaves_peers_window) {
         reverse_->window_state_ = *request.leaves_peers_window;
     } else if (request.brings_data()) {
@@ -80,16 +81,32 @@ void Flow::check_failed_send(const abi::Completion& completion) {
                                  std::to_string(static_cast<int>(status)));
     }
     if (reliable()) from().has_cause_to_fail = true;
+    // A READ can be refused as its responses leave, when later requests have been carried out.
+    const bool was_refused =
+        status == Status::remote_access_error || status == Status::remote_invalid_request;
+    if (was_refused && request.work.opcode != WorkOpcode::read) bar_from(retired_);
 }
 
 void Flow::check_landed(const Request& request) const {
     if (!reliable() || !request.uses_target()) return;
-    for (const Request& later : std::span(requests_).subspan(request.work.id + 1)) {
-        if (later.work.opcode != WorkOpcode::read && later.overlaps(request)) return;
-    }
-    const Target& target = request.own_target != nullptr ? *request.own_target : target_;
-    require(begins_with(std::span(target.contents()).subspan(request.offset), request.data),
+    require(request.own_target != nullptr
+                ? begins_with(request.own_target->contents(), request.data)
+                : target_holds(request.data, request.offset, request.work.id + 1),
             "a completion came before its WRITE had landed");
+}
+
+// Leaves out only the bytes that the requests from `first_later` on may have changed.
+bool Flow::target_holds(Bytes expected, std::size_t offset, std::size_t first_later) const {
+    const Bytes& actual = target_.contents();
+    for (std::size_t id = first_later; id < std::min(requests_.size(), first_barred_); ++id) {
+        const Request& later = requests_[id];
+        if (!later.changes_target() || later.own_target != nullptr) continue;
+        const std::size_t start = std::max<std::size_t>(offset, later.offset);
+        const std::size_t end =
+            std::min(offset + expected.size(), later.offset + later.data.size());
+        if (start < end) std::copy_n(&actual[start], end - start, &expected[start - offset]);
+    }
+    return begins_with(std::span(actual).subspan(offset), expected);
 }
 
 void Flow::check_receive(const abi::Completion& completion) {
@@ -179,25 +196,32 @@ void Flow::check_end() const {
         const QueuePair& qp = requester().pair;
         require(qp.requester.retries_left == qp.attributes.retry_count,
                 "progress reloaded no retries");
-        require(begins_with(target_.contents(), model_), "remote memory differs from the model");
         require((spare_window_.region != nullptr) == spare_bound_,
                 "a bind or an invalidate was lost");
     }
     for (const Scatter& memory : freed_) {
         require(memory.holds_only({}), "memory was written after its work had ended");
     }
+    require(target_holds(settled_, 0, succeeded_), "remote memory differs from the model");
+    require(received_ == 0 || messages_[received_ - 1] < first_barred_,
+            "a message arrived after a request had failed");
     target_.check_left_alone();
     for (const Request& request : requests_) {
-        if (request.own_target == nullptr) continue;
-        request.own_target->check_left_alone();
-        const Bytes& landed = request.own_target->contents();
-        const auto [sent, got] =
-            std::mismatch(request.data.begin(), request.data.end(), landed.begin());
-        require(!delivers_all() || sent == request.data.end(),
-                "a WRITE was lost on a perfect network");
-        require(std::all_of(got, landed.end(), [](std::byte byte) { return byte == untouched; }),
-                "a WRITE placed wrong bytes");
+        if (request.own_target != nullptr) check_own_target(request);
     }
+}
+
+void Flow::check_own_target(const Request& request) const {
+    request.own_target->check_left_alone();
+    const Bytes& landed = request.own_target->contents();
+    const auto is_untouched = [](std::byte byte) { return byte == untouched; };
+    const auto [sent, got] =
+        std::mismatch(request.data.begin(), request.data.end(), landed.begin());
+    require(!delivers_all() || sent == request.data.end(), "a WRITE was lost on a perfect network");
+    require(std::all_of(got, landed.end(), is_untouched), "a WRITE placed wrong bytes");
+    require(request.work.id < first_barred_ || !request.changes_target() ||
+                std::all_of(landed.begin(), got, is_untouched),
+            "a WRITE landed after a request had failed");
 }
 
 }  // namespace uroce::test

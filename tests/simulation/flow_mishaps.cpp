@@ -27,15 +27,14 @@ void Flow::plan_bad_request(Request& request) {
         for (abi::Sge& sge : work.sges) sge.key ^= 1;
         allow_local_failure(request);
         if (flaw == Flaw::length) request.may_fail_with = {Status::local_length_error};
-        request.must_fail = doomed_ = true;
-        return;
+        return doom(request);
     }
     if (flaw == Flaw::remote_key) {
         work.opcode = random_.one_of({WorkOpcode::write, WorkOpcode::write_with_immediate,
                                       reliable() ? WorkOpcode::read : WorkOpcode::write});
     }
     if (!reliable()) return;
-    request.must_fail = doomed_ = true;
+    doom(request);
     const bool too_long = flaw == Flaw::length;
     allow_refusal(request, too_long ? Status::remote_invalid_request : Status::remote_access_error);
     if (too_long) receives_may_fail_with_.insert(Status::local_length_error);
@@ -45,12 +44,17 @@ void Flow::plan_bad_request(Request& request) {
 void Flow::post_with_bad_local_key() {
     if (requester().sends.full()) return;
     ++setup_.requests;
-    Request& request = requests_.emplace_back(
-        Request{.work = {.id = requests_.size(), .sges = {{0, 8, 0}}}, .must_fail = true});
+    Request& request =
+        requests_.emplace_back(Request{.work = {.id = requests_.size(), .sges = {{0, 8, 0}}}});
     request.work.datagram = {setup_.path, responder().number(), default_qkey};
     allow_local_failure(request);
-    doomed_ = true;
+    doom(request);
     requester().post(request.work);
+}
+
+void Flow::doom(Request& request) {
+    request.must_fail = true;
+    bar_from(request.work.id);
 }
 
 void Flow::allow_local_failure(Request& request) {
