@@ -13,6 +13,7 @@ add_executable(engine_test
   known_failures_test.cpp
   memory/access_test.cpp
   memory/faults_test.cpp
+  memory/revocation_test.cpp
   neighbours/neighbours_test.cpp
   support/timer_wheel_test.cpp
   transport/atomic_write_test.cpp

@@ -132,6 +132,10 @@ void Flow::plan_remote(Request& request) {
         inbox->owe();
         if (!reliable() || random_.chance(0.8)) inbox->pay(random_);
     }
+    if (touches_lost_bytes(request)) {
+        allow_refusal(request, Status::remote_access_error);
+        doom(request);
+    }
 }
 
 void Flow::give_own_target(Request& request) {

@@ -46,6 +46,8 @@ public:
     void post_with_bad_local_key();
     // Deregisters or unmaps the memory of a request in flight, at either end.
     void take_memory_away();
+    // The responder's program unmaps a part of a region, at or beside a request in flight.
+    void revoke_a_part();
     // The responder's program has learnt that its QP has stopped.
     void reuse_targets();
     // `end` has been reset or destroyed, so its work will never complete.
@@ -128,6 +130,7 @@ private:
     void allow_refusal(Request& request, Status status);
     void allow_refused_retries();
     void lose_window();
+    bool touches_lost_bytes(const Request& request) const;
     bool take_away(Host& host, Buffer& buffer);
 
     void retire(Request& request);

@@ -97,7 +97,7 @@ void Flow::check_landed(const Request& request) const {
 
 // Leaves out only the bytes that the requests from `first_later` on may have changed.
 bool Flow::target_holds(Bytes expected, std::size_t offset, std::size_t first_later) const {
-    const Bytes& actual = target_.contents();
+    const Bytes actual = target_.contents();
     for (std::size_t id = first_later; id < std::min(requests_.size(), first_barred_); ++id) {
         const Request& later = requests_[id];
         if (!later.changes_target() || later.own_target != nullptr) continue;
@@ -213,7 +213,7 @@ void Flow::check_end() const {
 
 void Flow::check_own_target(const Request& request) const {
     request.own_target->check_left_alone();
-    const Bytes& landed = request.own_target->contents();
+    const Bytes landed = request.own_target->contents();
     const auto is_untouched = [](std::byte byte) { return byte == untouched; };
     const auto [sent, got] =
         std::mismatch(request.data.begin(), request.data.end(), landed.begin());

@@ -88,8 +88,12 @@ void Flow::lose_window() {
     }
 }
 
-// True if the buffer was unmapped, and false if it was deregistered.
+// True if copies will fault, and false if the NIC was told, by deregistration or revocation.
 bool Flow::take_away(Host& host, Buffer& buffer) {
+    if (random_.chance(0.2)) {
+        buffer.region.revoke(0, buffer.bytes.size());
+        return false;
+    }
     if (!host.memory.unmapped.empty() || random_.chance(0.6)) {
         host.engine.keys().remove(buffer.region.grant);
         return false;
@@ -112,6 +116,30 @@ void Flow::take_memory_away() {
         take_away(requester().host, request.local.buffer());
         free(request.local);
         allow_local_failure(request);
+    }
+}
+
+bool Flow::touches_lost_bytes(const Request& request) const {
+    const Target& target = request.own_target != nullptr ? *request.own_target : target_;
+    return request.uses_target() && !target.is_reused() &&
+           target.has_lost(request.offset, request.data.size());
+}
+
+void Flow::revoke_a_part() {
+    if (in_flight().empty()) return;
+    const Request& near = in_flight()[random_.below(in_flight().size())];
+    Target& target = near.own_target != nullptr ? *near.own_target : target_;
+    if (target.is_reused()) return;
+    const auto size = static_cast<std::uint32_t>(target.buffer.bytes.size());
+    const auto end = static_cast<std::uint32_t>(near.offset + near.data.size());
+    const std::uint32_t start =
+        random_.one_of({random_.between(near.offset, end), end, std::max(end, 1U) - 1,
+                        std::max(near.offset, 1U) - 1});
+    target.revoke(start, random_.one_of({1U, random_.between(1, size - start)}));
+    for (Request& request : std::span(requests_).subspan(reliable() ? succeeded_ : 0)) {
+        if (!touches_lost_bytes(request)) continue;
+        disturbed_ = true;
+        if (reliable()) allow_refusal(request, Status::remote_access_error);
     }
 }
 

@@ -246,7 +246,9 @@ private:
         --mishaps_left_;
         // Work that has just been posted gets under way first.
         run_for(random_.up_to(3 * network_.delay));
-        if (random_.chance(0.4)) return flows_[random_.below(flows_.size())].take_memory_away();
+        Flow& flow = flows_[random_.below(flows_.size())];
+        if (random_.chance(0.2)) return flow.revoke_a_part();
+        if (random_.chance(0.4)) return flow.take_memory_away();
 
         // A QP is stopped while it answers a READ, if one comes soon.
         run_for(100us, [this] { return find_answering_end().second != nullptr; });
