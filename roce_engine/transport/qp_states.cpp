@@ -35,10 +35,10 @@ std::uint32_t usable_depth(std::uint8_t wanted) {
     return std::clamp<std::uint32_t>(wanted, 1, abi::max_reads_in_flight);
 }
 
-// Half of the replies' room is for duplicates.
+// Duplicates share the replies' room, and give way to new requests.
 void reserve_responder_resources(QueuePair& qp) {
     qp.responder.replies.reserve(2 * responder::reply_resources(qp));
-    qp.responder.atomic_results.reserve(usable_depth(qp.attributes.responder_resources));
+    qp.responder.atomic_results.reserve(responder::repeatable_replies(qp));
 }
 
 void reset(Core& core, QueuePair& qp) {

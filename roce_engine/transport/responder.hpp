@@ -55,6 +55,10 @@ inline std::uint32_t reply_resources(const QueuePair& qp) {
     return std::clamp<std::uint32_t>(qp.attributes.responder_resources, SendWindow::most_pieces,
                                      abi::max_reads_in_flight);
 }
+// Even the least room holds so many new requests, and the peer may have to repeat them all.
+inline std::uint32_t repeatable_replies(const QueuePair& qp) {
+    return std::max(reply_resources(qp), 2 * SendWindow::most_pieces);
+}
 bool has_room_for_reply(const QueuePair& qp);
 void queue_reply(Core& core, QueuePair& qp, const Reply& reply);
 // Forgets the replies that have `psn` or a later one still to send.

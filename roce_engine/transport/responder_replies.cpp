@@ -45,7 +45,7 @@ void queue_duplicate(QueuePair& qp, Reply reply) {
             return;
         }
     }
-    if (state.duplicate_replies >= reply_resources(qp) || state.replies.full()) {
+    if (state.duplicate_replies >= repeatable_replies(qp) || state.replies.full()) {
         if (state.duplicate_replies == 0) return;
         const std::uint32_t oldest = oldest_duplicate(state);
         if (age(qp, reply.first) > age(qp, state.replies[oldest].first)) return;

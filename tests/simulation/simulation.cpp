@@ -155,7 +155,9 @@ private:
         attributes.receive_psn = psn();
         attributes.path_mtu_bytes = wire::min_path_mtu << random_.below(5);
         attributes.initiator_depth = random_.one_of<std::uint8_t>({1, 2, 3, 16});
-        attributes.responder_resources = attributes.initiator_depth;
+        // Our responder copes with 16 requests in flight, however few its program granted.
+        attributes.responder_resources =
+            random_.one_of<std::uint8_t>({attributes.initiator_depth, 1, 0});
         attributes.min_rnr_timer = random_.one_of<std::uint8_t>({1, 4, 11});
         attributes.timeout = random_.one_of<std::uint8_t>({6, 7});
         return attributes;

@@ -61,6 +61,31 @@ TEST_F(TwoHosts, OneLongReadSucceedsThoughThePeerHasFewerResourcesThanTheDepth) 
     EXPECT_TRUE(local.bytes == remote.bytes);
 }
 
+class FewResources : public Script {
+protected:
+    FewResources() { attributes.responder_resources = 1; }
+
+    // The peer sends as many requests as any responder has room for, and loses all their answers.
+    void expect_answers_again(Incoming request) {
+        Qp& qp = open();
+        std::vector<Incoming> requests;
+        for (; request.psn != 16; ++request.psn) requests.push_back(request);
+        give_all(qp, requests);
+        const std::string answers = sent();
+        EXPECT_EQ(frames.size(), requests.size());
+        give_all(qp, requests);
+        EXPECT_EQ(sent(), answers);
+    }
+};
+
+TEST_F(FewResources, EveryReadThatWasAcceptedIsAnsweredAgain) {
+    expect_answers_again({Code::read_request, 0, {}, source.remote(), 8});
+}
+
+TEST_F(FewResources, EveryAtomicThatWasAcceptedIsAnsweredAgain) {
+    expect_answers_again({Code::fetch_add, 0, {}, target.remote()});
+}
+
 TEST_F(LongRead, WithADepthOfOneAPieceIsAWholeWindow) {
     Qp& qp = reading(17 * mtu, 1);
     EXPECT_EQ(sent(), "read 0 of 8192");
