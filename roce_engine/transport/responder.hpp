@@ -9,6 +9,7 @@ namespace uroce::responder {
 enum class Verdict : std::uint8_t {
     done = wire::syndrome::ack,
     no_receive = wire::syndrome::kind_rnr,
+    too_early = wire::syndrome::sequence_error,
     invalid_request = wire::syndrome::invalid_request,
     access_error = wire::syndrome::access_error,
     operation_error = wire::syndrome::operation_error,
@@ -53,6 +54,10 @@ Verdict take_read(Core& core, QueuePair& qp, Domain pd, const wire::Packet& pack
 inline std::uint32_t reply_resources(const QueuePair& qp) {
     return std::clamp<std::uint32_t>(qp.attributes.responder_resources, SendWindow::most_pieces,
                                      abi::max_reads_in_flight);
+}
+// Even the least room holds so many new requests, and the peer may have to repeat them all.
+inline std::uint32_t repeatable_replies(const QueuePair& qp) {
+    return std::max(reply_resources(qp), 2 * SendWindow::most_pieces);
 }
 bool has_room_for_reply(const QueuePair& qp);
 void queue_reply(Core& core, QueuePair& qp, const Reply& reply);

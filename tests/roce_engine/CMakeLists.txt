@@ -7,11 +7,13 @@ add_executable(engine_test
   congestion/notifications_test.cpp
   congestion/pauses_test.cpp
   cores_test.cpp
+  cost_test.cpp
   engine_test.cpp
   framing_test.cpp
   known_failures_test.cpp
   memory/access_test.cpp
   memory/faults_test.cpp
+  memory/revocation_test.cpp
   neighbours/neighbours_test.cpp
   support/timer_wheel_test.cpp
   transport/atomic_write_test.cpp

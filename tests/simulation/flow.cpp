@@ -13,6 +13,7 @@ Flow::Flow(lab::Random& random, FlowSetup setup)
       setup_(setup),
       target_(random, responder().host, 2 * setup_.max_message_bytes),
       model_(random_bytes(random, target_.buffer.bytes.size())),
+      settled_(model_),
       window_(responder().host.make_window(Grant::Kind::window_type_2)),
       spare_window_(requester().host.make_window(Grant::Kind::window_type_2)),
       spare_key_(static_cast<std::uint32_t>(spare_window_.key)) {
@@ -37,6 +38,11 @@ void Flow::post_another() {
 }
 
 WorkOpcode Flow::choose_opcode() {
+    // Programs often give a window back right behind their last READ through it.
+    if (window_state_ == WindowState::bound && random_.chance(0.5)) {
+        const bool has_read = !in_flight().empty() && in_flight().back().reads_window();
+        return has_read ? WorkOpcode::send_with_invalidate : WorkOpcode::read;
+    }
     for (;;) {
         const auto opcode = static_cast<WorkOpcode>(random_.below(16));
         if (opcode == WorkOpcode::send_with_invalidate && window_state_ != WindowState::bound) {
@@ -106,10 +112,8 @@ void Flow::plan_remote(Request& request) {
     if (work.opcode == WorkOpcode::send_with_invalidate) {
         work.immediate = static_cast<std::uint32_t>(window_.key);
         window_state_ = WindowState::changing;
-        // Only a fence keeps the key valid for the retries of earlier READs.
-        for (const Request& earlier : in_flight()) {
-            if (earlier.uses_window && earlier.brings_data()) work.flags |= abi::send_flag::fence;
-        }
+        if (random_.chance(0.3)) work.flags |= abi::send_flag::fence;
+        if ((work.flags & abi::send_flag::fence) == 0) allow_refused_retries();
     }
 
     const bool is_read_or_write = work.opcode == WorkOpcode::read || abi::is_write(work.opcode);
@@ -122,11 +126,15 @@ void Flow::plan_remote(Request& request) {
 
     Inbox* inbox = to().inboxes[random_.below(to().inboxes.size())];
     work.remote.srq_number = inbox->srq_number();
-    if (request.takes_receive() && !doomed_ && !to().is_gone) {
+    if (request.takes_receive() && !is_doomed() && !to().is_gone) {
         request.inbox = inbox;
         messages_.push_back(work.id);
         inbox->owe();
         if (!reliable() || random_.chance(0.8)) inbox->pay(random_);
+    }
+    if (touches_lost_bytes(request)) {
+        allow_refusal(request, Status::remote_access_error);
+        doom(request);
     }
 }
 
@@ -158,22 +166,28 @@ void Flow::aim_at_target(Request& request) {
 }
 
 void Flow::apply_to_model(Request& request) {
-    std::byte* at = &model_[request.offset];
-    if (!request.brings_data()) {
-        std::copy(request.data.begin(), request.data.end(), at);
+    const std::byte* at = &model_[request.offset];
+    if (request.brings_data()) std::copy_n(at, request.data.size(), request.data.begin());
+    if (abi::is_atomic(request.work.opcode)) {
+        abi::SendEntry::Remote& operands = request.work.remote;
+        operands.compare_or_add = random_.one_of({wire::load<std::uint64_t>(at), random_.bits()});
+        operands.swap = random_.bits();
+    }
+    request.change(model_);
+}
+
+void Flow::Request::change(Bytes& memory) const {
+    if (!changes_target() || own_target != nullptr) return;
+    std::byte* at = &memory[offset];
+    if (!brings_data()) {
+        std::ranges::copy(data, at);
         return;
     }
-    std::copy_n(at, request.data.size(), request.data.begin());
-    if (request.work.opcode == WorkOpcode::read) return;
-
-    abi::SendEntry::Remote& operands = request.work.remote;
     const auto original = wire::load<std::uint64_t>(at);
-    operands.compare_or_add = random_.one_of({original, random_.bits()});
-    operands.swap = random_.bits();
-    if (request.work.opcode == WorkOpcode::fetch_add) {
-        wire::store(at, original + operands.compare_or_add);
-    } else if (operands.compare_or_add == original) {
-        wire::store(at, operands.swap);
+    if (work.opcode == WorkOpcode::fetch_add) {
+        wire::store(at, original + work.remote.compare_or_add);
+    } else if (work.remote.compare_or_add == original) {
+        wire::store(at, work.remote.swap);
     }
 }
 

@@ -27,15 +27,14 @@ void Flow::plan_bad_request(Request& request) {
         for (abi::Sge& sge : work.sges) sge.key ^= 1;
         allow_local_failure(request);
         if (flaw == Flaw::length) request.may_fail_with = {Status::local_length_error};
-        request.must_fail = doomed_ = true;
-        return;
+        return doom(request);
     }
     if (flaw == Flaw::remote_key) {
         work.opcode = random_.one_of({WorkOpcode::write, WorkOpcode::write_with_immediate,
                                       reliable() ? WorkOpcode::read : WorkOpcode::write});
     }
     if (!reliable()) return;
-    request.must_fail = doomed_ = true;
+    doom(request);
     const bool too_long = flaw == Flaw::length;
     allow_refusal(request, too_long ? Status::remote_invalid_request : Status::remote_access_error);
     if (too_long) receives_may_fail_with_.insert(Status::local_length_error);
@@ -45,12 +44,17 @@ void Flow::plan_bad_request(Request& request) {
 void Flow::post_with_bad_local_key() {
     if (requester().sends.full()) return;
     ++setup_.requests;
-    Request& request = requests_.emplace_back(
-        Request{.work = {.id = requests_.size(), .sges = {{0, 8, 0}}}, .must_fail = true});
+    Request& request =
+        requests_.emplace_back(Request{.work = {.id = requests_.size(), .sges = {{0, 8, 0}}}});
     request.work.datagram = {setup_.path, responder().number(), default_qkey};
     allow_local_failure(request);
-    doomed_ = true;
+    doom(request);
     requester().post(request.work);
+}
+
+void Flow::doom(Request& request) {
+    request.must_fail = true;
+    bar_from(request.work.id);
 }
 
 void Flow::allow_local_failure(Request& request) {
@@ -67,6 +71,14 @@ void Flow::allow_refusal(Request& request, Status status) {
     }
 }
 
+// Only a fence keeps a window valid for the retries of earlier READs. The responder's QP lives.
+void Flow::allow_refused_retries() {
+    if (!setup_.network_loses && !setup_.network_shuffles) return;
+    for (Request& request : in_flight()) {
+        if (request.reads_window()) request.may_fail_with.insert(Status::remote_access_error);
+    }
+}
+
 // The responder's program invalidates the window without waiting for this flow.
 void Flow::lose_window() {
     window_state_ = WindowState::changing;
@@ -76,8 +88,12 @@ void Flow::lose_window() {
     }
 }
 
-// True if the buffer was unmapped, and false if it was deregistered.
+// True if copies will fault, and false if the NIC was told, by deregistration or revocation.
 bool Flow::take_away(Host& host, Buffer& buffer) {
+    if (random_.chance(0.2)) {
+        buffer.region.revoke(0, buffer.bytes.size());
+        return false;
+    }
     if (!host.memory.unmapped.empty() || random_.chance(0.6)) {
         host.engine.keys().remove(buffer.region.grant);
         return false;
@@ -100,6 +116,30 @@ void Flow::take_memory_away() {
         take_away(requester().host, request.local.buffer());
         free(request.local);
         allow_local_failure(request);
+    }
+}
+
+bool Flow::touches_lost_bytes(const Request& request) const {
+    const Target& target = request.own_target != nullptr ? *request.own_target : target_;
+    return request.uses_target() && !target.is_reused() &&
+           target.has_lost(request.offset, request.data.size());
+}
+
+void Flow::revoke_a_part() {
+    if (in_flight().empty()) return;
+    const Request& near = in_flight()[random_.below(in_flight().size())];
+    Target& target = near.own_target != nullptr ? *near.own_target : target_;
+    if (target.is_reused()) return;
+    const auto size = static_cast<std::uint32_t>(target.buffer.bytes.size());
+    const auto end = static_cast<std::uint32_t>(near.offset + near.data.size());
+    const std::uint32_t start =
+        random_.one_of({random_.between(near.offset, end), end, std::max(end, 1U) - 1,
+                        std::max(near.offset, 1U) - 1});
+    target.revoke(start, random_.one_of({1U, random_.between(1, size - start)}));
+    for (Request& request : std::span(requests_).subspan(reliable() ? succeeded_ : 0)) {
+        if (!touches_lost_bytes(request)) continue;
+        disturbed_ = true;
+        if (reliable()) allow_refusal(request, Status::remote_access_error);
     }
 }
 

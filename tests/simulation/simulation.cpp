@@ -155,7 +155,9 @@ private:
         attributes.receive_psn = psn();
         attributes.path_mtu_bytes = wire::min_path_mtu << random_.below(5);
         attributes.initiator_depth = random_.one_of<std::uint8_t>({1, 2, 3, 16});
-        attributes.responder_resources = attributes.initiator_depth;
+        // Our responder copes with 16 requests in flight, however few its program granted.
+        attributes.responder_resources =
+            random_.one_of<std::uint8_t>({attributes.initiator_depth, 1, 0});
         attributes.min_rnr_timer = random_.one_of<std::uint8_t>({1, 4, 11});
         attributes.timeout = random_.one_of<std::uint8_t>({6, 7});
         return attributes;
@@ -246,7 +248,9 @@ private:
         --mishaps_left_;
         // Work that has just been posted gets under way first.
         run_for(random_.up_to(3 * network_.delay));
-        if (random_.chance(0.4)) return flows_[random_.below(flows_.size())].take_memory_away();
+        Flow& flow = flows_[random_.below(flows_.size())];
+        if (random_.chance(0.2)) return flow.revoke_a_part();
+        if (random_.chance(0.4)) return flow.take_memory_away();
 
         // A QP is stopped while it answers a READ, if one comes soon.
         run_for(100us, [this] { return find_answering_end().second != nullptr; });
