@@ -105,7 +105,8 @@ struct ResponderState {
 
     Psn expected;
     std::uint32_t msn = 0;
-    bool nak_sent = false;  // silence until `expected` comes
+    std::uint32_t psns_since_data = 0;  // of READs and atomics, after the last SEND or WRITE packet
+    bool nak_sent = false;              // silence until `expected` comes
     bool heard_from_peer = false;
 
     // At most one waits: a later one says all that an earlier one would have.

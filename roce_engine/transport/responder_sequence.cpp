@@ -54,14 +54,25 @@ void handle_expected(Core& core, QueuePair& qp, const wire::Packet& packet) {
     }
 
     const Operation operation = packet.traits().operation;
-    state.expected += operation == Operation::read ? qp.packets_for(packet.reth().length) : 1;
+    const bool has_reply = operation != Operation::send && operation != Operation::write;
+    const std::uint32_t psns =
+        operation == Operation::read ? qp.packets_for(packet.reth().length) : 1;
+    state.expected += psns;
+    state.psns_since_data = has_reply ? std::min(state.psns_since_data + psns, Psn::half_range) : 0;
     if (packet.traits().last) ++state.msn;
     const bool had_nak = std::exchange(state.nak_sent, false);
-    if (operation != Operation::send && operation != Operation::write) {
+    if (has_reply) {
         state.acknowledgement.reset();  // the reply says as much
     } else if (packet.ack_requested() || (had_nak && state.acknowledgement)) {
         queue_acknowledgement(core, qp, psn, syndrome::ack);
     }
+}
+
+// The last PSN of a SEND or a WRITE, from the duplicate's on. It must not be that of a later READ
+// or atomic, whose response may have been lost: rxe would complete that request with no data.
+Psn psn_to_acknowledge(const ResponderState& state, Psn duplicate) {
+    const Psn latest = state.expected - 1;
+    return latest - std::min(state.psns_since_data, latest.since(duplicate));
 }
 
 void handle_duplicate(Core& core, QueuePair& qp, const wire::Packet& packet) {
@@ -83,7 +94,8 @@ void handle_duplicate(Core& core, QueuePair& qp, const wire::Packet& packet) {
         default:
             // A NAK that is waiting acknowledges as much, and must not be lost.
             if (qp.responder.nak_sent && qp.responder.acknowledgement) return;
-            return queue_acknowledgement(core, qp, qp.responder.expected - 1, syndrome::ack);
+            return queue_acknowledgement(core, qp, psn_to_acknowledge(qp.responder, packet.psn()),
+                                         syndrome::ack);
     }
 }
 

@@ -65,6 +65,19 @@ TEST_F(Responder, ADuplicateSendOrWriteIsAcknowledgedButNotExecuted) {
     EXPECT_EQ(counters().duplicate_request, 2U);
 }
 
+// rxe takes an ACK of a READ's or an atomic's last PSN for its completion, with no data.
+TEST_F(Responder, ADuplicatesAckNeverNamesAReadOrAnAtomic) {
+    Qp& qp = open();
+    give_all(qp, {write(0), write(1), read(2, 2 * mtu), add(4, 1)});
+    sent();
+    give(qp, write(0));
+    EXPECT_EQ(sent(), "ack 1");
+    give(qp, write(5));
+    sent();
+    give(qp, write(0));
+    EXPECT_EQ(sent(), "ack 5");
+}
+
 TEST_F(Responder, RepliesAndAcksLeaveInPsnOrder) {
     give_all(open(), {write(0), read(1, 2 * mtu + 1), add(4, 1), write(5)});
     EXPECT_EQ(sent(), "response_first 1, response_middle 2, response_last 3, atomic_ack 4, ack 5");
