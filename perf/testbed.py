@@ -116,16 +116,17 @@ class Testbed:
             def command(link_name: str) -> list[str]:
                 file = cleanup.enter_context(tempfile.NamedTemporaryFile(dir="/dev/shm"))
                 file.truncate(MAPPED_FILE_BYTES)
-                return [UROCE, "run", "--link", link_name, "--", f"ib_{test}", "-F", "-p", str(port),
-                        "-s", str(size), "-D", str(self.seconds), "-f", "0", "--report_gbits",
-                        "--output", "bandwidth", f"--mmap={file.name}"]
+                return [UROCE, "run", "--link", link_name, "--", f"ib_{test}", "-F",
+                        "-p", str(port), "-s", str(size), "-D", str(self.seconds), "-f", "0",
+                        "--report_gbits", "--output", "bandwidth", f"--mmap={file.name}"]
 
             server = cleanup.enter_context(
                 subprocess.Popen(command(self.cable[0]), stdout=subprocess.DEVNULL))
             cleanup.callback(server.kill)
             while server.poll() is None and not is_listening(port):
                 time.sleep(0.01)
-            return float(output_of(*command(self.cable[1]), "127.0.0.1").split()[-1])
+            output = output_of(*command(self.cable[1]), "127.0.0.1")
+        return float(output.split()[-1])
 
     def pinned_latency(self, test: str, size: int) -> float:
         """On a loopback link that has one core, with the programs on another."""

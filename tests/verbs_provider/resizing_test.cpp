@@ -11,11 +11,12 @@ std::function<void()> in_place_of_the_answer;
 
 // The provider's calls come here too. An answer that is lost has been sent, so the NIC has acted.
 extern "C" ssize_t recvmsg(int socket, msghdr* message, int flags) {
-    if (answers_to_let_through < 0 || answers_to_let_through-- != 0) {
-        return ::syscall(SYS_recvmsg, socket, message, flags);
+    const bool is_lost = answers_to_let_through == 0;
+    if (answers_to_let_through >= 0) --answers_to_let_through;
+    if (is_lost) {
+        ::syscall(SYS_recvmsg, socket, message, flags);
+        in_place_of_the_answer();
     }
-    ::syscall(SYS_recvmsg, socket, message, flags);
-    in_place_of_the_answer();
     return ::syscall(SYS_recvmsg, socket, message, flags);
 }
 
