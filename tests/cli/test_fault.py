@@ -197,7 +197,8 @@ def test_a_kernel_interface_is_damaged_and_captured(network, driver):
     kinds = {"drop": "dropped", "mark": "marked", "duplicate": "duplicated",
              "reorder": "reordered", "delay": "delayed"}
     with capturing(left, "roce") as path:
-        left.uroce("fault", "roce", "--delay-time", "200us",
+        # The damage ends early, since a side leaves once it is done and cannot repeat its last ACK.
+        left.uroce("fault", "roce", "--delay-time", "200us", "--times", "50",
                    *(word for kind in kinds for word in (f"--{kind}", "0.03")))
         output = converse(left, right, "ibv_rc_pingpong", "-g0", "-c", "-s30000", "-n20")
     assert "20 iters" in output
