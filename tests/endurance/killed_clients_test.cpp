@@ -68,11 +68,16 @@ TEST(Clients, OneThatNeverPollsOrReadsHoldsNobodyUp) {
     Program verifier(keep_verifying);
 
     // More events than a pipe holds, and more completions than the CQ does.
+    constexpr unsigned receives = 10'000;
     const Endpoint deaf(IBV_QPT_RC, link);
-    must(set_state(deaf.qp.get(), IBV_QPS_ERR));
-    for (unsigned posted = 0; posted != 10'000; ++posted) {
-        must(ibv_req_notify_cq(deaf.cq.get(), 0));
-        ASSERT_TRUE(eventually([&] { return post_receive(deaf.qp.get(), deaf.sge(0, 8)) == 0; }));
+    const auto cq = own(ibv_create_cq(deaf.context.get(), 4000, nullptr, deaf.channel.get(), 0));
+    const auto qp =
+        deaf.create_qp({.recv_cq = cq.get(), .cap = {1, receives, 1, 1}, .qp_type = IBV_QPT_RC});
+    for (unsigned posted = 0; posted != receives; ++posted) {
+        must(ibv_req_notify_cq(cq.get(), 0));
+        // Waiting for the NIC each time gives nearly every flush an event of its own.
+        must(set_state(qp.get(), IBV_QPS_ERR));
+        must(post_receive(qp.get(), deaf.sge(0, 8)));
     }
     const UniqueFd socket = abi::RuntimeDir().connect(link.name());
     const abi::RequestHeader question{abi::version, abi::DescribeLink::operation};
@@ -82,6 +87,7 @@ TEST(Clients, OneThatNeverPollsOrReadsHoldsNobodyUp) {
     })) << "the link hangs up on a caller that takes no answers";
     EXPECT_TRUE(verifier.advances());
     EXPECT_TRUE(verifier.ends_well());
+    EXPECT_EQ(next_event(deaf.context.get()).event_type, IBV_EVENT_CQ_ERR);
 }
 
 }  // namespace
