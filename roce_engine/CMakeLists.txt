@@ -3,6 +3,7 @@ pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
 add_library(roce_engine STATIC
   cm/arrivals.cpp
   cm/channels.cpp
+  cm/closed_listeners.cpp
   cm/connections.cpp
   cm/manager.cpp
   cm/messages.cpp

@@ -118,7 +118,7 @@ Manager::Id& Manager::add(const Id& id) {
 void Manager::remove(Id& id) {
     if (connection_of(id) != nullptr) connections_.release(id.connection, now_);
     if (id.holds_port()) ports_.unbind(id.handle, id.service());
-    if (id.has_had_requests) closed_listeners_[id.route.source.port] = {id.session, now_};
+    if (id.has_had_requests) closed_listeners_.add(id.route.source.port, id.session, now_);
     if (id.stage == Stage::listening) --listener_count_;
     resolutions_.erase({id.resolution.next_look_at, id.handle});
     channels_.at(id.channel).ids.erase(id.handle);

@@ -21,9 +21,6 @@ constexpr Time silent_neighbour_time = milliseconds(3000);
 constexpr Time least_poll_interval = std::chrono::microseconds(100);
 constexpr Time longest_poll_interval = milliseconds(10);
 
-constexpr Time longest_listener_pause = milliseconds(5000);
-constexpr Time head_start_forgiven = milliseconds(400);
-
 bool suits(abi::CmPortSpace space, QpType type) {
     switch (space) {
         case abi::CmPortSpace::tcp:
@@ -229,15 +226,9 @@ Manager::Done Manager::run(Id& id, const abi::CmConnect& request) {
     return 0;
 }
 
-// Servers such as perftest's accept one connection, close their listener, tell the client to go
-// ahead and only then listen again. Where programs take turns on the cores the client often wins.
 bool Manager::may_listen_again(std::uint16_t port) {
-    const auto found = closed_listeners_.find(port);
-    if (found == closed_listeners_.end()) return false;
-    ClosedListener& closed = found->second;
-    closed.first_missed_at = std::min(closed.first_missed_at, now_);
-    return sessions_.contains(closed.session) && now_ - closed.closed_at < longest_listener_pause &&
-           now_ - closed.first_missed_at < head_start_forgiven;
+    const std::optional<SessionId> session = closed_listeners_.miss(port, now_);
+    return session && sessions_.contains(*session);
 }
 
 ConnectionsUser::Admission Manager::admit(const Connection& connection,

@@ -6,6 +6,7 @@
 #include <list>
 #include <unordered_set>
 
+#include "roce_engine/cm/closed_listeners.hpp"
 #include "roce_engine/cm/connections.hpp"
 #include "roce_engine/cm/port_table.hpp"
 #include "roce_engine/neighbours/neighbour_table.hpp"
@@ -134,12 +135,6 @@ private:
         std::uint32_t unread_events = 0;
     };
 
-    struct ClosedListener {
-        SessionId session;
-        Time closed_at;
-        Time first_missed_at = never;
-    };
-
     // channels.cpp: the lives of sessions, channels, ids and events.
     Outcome<abi::Created> run(SessionId session, const abi::CmCreateChannel& request);
     Done run(SessionId session, const abi::CmDestroyChannel& request);
@@ -186,7 +181,7 @@ private:
     std::unordered_map<abi::Handle, Channel> channels_;
     std::unordered_map<abi::Handle, Id> ids_;
     std::set<std::pair<Time, abi::Handle>> resolutions_;  // by the time of the next look
-    std::unordered_map<std::uint16_t, ClosedListener> closed_listeners_;  // by port
+    ClosedListeners closed_listeners_;
     Serial last_serial_ = 0;
     std::size_t listener_count_ = 0;
     abi::Handle last_handle_ = 0;
