@@ -18,12 +18,32 @@ target_link_libraries(lab_fabric PUBLIC lab toml_file)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-# All that needs no I/O.
-add_library(lab_tester STATIC
-  beds/virtual_bed.cpp
+# These are off the frames' path, and take half as long to compile this way.
+set(run_once
+  plan/checks.cpp
+  plan/expectations.cpp
   plan/phases.cpp
   plan/plan.cpp
   plan/ports.cpp
+  plan/tests.cpp
+  results/calibration_file.cpp
+  results/coverage.cpp
+  results/html.cpp
+  results/json.cpp
+  results/junit.cpp
+  results/run.cpp
+  results/text.cpp
+  rotation/attempts.cpp
+  rotation/evidence.cpp
+  rotation/examiner.cpp
+  rotation/summary.cpp
+  rotation/turns.cpp)
+set_source_files_properties(${run_once} PROPERTIES COMPILE_OPTIONS -O0)
+
+# All that needs no I/O.
+add_library(lab_tester STATIC
+  beds/virtual_bed.cpp
+  ${run_once}
   procedures/baseline.cpp
   procedures/calibration.cpp
   procedures/curve_fit.cpp
@@ -31,29 +51,27 @@ add_library(lab_tester STATIC
   procedures/go_back_n.cpp
   procedures/headroom.cpp
   procedures/incast.cpp
+  procedures/mark_survey.cpp
   procedures/pause_storms.cpp
+  procedures/port_rate.cpp
   procedures/preflight.cpp
+  procedures/priorities.cpp
   procedures/procedure.cpp
+  procedures/queue_shares.cpp
   procedures/session.cpp
   procedures/timeline.cpp
   procedures/trial.cpp
   procedures/watchdog.cpp
-  results/html.cpp
-  results/json.cpp
-  results/junit.cpp
-  results/run.cpp
-  results/text.cpp
+  rotation/side_by_side.cpp
   tester/observation.cpp
   tester/storm.cpp
   tester/streams.cpp
   tester/tester_port.cpp
   tester/transport.cpp)
-target_link_libraries(lab_tester PUBLIC lab_fabric report fmt::fmt PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(lab_tester PUBLIC lab_fabric report fmt::fmt Threads::Threads
+  PRIVATE nlohmann_json::nlohmann_json)
 set_source_files_properties(results/html.cpp results/json.cpp PROPERTIES
   COMPILE_DEFINITIONS UROCE_VERSION="${PROJECT_VERSION}")
-# These run once, and take half as long to compile this way.
-set_source_files_properties(plan/phases.cpp plan/plan.cpp plan/ports.cpp results/html.cpp
-  results/json.cpp results/junit.cpp results/run.cpp results/text.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 # With no MPI to build against, only plans for one machine can run.
 pkg_check_modules(mpi IMPORTED_TARGET mpi-c)
@@ -76,10 +94,12 @@ add_executable(uroce-lab
   program/interruptions.cpp
   program/main.cpp
   program/options.cpp
+  program/report_files.cpp
   program/run.cpp
   program/workbench.cpp)
 target_link_libraries(uroce-lab PRIVATE lab_tester dpdk_ports Threads::Threads ${CMAKE_DL_LIBS})
-set_source_files_properties(program/calibrate.cpp program/run.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(program/calibrate.cpp program/report_files.cpp program/run.cpp
+  PROPERTIES COMPILE_OPTIONS -O0)
 if(mpi_FOUND)
   add_dependencies(uroce-lab uroce-lab-mpi)
 endif()

@@ -2,6 +2,8 @@
 // given is text, never markup.
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -10,9 +12,12 @@
 
 namespace uroce::report {
 
+enum class Tone : std::uint8_t { good, doubtful, bad, absent };
+
 struct Table {
     std::vector<std::vector<std::string>> rows;  // the first is the heading
     std::set<std::size_t> flagged_rows;
+    std::map<std::pair<std::size_t, std::size_t>, Tone> tones;  // by row and column
 };
 
 class Page {
@@ -26,12 +31,17 @@ public:
     // Lines and spaces are kept.
     void add_listing(const std::string& text);
     void add_table(const Table& table);
+    // A table of many short cells.
+    void add_grid(const Table& table);
+    void add_list(const std::vector<std::string>& items);
     // Side by side, as far as the window allows.
     void add_charts(const std::vector<Chart>& charts);
 
     std::string html() const;
 
 private:
+    void add_rows(const Table& table, const char* classes);
+
     std::string title_;
     std::string body_;
 };

@@ -116,6 +116,8 @@ void RealTimeSwitch::work() {
 }
 
 void RealTimeSwitch::turn(Time now) {
+    // A watchdog's polls keep their beat through a lull.
+    if (idle_) fabric_.run_for(now - last_turn_);
     const Time elapsed = idle_ ? Time{} : now - last_turn_;
     const Time step = waiting_for_receiver_ ? Time{} : std::min(elapsed, longest_step_);
     lost_time_ += elapsed - step;

@@ -72,6 +72,16 @@ void Value::refuse(const std::string& mistake) const {
     throw Mistake(origin_ + ": " + mistake);
 }
 
+std::string Value::canonical() const {
+    std::vector<std::string> parts;
+    parts.reserve(children_.size());
+    for (const Value& child : children_) parts.push_back(child.canonical());
+    if (kind_ == Kind::table) std::ranges::sort(parts);
+    std::string text = key_ + '=' + std::to_string(text_.size()) + ':' + text_ + '{';
+    for (const std::string& part : parts) text += part;
+    return text + '}';
+}
+
 void Value::refuse_value(const std::string& wanted) const {
     std::string given = shortened(text_);
     if (kind_ == Kind::text) given = '"' + given + '"';

@@ -34,6 +34,8 @@ public:
     // "FILE:LINE"
     const std::string& origin() const { return origin_; }
     [[noreturn]] void refuse(const std::string& mistake) const;
+    // The same for two values that differ only in layout, comments and the order of keys.
+    std::string canonical() const;
 
     // ---- Each of the rest refuses a value of another kind, or one out of range.
 

@@ -51,7 +51,7 @@ Poller::Socket::Socket(Poller& owner, const Plan& plan, unsigned number, Options
     if (options_.port == PortKind::vdev) {
         safe_absence_ =
             time_for(std::uint64_t{options_.receive_ring_frames} * plan.setup.payload_bytes,
-                     plan.setup.link_bits_per_second);
+                     plan.setup.rate(index));
     }
     known_drops_ = drops_of(*device_);
     set_wake_descriptor(port_.wake_descriptor());

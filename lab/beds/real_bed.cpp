@@ -93,7 +93,7 @@ void RealBed::open_ports() {
     for (const auto& [core, poller] : pollers_) poller->start();
 }
 
-Snapshot RealBed::step(const Orders& orders, Time duration) {
+Snapshot RealBed::step(const Orders& orders, Time duration, const Ports& watched) {
     const auto on_every_port = [this](const std::function<void(Poller::Socket&)>& work) {
         std::vector<std::future<void>> calls;
         calls.reserve(pollers_.size());
@@ -103,22 +103,24 @@ Snapshot RealBed::step(const Orders& orders, Time duration) {
     };
     on_every_port([&](Poller::Socket& socket) {
         socket.tester.keep_orders_until(monotonic_now() + duration + grace);
-        for (const Order& order : orders[socket.index]) order(socket.tester);
+        if (!orders.contains(socket.index)) return;
+        for (const Order& order : orders.at(socket.index)) order(socket.tester);
     });
     std::this_thread::sleep_for(duration);
-    Snapshot snapshot(plan_.ports.size());
-    on_every_port([&](Poller::Socket& socket) { snapshot[socket.index] = socket.observe(); });
+    Snapshot snapshot;
+    for (const unsigned index : watched) snapshot.try_emplace(index);
+    on_every_port([&](Poller::Socket& socket) {
+        if (snapshot.contains(socket.index)) snapshot.at(socket.index) = socket.observe();
+    });
     if (ranks_.count() == 1) return snapshot;
 
     std::string own;
-    for (unsigned index = 0; index < snapshot.size(); ++index) {
-        if (plan_.ports[index].rank == ranks_.own()) pack(snapshot[index], own);
+    for (const auto& [index, seen] : snapshot) {
+        if (plan_.ports[index].rank == ranks_.own()) pack(seen, own);
     }
     const std::vector<std::string> all = ranks_.all_gather(own, usual_rank_patience);
     std::vector<std::string_view> unread(all.begin(), all.end());
-    for (unsigned index = 0; index < snapshot.size(); ++index) {
-        snapshot[index] = unpack(unread[plan_.ports[index].rank]);
-    }
+    for (auto& [index, seen] : snapshot) seen = unpack(unread[plan_.ports[index].rank]);
     return snapshot;
 }
 

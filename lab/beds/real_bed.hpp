@@ -18,7 +18,7 @@ public:
     RealBed(const Plan& plan, Ranks& ranks);
     ~RealBed() override;
 
-    Snapshot step(const Orders& orders, Time duration) override;
+    Snapshot step(const Orders& orders, Time duration, const Ports& watched) override;
 
 private:
     void open_ports();

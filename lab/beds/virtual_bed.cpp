@@ -11,9 +11,8 @@ PortSettings settings_with_flaws(const Plan& plan, unsigned index) {
     return settings;
 }
 
-lab::SwitchSettings short_cable(const Plan& plan) {
-    return {.defaults = {.bits_per_second = plan.setup.link_bits_per_second,
-                         .cable_delay = short_cable_delay}};
+lab::SwitchSettings short_cable(double bits_per_second) {
+    return {.defaults = {.bits_per_second = bits_per_second, .cable_delay = short_cable_delay}};
 }
 
 bool is_pause(const Frame& frame) {
@@ -56,23 +55,23 @@ VirtualBed::VirtualBed(const Plan& plan, const lab::SwitchSettings& model)
 }
 
 VirtualBed::VirtualBed(const Plan& plan, unsigned a, unsigned b)
-    : fabric_(short_cable(plan), lab::Topology::back_to_back(), plan.seed) {
+    : fabric_(short_cable(plan.setup.rate(a)), lab::Topology::back_to_back(), plan.seed) {
     for (unsigned index = 0; index < plan.ports.size(); ++index)
         stations_.emplace_back(plan, index);
     fabric_.attach(0, stations_[a]);
     fabric_.attach(1, stations_[b]);
 }
 
-Snapshot VirtualBed::step(const Orders& orders, Time duration) {
-    for (std::size_t index = 0; index < stations_.size(); ++index) {
+Snapshot VirtualBed::step(const Orders& orders, Time duration, const Ports& watched) {
+    for (const auto& [index, own_orders] : orders) {
         stations_[index].handle_timeouts(fabric_.now());
-        for (const Order& order : orders[index]) order(stations_[index].port);
+        for (const Order& order : own_orders) order(stations_[index].port);
     }
     fabric_.run_for(duration);
     Snapshot snapshot;
-    for (Station& station : stations_) {
-        station.handle_timeouts(fabric_.now());
-        snapshot.push_back(station.port.observe());
+    for (const unsigned index : watched) {
+        stations_[index].handle_timeouts(fabric_.now());
+        snapshot.emplace(index, stations_[index].port.observe());
     }
     return snapshot;
 }

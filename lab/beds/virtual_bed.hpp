@@ -13,10 +13,10 @@ class VirtualBed final : public Testbed {
 public:
     // Every port on one switch.
     VirtualBed(const Plan& plan, const lab::SwitchSettings& model);
-    // Two ports on a short cable, and the others on nothing.
+    // Two ports of one rate on a short cable, and the others on nothing.
     VirtualBed(const Plan& plan, unsigned a, unsigned b);
 
-    Snapshot step(const Orders& orders, Time duration) override;
+    Snapshot step(const Orders& orders, Time duration, const Ports& watched) override;
 
 private:
     // A tester port, with the plan's flaws between it and the wire.

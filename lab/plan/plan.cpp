@@ -3,27 +3,35 @@
 #include <filesystem>
 
 #include "lab/plan/sections.hpp"
-#include "toml_file/units.hpp"
 
 namespace uroce::tester {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::uint64_t most_buffer_bytes = 4ULL << 30;
-// Beyond this, a round of the ECN curve has more frames than a port records.
-constexpr std::uint64_t most_kmax_bytes = 8 << 20;
+TrafficClass read_traffic_class(const Value& table) {
+    table.allow_only({"dscp", "priority"});
+    return {static_cast<std::uint8_t>(table.at("dscp").integer(0, dscp_count - 1)),
+            static_cast<std::uint8_t>(table.at("priority").integer(0, priority_count - 1))};
+}
+
+void check_lossless_is_apart(const Value& table, TrafficClass lossless, const Setup& setup) {
+    for (const TrafficClass& other : {setup.lossy, setup.cnp}) {
+        if (other.dscp != lossless.dscp && other.priority != lossless.priority) continue;
+        table.refuse("lossless traffic needs a DSCP and a priority of its own");
+    }
+}
 
 void read_traffic(const Value& table, Setup& setup) {
     table.allow_only({"lossless", "lossy", "cnp", "path-mtu"});
-    if (const Value* v = table.find("lossless")) read_traffic_class(*v, setup.lossless);
-    if (const Value* v = table.find("lossy")) read_traffic_class(*v, setup.lossy);
-    if (const Value* v = table.find("cnp")) read_traffic_class(*v, setup.cnp);
+    if (const Value* v = table.find("lossy")) setup.lossy = read_traffic_class(*v);
+    if (const Value* v = table.find("cnp")) setup.cnp = read_traffic_class(*v);
+    if (const Value* v = table.find("lossless")) setup.lossless = read_lossless(*v, setup);
     if (const Value* v = table.find("path-mtu")) {
         setup.payload_bytes = wire::min_path_mtu
                               << v->choice({"256", "512", "1024", "2048", "4096"});
     }
-    check_lossless_is_apart(table, setup.lossless, setup);
+    check_lossless_is_apart(table, setup.lossless.front(), setup);
 }
 
 void read_dcqcn(const Value& table, DcqcnProfile& profile) {
@@ -48,77 +56,50 @@ void read_tester(const Value& table, Setup& setup) {
 }
 
 Timing timing_for(const Plan& plan) {
-    const Time frames = 4 * time_for(wire::max_frame_bytes, plan.setup.link_bits_per_second);
+    const double slowest =
+        std::ranges::min(plan.setup.ports, {}, &PortFacts::bits_per_second).bits_per_second;
+    const Time frames = 4 * time_for(wire::max_frame_bytes, slowest);
     if (plan.is_virtual()) return {10us + frames, std::max<Time>(100ms, 200 * frames), 2s};
-    return {1ms + frames, std::max<Time>(1s, 200 * frames), 10s, 250ms};
+    return {1ms + frames, std::max<Time>(1s, 200 * frames), 10s, 250ms, 2s};
 }
 
 void read_wide_settings(const Value& file, Plan& plan) {
     Setup& setup = plan.setup;
-    setup.link_bits_per_second = file.at("rate").rate(10e6, 1.6e12);
+    plan.bits_per_second = read_rate(file.at("rate"));
     setup.ipv6 = !is_ipv4(plan.ports.front().address.gid);
     for (const PlannedPort& port : plan.ports) {
-        setup.ports.push_back({port.name, {}});
+        setup.ports.push_back({port.name, port.bits_per_second.value_or(plan.bits_per_second)});
         setup.tagged |= port.vlan != 0;
     }
     setup.timing = timing_for(plan);
     // In virtual time a second attempt would meet the same tester.
     if (plan.is_virtual()) setup.attempts = 1;
     if (const Value* v = file.find("traffic")) read_traffic(*v, setup);
-    if (const Value* v = file.find("expect")) read_expectations(*v, setup.expected);
     if (const Value* v = file.find("dcqcn")) read_dcqcn(*v, setup.dcqcn);
     if (const Value* v = file.find("tester")) read_tester(*v, setup);
 }
 
 }  // namespace
 
-void read_traffic_class(const Value& table, TrafficClass& traffic_class) {
-    table.allow_only({"dscp", "priority"});
-    traffic_class = {
-        static_cast<std::uint8_t>(table.at("dscp").integer(0, dscp_count - 1)),
-        static_cast<std::uint8_t>(table.at("priority").integer(0, priority_count - 1))};
-    if (table.key() == "lossless" && traffic_class.dscp == 0) {
-        table.at("dscp").refuse(
-            "DSCP 0 is for traffic with no class; give lossless traffic 1 to 63");
-    }
+double read_rate(const Value& value) {
+    return value.rate(10e6, 1.6e12);
 }
 
-void check_lossless_is_apart(const Value& table, TrafficClass lossless, const Setup& setup) {
-    for (const TrafficClass& other : {setup.lossy, setup.cnp}) {
-        if (other.dscp != lossless.dscp && other.priority != lossless.priority) continue;
-        table.refuse("lossless traffic needs a DSCP and a priority of its own");
-    }
-}
-
-void read_expectations(const Value& table, Expectations& expected) {
-    table.allow_only({"headroom-quanta", "buffer", "cell", "ecn", "watchdog"});
-    if (const Value* v = table.find("headroom-quanta")) {
-        expected.headroom_quanta = static_cast<std::uint32_t>(v->integer(0, 1 << 20));
-    }
-    if (const Value* v = table.find("buffer"))
-        expected.buffer_bytes = v->bytes(64 << 10, most_buffer_bytes);
-    if (const Value* v = table.find("cell"))
-        expected.cell_bytes = static_cast<std::uint32_t>(v->bytes(1, 4096));
-    if (const Value* ecn = table.find("ecn")) {
-        ecn->allow_only({"kmin", "kmax", "pmax"});
-        const std::uint64_t kmin = ecn->at("kmin").bytes(0, most_kmax_bytes);
-        const std::uint64_t kmax = ecn->at("kmax").bytes(1000, most_kmax_bytes);
-        if (kmin > kmax) {
-            ecn->at("kmin").refuse(fmt::format("kmin ({}) is above kmax ({})",
-                                               toml_file::format_bytes(kmin),
-                                               toml_file::format_bytes(kmax)));
+std::vector<TrafficClass> read_lossless(const Value& list, const Setup& setup) {
+    std::vector<TrafficClass> classes;
+    for (const Value& table : list.items()) {
+        const TrafficClass lossless = read_traffic_class(table);
+        if (lossless.dscp == 0) {
+            table.at("dscp").refuse(
+                "DSCP 0 is for traffic with no class; give lossless traffic 1 to 63");
         }
-        expected.ecn = {static_cast<double>(kmin), static_cast<double>(kmax),
-                        ecn->at("pmax").fraction()};
-        if (expected.ecn->pmax == 0)
-            ecn->at("pmax").refuse("pmax cannot be 0; for a step, make kmin equal kmax");
+        if (std::ranges::count(classes, lossless.dscp, &TrafficClass::dscp) != 0)
+            table.refuse(fmt::format("DSCP {} is listed twice", lossless.dscp));
+        check_lossless_is_apart(table, lossless, setup);
+        classes.push_back(lossless);
     }
-    if (const Value* watchdog = table.find("watchdog")) {
-        watchdog->allow_only({"detect", "poll", "restore"});
-        expected.watchdog = {watchdog->at("detect").time(1ms, 1min),
-                             watchdog->at("poll").time(1us, 1min),
-                             watchdog->at("restore").time(1us, 10min)};
-    }
+    if (classes.empty()) list.refuse("lossless needs at least one class");
+    return classes;
 }
 
 lab::SwitchSettings read_model(const Value& table, const Plan& plan, lab::SwitchSettings model) {
@@ -136,7 +117,7 @@ PortSettings Plan::settings_of(unsigned port) const {
                           .address = own.address,
                           .gateway = own.gateway,
                           .vlan = own.vlan,
-                          .link_bits_per_second = setup.link_bits_per_second};
+                          .link_bits_per_second = setup.rate(port)};
     for (const PlannedPort& peer : ports) settings.peers.push_back(peer.address.gid);
     return settings;
 }
@@ -162,14 +143,16 @@ Plan read_plan(std::string_view text, const std::string& path, bool rehearse) {
         port = {.name = port.name,
                 .origin = port.origin,
                 .address = port.address,
-                .vlan = plan.ports.front().vlan};
+                .vlan = plan.ports.front().vlan,
+                .bits_per_second = port.bits_per_second};
     }
     read_wide_settings(file, plan);
 
     lab::SwitchSettings model;
-    model.defaults.bits_per_second = plan.setup.link_bits_per_second;
+    for (const PortFacts& port : plan.setup.ports)
+        model.ports.push_back({.bits_per_second = port.bits_per_second});
     if (const Value* v = file.find("model")) model = read_model(*v, plan, std::move(model));
-    plan.phases = read_phases(file.at("phase"), plan, model);
+    plan.phases = read_phases(file, plan, model);
     for (Phase& phase : plan.phases) {
         if (rehearse) phase.configure = phase.counters = {};
     }

@@ -29,6 +29,7 @@ struct PlannedPort {
     std::uint16_t vlan = 0;
     unsigned rank = 0;
     std::optional<unsigned> core;
+    std::optional<double> bits_per_second;  // in place of the plan's
     Flaws flaws;
 
     bool is_hardware() const { return kind > DeviceKind::cable; }
@@ -38,19 +39,30 @@ struct PlannedPort {
 
 struct Phase {
     std::string name;
-    Expectations expected;
+    // It changes with the phase, or with any of the plan outside its phases.
+    std::string fingerprint;
+    std::vector<Expectations> expected;  // for each port
     lab::SwitchSettings model;
     // A program and its arguments, or nothing.
     std::vector<std::string> configure;
     std::vector<std::string> counters;
     Time command_timeout = std::chrono::seconds(120);
+    // The preflight and the other checks that every phase begins with, and then its own tests.
+    std::vector<Test> checks;
     std::vector<Test> tests;
+
+    std::vector<Test> all_tests() const {
+        std::vector<Test> all = checks;
+        all.insert(all.end(), tests.begin(), tests.end());
+        return all;
+    }
 };
 
 struct Plan {
     std::string path;
     std::string name;
     std::uint64_t seed = 1;
+    double bits_per_second = 0;  // of the ports that state no rate of their own
     std::string calibration_path;
     std::string calibration_origin;
     Setup setup;

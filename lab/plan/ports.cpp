@@ -57,7 +57,7 @@ void read_device(const Value& table, PlannedPort& port) {
 
 PlannedPort read_port(const Value& table, std::size_t index) {
     table.allow_only({"name", "cable", "netdev", "pci", "vdev", "address", "gateway", "vlan",
-                      "rank", "core", "flaws"});
+                      "rank", "core", "rate", "expect", "flaws"});
     PlannedPort port{.name = table.at("name").name(), .origin = table.origin()};
     if (port.name.find(',') != std::string::npos)
         table.at("name").refuse("a port's name has no comma");
@@ -77,6 +77,7 @@ PlannedPort read_port(const Value& table, std::size_t index) {
     if (const Value* v = table.find("rank"))
         port.rank = static_cast<unsigned>(v->integer(0, max_ports - 1));
     if (const Value* v = table.find("core")) port.core = static_cast<unsigned>(v->integer(0, 1023));
+    if (const Value* v = table.find("rate")) port.bits_per_second = read_rate(*v);
     return port;
 }
 

@@ -37,7 +37,7 @@ double report_latency(Trial& trial, std::vector<Time> latencies) {
     for (int percent = 0; percent <= 100; ++percent) {
         series.points.push_back({at(percent / 100.0), static_cast<double>(percent)});
     }
-    trial.result.charts.push_back(
+    trial.outcome.charts.push_back(
         {"Latency distribution", {"Round trip (us)"}, {"% of messages"}, {series}});
     return at(0.5);
 }
@@ -49,36 +49,43 @@ void judge(Trial& trial, const Flow& flow, const Window& window) {
         std::accumulate(port.pauses.begin(), port.pauses.end(), port.global_pauses);
     const std::string uncongested = fmt::format(" though one sender offered only {}",
                                                 rate_text(trial.ordered_bits_per_second()));
-    if (trial.missing(flow) != 0) {
-        trial.fail(fmt::format("{} of {} frames were lost{}", trial.missing(flow), sent.sent,
-                               uncongested));
+    const Ports path{flow.to, flow.from};
+    const auto unplanned = [](Ports suspects, std::string what, const char* thing,
+                              std::uint64_t count) {
+        return Fault{std::move(suspects), std::move(what), fmt::format("no {}", thing),
+                     fmt::format("{} {}", count, thing)};
+    };
+    if (const std::uint64_t lost = trial.missing(flow)) {
+        trial.fail(unplanned(
+            path, fmt::format("{} of {} frames were lost{}", lost, sent.sent, uncongested),
+            "frames lost", lost));
     } else if (sent.naks != 0) {
-        trial.fail(
-            fmt::format("{} NAKs came back with no frame lost: the switch reorders or "
-                        "corrupts frames",
-                        sent.naks));
+        trial.fail(unplanned(
+            path, "NAKs came back with no frame lost: the switch reorders or corrupts frames",
+            "NAKs", sent.naks));
     } else if (const std::uint64_t marked = trial.receiver(flow).marked) {
         trial.fail_unless_late(
-            window,
-            fmt::format("{} frames were marked{}: Kmin is too low, or the link to {} is slow",
-                        marked, uncongested, trial.name(flow.to)));
+            window, unplanned({flow.to}, "frames were marked" + uncongested + ": Kmin is too low",
+                              "marks", marked));
     } else if (pauses != 0) {
         trial.fail_unless_late(
-            window, fmt::format("{} pauses came{}: the PFC threshold is too low, or the link to {} "
-                                "is slow",
-                                pauses, uncongested, trial.name(flow.to)));
+            window,
+            unplanned({flow.from}, "pauses came" + uncongested + ": the PFC threshold is too low",
+                      "pauses", pauses));
     } else if (sent.cnps_received != 0) {
-        trial.fail(
-            fmt::format("{} CNPs came, which the receiver had not sent", sent.cnps_received));
+        trial.fail(unplanned(path, "CNPs came, which the receiver had not sent", "CNPs",
+                             sent.cnps_received));
     } else if (sent.retransmitted + sent.failed_messages != 0) {
-        trial.fail_unless_late(window, "every frame arrived, but ACKs did not come back in time");
+        trial.fail_unless_late(
+            window, unplanned(path, "every frame arrived, but ACKs did not come back in time",
+                              "frames sent again", sent.retransmitted));
     }
 }
 
 }  // namespace
 
 void run_baseline(Trial& trial) {
-    const Flow flow = trial.add_flow(trial.first_sender(), trial.test.receiver, trial.lossless());
+    const Flow flow = trial.add_flow(trial.first_sender(), trial.turn.receiver, trial.lossless());
     trial.connect({flow}, true, trial.setup().timing.patience / 2);
     trial.start_work(
         flow, {.message_bytes = small_message_bytes, .messages = small_messages, .depth = 1});
@@ -87,7 +94,7 @@ void run_baseline(Trial& trial) {
 
     const double ordered = trial.ordered_bits_per_second();
     const Time message_time = time_for(max_message_bytes, ordered);
-    const std::uint64_t messages = std::max<Time::rep>(trial.test.duration / message_time, 1);
+    const std::uint64_t messages = std::max<Time::rep>(trial.duration() / message_time, 1);
     Timeline timeline(trial);
     trial.start_work(flow, {.messages = messages, .bits_per_second = ordered});
     const Window window = timeline.window(0, timeline.record(message_time * messages));
@@ -97,14 +104,14 @@ void run_baseline(Trial& trial) {
 
     const FlowCounts sent = trial.sender(flow);
     const double rate = window.sent_bits_per_second(flow);
-    trial.add_figure("rate", rate / 1e9, "Gb/s");
+    trial.add_figure("rate", rate / 1e9, "Gb/s", rate_text(ordered));
     if (sent.messages > before.messages) {
         trial.add_figure("time for each 1 MiB message",
                          1e6 * seconds_in(sent.last_completion - sent.work_began) /
                              static_cast<double>(sent.messages - before.messages),
                          "us");
     }
-    timeline.draw(trial.result);
+    timeline.draw(trial.outcome);
     const double median = report_latency(trial, trial.seen(flow.from).latencies);
     trial.report_flows();
 

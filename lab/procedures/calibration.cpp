@@ -45,7 +45,7 @@ double try_rate(Session& session, const Measurement& ends, double bits_per_secon
 }
 
 double loss_free_rate(Session& session, const Measurement& ends, Time duration) {
-    const double link = session.setup().link_bits_per_second;
+    const double link = session.rate(ends.from);
     if (const double reached = try_rate(session, ends, 0, duration); reached != 0) {
         return std::min(reached, link);
     }
@@ -68,13 +68,13 @@ double loss_free_rate(Session& session, const Measurement& ends, Time duration) 
 void measure_reaction(Session& session, Measurement& ends, Time duration) {
     const Setup& setup = session.setup();
     const StormOrder storm{.priority = session.lossless().priority};
-    const Time interval = Storm::interval(setup.link_bits_per_second);
+    const Time interval = Storm::interval(session.rate(ends.from));
     for (int round = 0; round < reaction_rounds; ++round) {
         session.start_over();
         const Flow flow = session.add_flow(ends.from, ends.to, session.lossless());
         session.start_stream(flow);
         // Each round's pause meets the sender at another point of a frame.
-        session.run(duration / reaction_rounds + round * time_for(211, setup.link_bits_per_second));
+        session.run(duration / reaction_rounds + round * time_for(211, session.rate(ends.from)));
         session.order(ends.to, [storm](TesterPort& port) { port.begin_storm(storm); });
         const bool held = session.run_until([&] { return session.is_held(ends.from); },
                                             std::min(setup.timing.patience, 2 * duration));
@@ -101,7 +101,7 @@ void measure_reaction(Session& session, Measurement& ends, Time duration) {
 
 std::array<Measurement, 2> calibrate_pair(Testbed& testbed, const Setup& setup, unsigned a,
                                           unsigned b, Time duration, unsigned& epoch) {
-    Session session(testbed, setup, setup.lossless, epoch);
+    Session session(testbed, setup, {a, b}, setup.lossless.front(), epoch);
     introduce(session, a, b);
     std::array<Measurement, 2> directions{{{.from = a, .to = b}, {.from = b, .to = a}}};
     for (Measurement& direction : directions) {

@@ -18,7 +18,7 @@ struct Measurement {
     Time storm_jitter{};
 };
 
-// Both directions. Throws Inconclusive if the two are not joined.
+// Both directions, of two ports of one rate. Throws Inconclusive if the two are not joined.
 std::array<Measurement, 2> calibrate_pair(Testbed& testbed, const Setup& setup, unsigned a,
                                           unsigned b, Time duration, unsigned& epoch);
 

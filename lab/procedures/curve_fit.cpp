@@ -41,12 +41,14 @@ bool try_around(const std::vector<DepthBin>& bins, const CurveBox& box, const Cu
     bool improved = false;
     for (int index = 0; index < points * points * points; ++index) {
         CurveValues curve{};
+        bool is_repeat = false;
         for (int axis = 0, rest = index; axis < 3; ++axis, rest /= points) {
             const int offset = rest % points - points / 2;
             curve[axis] =
                 std::clamp(centre[axis] + offset * step[axis], box[axis].low, box[axis].high);
+            is_repeat |= offset != 0 && box[axis].low == box[axis].high;
         }
-        if (curve[0] > curve[1]) continue;
+        if (is_repeat || curve[0] > curve[1]) continue;
         const double value = log_likelihood(bins, curve);
         if (value <= best.log_likelihood + 1e-3) continue;
         best = {curve, value};
@@ -92,46 +94,51 @@ double chance_of_mark(const CurveValues& curve, const DepthBin& bin) {
            (bin.to_bytes - bin.from_bytes);
 }
 
-CurveFit fit_curve(const std::vector<DepthBin>& bins, const CurveBox& allowed, double confidence) {
-    const double deepest = bins.back().to_bytes;
-    const CurveBox everything{{{0, deepest}, {0, deepest}, {0, 1}}};
-    CurveValues planned{};
-    for (int axis = 0; axis < 3; ++axis)
-        planned[axis] = (allowed[axis].low + allowed[axis].high) / 2;
-
+CurveFit::CurveFit(std::vector<DepthBin> bins, const CurveValues& guess, double confidence)
+    : bins_(std::move(bins)) {
+    const double deepest = bins_.back().to_bytes;
+    everything_ = {{{0, deepest}, {0, deepest}, {0, 1}}};
     Candidate coarse;
     const double spacing = deepest / (coarse_points - 1);
-    try_around(bins, everything, {deepest / 2, deepest / 2, 0.5},
+    try_around(bins_, everything_, {deepest / 2, deepest / 2, 0.5},
                {spacing, spacing, 1.0 / (coarse_points - 1)}, coarse_points, coarse);
-    Candidate best =
-        better(climb(bins, everything, coarse.curve), climb(bins, everything, planned));
-    const Candidate best_allowed =
-        better(climb(bins, allowed, planned), climb(bins, allowed, best.curve));
-    best = better(best, best_allowed);
+    const Candidate best =
+        better(climb(bins_, everything_, coarse.curve), climb(bins_, everything_, guess));
+    estimate_ = best.curve;
+    least_kept_ = best.log_likelihood - chi_squared_bound(confidence) / 2;
+}
 
-    const double least_kept = best.log_likelihood - chi_squared_bound(confidence) / 2;
-    CurveFit fit{.estimate = best.curve,
-                 .rejects_allowed = best_allowed.log_likelihood < least_kept};
-    for (int axis = 0; axis < 3; ++axis) {
-        const auto bound_towards = [&](double outside) {
-            CurveValues inside = best.curve;
-            for (int i = 0; i < halvings; ++i) {
-                CurveBox box = everything;
-                const double middle = (inside[axis] + outside) / 2;
-                box[axis] = {middle, middle};
-                const Candidate there = climb(bins, box, inside);
-                if (there.log_likelihood >= least_kept) {
-                    inside = there.curve;
-                } else {
-                    outside = middle;
-                }
+bool CurveFit::rules_out(const CurveBox& box) const {
+    return climb(bins_, box, estimate_).log_likelihood < least_kept_;
+}
+
+bool CurveFit::confines(std::size_t axis, const Interval& limits) const {
+    const auto rules_out_part = [&](const Interval& part) {
+        CurveBox box = everything_;
+        box[axis] = part;
+        return part.low >= part.high || rules_out(box);
+    };
+    return limits.holds(estimate_[axis]) && rules_out_part({range(axis).low, limits.low}) &&
+           rules_out_part({limits.high, range(axis).high});
+}
+
+Interval CurveFit::interval(std::size_t axis, const Interval& limits) const {
+    const auto bound_towards = [&](double outside) {
+        CurveValues inside = estimate_;
+        for (int i = 0; i < halvings; ++i) {
+            CurveBox box = everything_;
+            const double middle = (inside[axis] + outside) / 2;
+            box[axis] = {middle, middle};
+            const Candidate there = climb(bins_, box, inside);
+            if (there.log_likelihood >= least_kept_) {
+                inside = there.curve;
+            } else {
+                outside = middle;
             }
-            return outside;
-        };
-        fit.intervals[axis] = {bound_towards(everything[axis].low),
-                               bound_towards(everything[axis].high)};
-    }
-    return fit;
+        }
+        return outside;
+    };
+    return {bound_towards(limits.low), bound_towards(limits.high)};
 }
 
 Interval share_interval(const DepthBin& bin) {

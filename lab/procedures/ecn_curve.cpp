@@ -1,98 +1,68 @@
-// Fills a paused queue and lets it go, many times. A frame's place in the queue gives the depth
-// that it met, so the marks trace the switch's curve.
+// Does the switch mark by the planned curve? The queue is filled again and again, until the marks
+// show each of Kmin, Kmax and Pmax to be near its planned value, or one of them not to be.
 #include <fmt/format.h>
 
 #include <cmath>
-#include <numeric>
 
-#include "lab/procedures/curve_fit.hpp"
+#include "lab/procedures/mark_survey.hpp"
 #include "lab/procedures/procedure.hpp"
 #include "report/text.hpp"
 
 namespace uroce::tester {
 namespace {
 
-constexpr std::uint32_t most_payload_bytes = 1024;
-constexpr double least_bytes_beyond_kmax = 10'000;
-constexpr std::size_t most_bins = 60;
-// With fewer marks than this to be expected on the ramp, almost any ramp would pass.
-constexpr double least_ramp_marks = 30;
+enum Axis : std::uint8_t { kmin, kmax, pmax };
 constexpr std::array names{"Kmin", "Kmax", "Pmax"};
 
-struct Filling {
-    std::uint32_t payload_bytes;
-    double bytes_per_frame;  // in the switch's buffer
-    std::uint64_t frames_per_sender;
+constexpr double least_bytes_beyond_kmax = 10'000;
+constexpr double first_rounds = 24;
+// Kmin shows in a shallow queue. Such a round counts as its share of a full one, or this much.
+constexpr double least_round = 1.0 / 8;
+
+struct Target {
+    CurveValues planned;
+    CurveBox allowed;
+    // A curve with no ramp has no Pmax, and any Kmin would fit it with a Pmax of 0.
+    bool is_step;
 };
 
-Filling plan_filling(const Trial& trial, const EcnCurve& planned) {
-    const Setup& setup = trial.setup();
-    const std::uint32_t payload = std::min(setup.payload_bytes, most_payload_bytes);
-    const double cell = setup.expected.cell_bytes;
-    const double frame =
-        cell * std::ceil(stream_frame_bytes(payload, setup.ipv6, setup.tagged) / cell);
-    const double depth =
-        planned.kmax_bytes +
-        std::max(least_bytes_beyond_kmax, 2 * trial.test.tolerance * planned.kmax_bytes);
-    const double frames = std::ceil(depth / frame / static_cast<double>(trial.test.senders.size()));
-    return {payload, frame, static_cast<std::uint64_t>(frames)};
-}
-
-// Leaves the round's marks at the receiver. False if the test has failed.
-bool run_round(Trial& trial, const Filling& filling) {
-    const unsigned receiver = trial.test.receiver;
-    const std::vector<Flow>& flows = trial.flows();
-    const std::uint64_t before = trial.receiver(flows.front()).received;
-    const std::uint64_t goal = (before + filling.frames_per_sender) * flows.size();
-    trial.begin_storm(receiver, {.priority = trial.lossless().priority}, trial.first_sender());
-    for (const Flow& flow : flows) {
-        trial.start_stream(flow, {.ecn_capable = true,
-                                  .payload_bytes = filling.payload_bytes,
-                                  .frames = filling.frames_per_sender});
-    }
-    const auto sent = [&] { return trial.total(flows, &FlowCounts::sent); };
-    const auto is_paused = [&] {
-        return std::ranges::any_of(
-            flows, [&](const Flow& flow) { return trial.pauses_at(flow.from) != 0; });
+// A depth is known only to within a frame or two.
+Target target_of(const EcnCurve& curve, double tolerance, double frame_bytes) {
+    const auto around = [&](double bytes) {
+        const double leeway = std::max(tolerance * bytes, 2 * frame_bytes);
+        return Interval{std::max(bytes - leeway, 0.0), bytes + leeway};
     };
-    trial.run_while_moving([&] { return sent() == goal || is_paused(); }, sent);
-    if (!trial.expect_storm_held(flows.front(), before)) return false;
-    for (const Flow& flow : flows) {
-        if (trial.flush(flow.from, receiver, trial.setup().lossy)) continue;
-        throw Inconclusive("lossy frames did not pass the paused queue, so its depth is unknown");
-    }
-    if (is_paused()) {
-        throw Inconclusive(
-            "the switch paused a sender before the queue was deeper than Kmax; give the test more "
-            "senders, or raise the PFC threshold for this phase");
-    }
-    if (sent() != goal) trial.blame_silence(flows.front());
-    trial.order(receiver, [](TesterPort& port) { port.record_marks(); });
-    trial.end_storm(receiver);
-    trial.drain(flows);
-    return trial.expect_no_loss(flows);
+    Target target{{curve.kmin_bytes, curve.kmax_bytes, curve.pmax},
+                  {{around(curve.kmin_bytes),
+                    around(curve.kmax_bytes),
+                    {curve.pmax * (1 - tolerance), std::min(curve.pmax * (1 + tolerance), 1.0)}}},
+                  curve.kmax_bytes - curve.kmin_bytes < 2 * frame_bytes};
+    if (target.is_step) target.allowed[pmax] = {0, 1};
+    return target;
 }
 
-// Some switches mark a frame by the queue ahead of it as it enters, others by the queue behind it
-// as it leaves. Returns true for those, having turned the counts round.
-bool order_by_depth(std::vector<double>& marks) {
-    const auto half = static_cast<std::ptrdiff_t>(marks.size() / 2);
-    const bool on_leaving = std::accumulate(marks.begin(), marks.begin() + half, 0.0) >
-                            std::accumulate(marks.end() - half, marks.end(), 0.0);
-    if (on_leaving) std::ranges::reverse(marks);
-    return on_leaving;
-}
+struct Reading {
+    CurveFit fit;
+    bool is_wrong;
+    std::array<bool, 3> is_near{};
+    std::optional<DepthBin> first_marks{};  // which are the Kmin of a step
 
-std::vector<DepthBin> bins_of(const std::vector<double>& marks, double frame_bytes, double rounds) {
-    const std::size_t width = (marks.size() + most_bins - 1) / most_bins;
-    std::vector<DepthBin> bins;
-    for (std::size_t i = 0; i < marks.size(); ++i) {
-        if (i % width == 0) bins.push_back({.from_bytes = static_cast<double>(i) * frame_bytes});
-        bins.back().to_bytes = static_cast<double>(i + 1) * frame_bytes;
-        bins.back().frames += rounds;
-        bins.back().marked += marks[i];
+    bool is_decided() const { return is_wrong || is_near == std::array{true, true, true}; }
+};
+
+Reading read_marks(const MarkSurvey& survey, const Target& target, double confidence) {
+    CurveFit fit(survey.bins({target.planned[kmin], target.planned[kmax]}), target.planned,
+                 confidence);
+    Reading reading{fit, fit.rules_out(target.allowed)};
+    for (const Axis axis : {kmin, kmax, pmax})
+        reading.is_near[axis] = fit.confines(axis, target.allowed[axis]);
+    if (target.is_step) {
+        reading.first_marks =
+            *std::ranges::find_if(fit.bins(), [](const DepthBin& bin) { return bin.marked != 0; });
+        reading.is_near[kmin] = target.allowed[kmin].holds(reading.first_marks->from_bytes);
+        reading.is_wrong |= !reading.is_near[kmin];
     }
-    return bins;
+    return reading;
 }
 
 void draw(Trial& trial, const std::vector<DepthBin>& bins, const CurveValues& planned,
@@ -113,93 +83,130 @@ void draw(Trial& trial, const std::vector<DepthBin>& bins, const CurveValues& pl
         plan.points = {{0, 0}, {planned[0] / 1e3, 0}, {planned[1] / 1e3, 100 * planned[2]}};
         if (!ramp_only)
             plan.points.insert(plan.points.end(), {{planned[1] / 1e3, 100}, {end / 1e3, 100}});
-        trial.result.charts.push_back({ramp_only ? "ECN curve below Kmax" : "ECN curve",
-                                       {"Queue depth (KB)"},
-                                       {"% of frames marked"},
-                                       {measured, plan}});
+        trial.outcome.charts.push_back({ramp_only ? "ECN curve below Kmax" : "ECN curve",
+                                        {"Queue depth (KB)"},
+                                        {"% of frames marked"},
+                                        {measured, plan}});
     }
 }
 
-std::string show(std::size_t axis, double value) {
-    return axis == 2 ? report::figure(100 * value) + "%" : report::figure(value / 1e3) + " KB";
+std::string show(Axis axis, double value) {
+    return axis == pmax ? report::figure(100 * value) + "%" : report::figure(value / 1e3) + " KB";
 }
 
-void judge(Trial& trial, const std::vector<DepthBin>& bins, const Filling& filling,
-           const CurveValues& planned) {
-    const double tolerance = trial.test.tolerance;
-    const double leeway = std::max(tolerance * planned[1], 2 * filling.bytes_per_frame);
-    const CurveBox allowed{
-        {{std::max(planned[0] - leeway, 0.0), planned[0] + leeway},
-         {std::max(planned[1] - leeway, 0.0), planned[1] + leeway},
-         {planned[2] * (1 - tolerance), std::min(planned[2] * (1 + tolerance), 1.0)}}};
-    const CurveFit fit = fit_curve(bins, allowed, trial.test.confidence);
-    draw(trial, bins, planned, fit.estimate);
+// One value, as far as the marks tell.
+struct Finding {
+    Axis axis;
+    double estimate;
+    Interval interval;
+    std::string text;
+};
 
-    std::vector<std::string> all;
-    std::vector<std::string> wrong;
-    std::vector<std::string> suspect;
-    for (std::size_t axis = 0; axis < names.size(); ++axis) {
-        const double scale = axis == 2 ? 100 : 1e-3;
-        const Interval& interval = fit.intervals[axis];
-        trial.result.figures.push_back({names[axis], scale * fit.estimate[axis],
-                                        axis == 2 ? "%" : "KB", scale * interval.low,
-                                        scale * interval.high});
-        all.push_back(fmt::format("{} {}", names[axis], show(axis, fit.estimate[axis])));
-        const bool beyond = axis == 1 && interval.high >= bins.back().to_bytes;
-        const std::string contrast = fmt::format(
-            "{} is {}{} and not {}", names[axis], beyond ? "over " : "",
-            show(axis, beyond ? interval.low : fit.estimate[axis]), show(axis, planned[axis]));
-        if (interval.low > allowed[axis].high || interval.high < allowed[axis].low)
-            wrong.push_back(contrast);
-        if (!allowed[axis].holds(fit.estimate[axis])) suspect.push_back(contrast);
+Finding find_value(const Reading& reading, const Target& target, Axis axis) {
+    if (axis == kmin && reading.first_marks) {
+        const DepthBin& bin = *reading.first_marks;
+        return {axis, bin.from_bytes, {bin.from_bytes, bin.to_bytes}, show(axis, bin.from_bytes)};
+    }
+    const CurveFit& fit = reading.fit;
+    const double estimate = fit.estimate()[axis];
+    const Interval interval =
+        fit.interval(axis, reading.is_near[axis] ? target.allowed[axis] : fit.range(axis));
+    const bool beyond = axis == kmax && interval.high >= fit.range(axis).high;
+    return {axis, estimate, interval,
+            beyond ? "over " + show(axis, interval.low) : show(axis, estimate)};
+}
+
+// It names the values that are wrong whatever the others are, or else the likeliest.
+Fault wrong_curve(const Trial& trial, const Target& target, std::vector<Finding> findings) {
+    const auto may_be_right = [&](const Finding& found) {
+        const Interval& allowed = target.allowed[found.axis];
+        return found.interval.low <= allowed.high && found.interval.high >= allowed.low;
+    };
+    const bool none_is_sure = std::ranges::all_of(findings, may_be_right);
+    std::erase_if(findings, [&](const Finding& found) {
+        return none_is_sure ? target.allowed[found.axis].holds(found.estimate)
+                            : may_be_right(found);
+    });
+    std::vector<std::string> contrasts, planned, measured;
+    for (const auto& [axis, estimate, interval, text] : findings) {
+        const std::string due = show(axis, target.planned[axis]);
+        contrasts.push_back(fmt::format("{} is {} and not {}", names[axis], text, due));
+        planned.push_back(fmt::format("{} {}", names[axis], due));
+        measured.push_back(fmt::format("{} {}", names[axis], text));
+    }
+    return {{trial.turn.receiver},
+            fmt::format("the switch marks with other thresholds: {}", fmt::join(contrasts, ", ")),
+            fmt::format("{}", fmt::join(planned, ", ")),
+            fmt::format("{}", fmt::join(measured, ", "))};
+}
+
+void judge(Trial& trial, const Reading& reading, const Target& target) {
+    draw(trial, reading.fit.bins(), target.planned, reading.fit.estimate());
+    std::vector<Finding> findings;
+    std::vector<std::string> all, untold;
+    for (const Axis axis : {kmin, kmax, pmax}) {
+        if (axis == pmax && target.is_step) break;
+        const Finding& found = findings.emplace_back(find_value(reading, target, axis));
+        const double scale = axis == pmax ? 100 : 1e-3;
+        const std::string due = show(axis, target.planned[axis]);
+        trial.outcome.figures.push_back({names[axis], scale * found.estimate,
+                                         axis == pmax ? "%" : "KB", due, scale * found.interval.low,
+                                         scale * found.interval.high});
+        all.push_back(fmt::format("{} {}", names[axis], found.text));
+        if (reading.is_near[axis]) continue;
+        untold.push_back(fmt::format("{} is from {} to {}, against {}", names[axis],
+                                     show(axis, found.interval.low),
+                                     show(axis, found.interval.high), due));
     }
     trial.add_figure("confidence of the intervals", 100 * trial.test.confidence, "%");
-    if (fit.rejects_allowed) {
-        trial.fail(fmt::format("the switch marks with other thresholds: {}",
-                               fmt::join(wrong.empty() ? suspect : wrong, ", ")));
+    if (reading.is_wrong) return trial.fail(wrong_curve(trial, target, findings));
+    if (!untold.empty()) {
+        throw Undecidable(fmt::format(
+            "the marks of {} rounds cannot tell: {}; give the test more rounds, or more tolerance",
+            trial.test.rounds, fmt::join(untold, "; ")));
     }
-    trial.conclude(fmt::format("{} agree with the plan at {:g}% confidence", fmt::join(all, ", "),
+    trial.conclude(fmt::format("{} are each within {} of the plan, at {:g}% confidence",
+                               fmt::join(all, ", "), percent_text(trial.test.tolerance),
                                100 * trial.test.confidence));
 }
 
 }  // namespace
 
 void run_ecn_curve(Trial& trial) {
-    const std::optional<EcnCurve>& expected = trial.setup().expected.ecn;
-    if (!expected) throw Inconclusive("the plan expects no ECN curve");
-    const EcnCurve planned = *expected;
-    const Filling filling = plan_filling(trial, planned);
-    const double rounds = trial.test.rounds;
-    const double ramp_frames = (planned.kmax_bytes - planned.kmin_bytes) / filling.bytes_per_frame;
-    const double ramp_marks = rounds * ramp_frames * planned.pmax / 2;
-    if (ramp_frames >= 2 && ramp_marks < least_ramp_marks) {
-        throw Inconclusive(fmt::format("a Pmax of {} needs at least {:.0f} rounds",
-                                       show(2, planned.pmax),
-                                       std::ceil(rounds * least_ramp_marks / ramp_marks)));
-    }
-    for (const unsigned sender : trial.test.senders) {
-        trial.add_flow(sender, trial.test.receiver, trial.lossless());
-    }
-    std::vector<double> marks(filling.frames_per_sender * trial.flows().size());
-    for (unsigned round = 0; round < trial.test.rounds && run_round(trial, filling); ++round) {
-        const std::vector<std::uint8_t>& seen = trial.seen(trial.test.receiver).marks;
-        for (std::size_t i = 0; i < std::min(marks.size(), seen.size()); ++i) marks[i] += seen[i];
+    const EcnCurve planned = *trial.expected(trial.turn.receiver).ecn;
+    MarkSurvey survey(trial);
+    const Target target = target_of(planned, trial.test.tolerance, survey.frame_bytes());
+    const double full =
+        planned.kmax_bytes +
+        std::max(least_bytes_beyond_kmax, 2 * trial.test.tolerance * planned.kmax_bytes);
+    const double leeway = target.allowed[kmin].high - planned.kmin_bytes;
+    const double shallow = std::clamp(planned.kmin_bytes + 8 * leeway, least_round * full, full);
+
+    std::optional<Reading> reading;
+    const double most = trial.test.rounds;
+    for (double spent = 0; spent < most && !(reading && reading->is_decided());) {
+        const bool only_kmin = reading && reading->is_near[kmax] && reading->is_near[pmax];
+        const double depth = only_kmin ? shallow : full;
+        const double batch = std::min(std::max(first_rounds, spent / 2), most - spent);
+        spent += batch;
+        if (!survey.fill(depth, static_cast<unsigned>(std::ceil(batch * full / depth)))) break;
+        if (trial.total(trial.flows(), &FlowCounts::marked) == 0) {
+            draw(trial, survey.bins({}), target.planned, target.planned);
+            trial.fail({{trial.turn.receiver},
+                        fmt::format("no frame was marked in a queue of {}: ECN is off, or Kmin is "
+                                    "higher",
+                                    show(kmin, full)),
+                        "marks from " + show(kmin, planned.kmin_bytes),
+                        "none up to " + show(kmin, full)});
+            break;
+        }
+        reading = read_marks(survey, target, trial.test.confidence);
     }
     trial.report_flows();
     if (trial.has_failed()) return;
-
-    const bool on_leaving = order_by_depth(marks);
-    const std::vector<DepthBin> bins = bins_of(marks, filling.bytes_per_frame, rounds);
-    const CurveValues curve{planned.kmin_bytes, planned.kmax_bytes, planned.pmax};
-    if (trial.total(trial.flows(), &FlowCounts::marked) == 0) {
-        draw(trial, bins, curve, curve);
-        return trial.fail(
-            fmt::format("no frame was marked in a queue of {}: ECN is off, or Kmin is higher",
-                        show(0, bins.back().to_bytes)));
-    }
-    judge(trial, bins, filling, curve);
-    trial.result.reason +=
-        on_leaving ? "; it marks frames as they leave" : "; it marks frames as they enter";
+    judge(trial, *reading, target);
+    trial.conclude(trial.outcome.reason + "; it marks frames as they " +
+                   (survey.marks_on_leaving() ? "leave" : "enter"));
 }
 
 }  // namespace uroce::tester

@@ -64,8 +64,16 @@ void draw(Trial& trial, const std::vector<TraceEvent>& trace, const std::string&
         series.points.push_back(
             {1e6 * seconds_in(event.time - trace.front().time), static_cast<double>(event.psn)});
     }
-    trial.result.charts.push_back(
+    trial.outcome.charts.push_back(
         {"The sender's trace, " + subject, {"Time (us)"}, {"PSN"}, {sent, acknowledged, naks}});
+}
+
+// Data goes one way and its answers the other, so either port may be at fault.
+void fail(Trial& trial, std::string what, std::string planned, std::string measured) {
+    trial.fail({{trial.turn.receiver, trial.first_sender()},
+                std::move(what),
+                std::move(planned),
+                std::move(measured)});
 }
 
 void compare_counters(Trial& trial, const Flow& flow, const Reading& reading, Damage::Kind kind) {
@@ -76,9 +84,13 @@ void compare_counters(Trial& trial, const Flow& flow, const Reading& reading, Da
         throw Inconclusive(fmt::format("the tester's counter {} is {}, and its trace shows {}",
                                        name, counted, traced));
     };
-    if (receiver.out_of_sequence > reading.naks.size()) trial.fail("the switch lost a NAK");
+    if (receiver.out_of_sequence > reading.naks.size()) {
+        fail(trial, "the switch lost a NAK", fmt::format("{} NAKs", receiver.out_of_sequence),
+             std::to_string(reading.naks.size()));
+    }
     if (receiver.rx_icrc_encapsulated > (kind == Damage::Kind::corrupt ? 1 : 0)) {
-        trial.fail("frames arrived with a wrong ICRC: the switch corrupts them");
+        fail(trial, "frames arrived with a wrong ICRC: the switch corrupts them", "none corrupted",
+             fmt::format("{} corrupted", receiver.rx_icrc_encapsulated));
     }
     compare("out_of_sequence", receiver.out_of_sequence, reading.naks.size());
     compare("packet_seq_err", sender.packet_seq_err, reading.naks.size());
@@ -94,7 +106,7 @@ double run_case(Trial& trial, const std::string& subject, Damage damage, std::ui
     const Time ack_timeout = trial.setup().timing.patience / 4;
     trial.start_over();
     const Flow flow =
-        trial.add_flow(trial.first_sender(), trial.test.receiver, trial.lossless(), subject);
+        trial.add_flow(trial.first_sender(), trial.turn.receiver, trial.lossless(), subject);
     trial.connect({flow}, false, ack_timeout);
     trial.start_work(
         flow,
@@ -115,18 +127,21 @@ double run_case(Trial& trial, const std::string& subject, Damage damage, std::ui
     if (trial.missing(flow) == 0 && trial.sender(flow).sent + 1 < packets)
         trial.blame_silence(flow);
     if (trial.missing(flow) != 0) {
-        trial.fail(
-            fmt::format("the switch lost {} frames besides the one that was {}, and {} NAKs came",
-                        trial.missing(flow), subject, reading.naks.size()));
+        fail(trial,
+             fmt::format("the switch lost {} frames besides the one that was {}",
+                         trial.missing(flow), subject),
+             "all arrive", trial.arrivals_text(flow));
     } else if (reading.naks.size() < expected_naks.size()) {
-        trial.fail(fmt::format("no NAK came back for PSN {}: the switch lost it", damage.psn));
+        fail(trial, fmt::format("no NAK came back for PSN {}: the switch lost it", damage.psn),
+             "1 NAK", "none");
     } else if (reading.naks != expected_naks) {
-        trial.fail(
-            fmt::format("{} NAKs came, the first for PSN {}, when only PSN {} was {}: the "
-                        "switch reorders, repeats or corrupts frames",
-                        reading.naks.size(), reading.naks.front(), damage.psn, subject));
+        fail(trial,
+             fmt::format("the first NAK was for PSN {}, when only PSN {} was {}: the switch "
+                         "reorders, repeats or corrupts frames",
+                         reading.naks.front(), damage.psn, subject),
+             is_last ? "no NAK" : "1 NAK", fmt::format("{} NAKs", reading.naks.size()));
     } else if (trial.sender(flow).messages == 0 || !reading.recovery) {
-        trial.fail("the message never completed: ACKs do not come back");
+        fail(trial, "the message never completed: ACKs do not come back", "1 message", "none");
     } else if (reading.unprovoked_rewinds != 0 && !trial.has_failed()) {
         throw Inconclusive("the tester's sender went back with neither a NAK nor a timeout");
     }

@@ -19,9 +19,11 @@ public:
         if (trial.has_failed()) return false;
         trial.start_over();
         const Flow flow =
-            trial.add_flow(trial.first_sender(), trial.test.receiver, trial.lossless());
+            trial.add_flow(trial.first_sender(), trial.turn.receiver, trial.lossless());
         trial.begin_storm(flow.to, {.priority = trial.lossless().priority}, flow.from);
         trial.order(flow.from, [quanta](TesterPort& port) { port.answer_pauses_late(quanta); });
+        // Buffer that another group gave back meanwhile would pass for headroom.
+        trial.wait_for_other_groups();
         trial.start_stream(flow);
         const bool paused = trial.fill_until_paused(flow);
         trial.stop_traffic();
@@ -31,12 +33,14 @@ public:
             return false;
         }
         trial.flush(flow.from, flow.to, trial.setup().lossy);
+        trial.wait_for_other_groups();
         trial.end_storm(flow.to);
         trial.drain({flow});
+        if (!trial.expect_queue_kept(flow)) return false;
         // The sender stopped before it had used up its lateness, so no loss proves nothing.
         if (!paused && trial.missing(flow) == 0) {
-            if (quanta > trial.setup().expected.headroom_quanta) return false;
-            throw Inconclusive(
+            if (quanta > trial.expected(flow.from).headroom_quanta) return false;
+            throw Undecidable(
                 fmt::format("the switch took more than expect.buffer before the sender was {} "
                             "quanta late; raise expect.buffer",
                             quanta));
@@ -56,9 +60,11 @@ private:
 
 void run_headroom(Trial& trial) {
     const Setup& setup = trial.setup();
-    const std::uint32_t expected = setup.expected.headroom_quanta;
+    const unsigned sender = trial.first_sender();
+    const std::uint32_t expected = trial.expected(sender).headroom_quanta;
+    const std::uint64_t buffer = trial.expected(sender).buffer_bytes;
     const std::uint32_t frame = trial.wire_bytes(setup.payload_bytes) / quantum_bytes;
-    const auto most = static_cast<std::uint32_t>(setup.expected.buffer_bytes / 2 / quantum_bytes);
+    const auto most = static_cast<std::uint32_t>(buffer / 2 / quantum_bytes);
 
     Search search(trial);
     std::optional<std::uint32_t> safe;
@@ -75,19 +81,20 @@ void run_headroom(Trial& trial) {
     if (trial.has_failed()) return;
     if (!safe) unsafe = 0;
 
-    const std::optional<Ability>& ability = setup.ports[trial.first_sender()].ability;
+    const std::optional<Ability>& ability = setup.ports[sender].ability;
     const std::uint32_t reaction = ability ? ability->reaction_quanta : 0;
+    const std::string planned = fmt::format("at least {} quanta", expected);
     if (safe) {
-        trial.add_count("largest safe lateness", *safe, "quanta");
+        trial.add_figure("largest safe lateness", *safe, "quanta", planned);
         trial.add_count("largest safe lateness in bytes", std::uint64_t{*safe} * quantum_bytes,
                         "bytes");
     }
     trial.add_count("expected", expected, "quanta");
     if (ability) trial.add_count("the tester's own lateness, on top", reaction, "quanta");
-    trial.result.charts.push_back({"Loss against the sender's lateness",
-                                   {"Lateness (pause quanta)"},
-                                   {"Frames lost"},
-                                   {search.losses}});
+    trial.outcome.charts.push_back({"Loss against the sender's lateness",
+                                    {"Lateness (pause quanta)"},
+                                    {"Frames lost"},
+                                    {search.losses}});
 
     const std::string found = fmt::format(
         "frames were lost when the sender answered {} quanta late, and the plan expects "
@@ -97,10 +104,13 @@ void run_headroom(Trial& trial) {
         trial.conclude(
             fmt::format("no loss up to {} quanta late; {} are expected", *safe, expected));
     } else if (unsafe + reaction > expected) {
-        throw Inconclusive(fmt::format("{}; but the tester's port {} adds up to {} of its own",
-                                       found, trial.name(trial.first_sender()), reaction));
+        throw Undecidable(fmt::format("{}; but the tester's port {} adds up to {} of its own",
+                                      found, trial.name(sender), reaction));
     } else {
-        trial.fail(found + ": the switch has too little headroom");
+        trial.fail({{sender},
+                    found + ": the switch has too little headroom",
+                    planned,
+                    safe ? fmt::format("{} quanta", *safe) : "none"});
     }
 }
 

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <set>
 
 #include "lab/procedures/procedure.hpp"
 #include "report/text.hpp"
@@ -16,34 +17,66 @@ constexpr std::size_t smoothing_samples = 4;
 
 struct Shares {
     double total = 0;
-    double worst_deviation = 0;  // from the mean, as a share of it
+    // A fair share, for a flow whose own link does not keep it lower.
+    double level = 0;
     double jain_index = 0;
-    std::string worst;
+
+    // Of the flow that is furthest from its fair share.
+    const Flow* worst = nullptr;
+    double worst_rate = 0;
+    double worst_due = 0;
+    double worst_deviation = 0;
 };
 
-Shares shares_in(const Window& window, const std::vector<Flow>& flows) {
-    Shares shares;
+// The most that a flow can get through its sender's link.
+double most_of(const Trial& trial, const Flow& flow) {
+    return trial.test.load * trial.rate(flow.from) /
+           static_cast<double>(std::ranges::count(trial.flows(), flow.from, &Flow::from));
+}
+
+// What slow senders cannot use goes to the others.
+double fair_level(const Trial& trial, double total) {
+    std::multiset<double> limits;
+    for (const Flow& flow : trial.flows()) limits.insert(most_of(trial, flow));
+    for (; limits.size() > 1 && *limits.begin() * static_cast<double>(limits.size()) < total;
+         limits.erase(limits.begin())) {
+        total -= *limits.begin();
+    }
+    return total / static_cast<double>(limits.size());
+}
+
+Shares shares_in(const Trial& trial, const Window& window) {
+    const std::vector<Flow>& flows = trial.flows();
+    Shares shares{.total = window.received_bits_per_second(flows), .worst = &flows.front()};
+    if (shares.total == 0) return {.worst = shares.worst, .worst_deviation = 1};
+    shares.level = fair_level(trial, shares.total);
     double squares = 0;
     for (const Flow& flow : flows) {
-        shares.total += window.received_bits_per_second(flow);
-        squares += std::pow(window.received_bits_per_second(flow), 2);
-    }
-    if (shares.total == 0) return {.worst_deviation = 1, .worst = "nothing arrived"};
-    const double mean = shares.total / static_cast<double>(flows.size());
-    shares.jain_index = shares.total * mean / squares;
-    for (const Flow& flow : flows) {
         const double rate = window.received_bits_per_second(flow);
-        if (std::abs(rate / mean - 1) < shares.worst_deviation) continue;
-        shares.worst_deviation = std::abs(rate / mean - 1);
-        shares.worst = fmt::format("the flow from {} got {} where a fair share is {}", flow.name,
-                                   rate_text(rate), rate_text(mean));
+        const double due = std::min(shares.level, most_of(trial, flow));
+        squares += rate * rate;
+        if (std::abs(rate / due - 1) < shares.worst_deviation) continue;
+        shares.worst = &flow;
+        shares.worst_rate = rate;
+        shares.worst_due = due;
+        shares.worst_deviation = std::abs(rate / due - 1);
     }
+    shares.jain_index = shares.total * shares.total / static_cast<double>(flows.size()) / squares;
     return shares;
+}
+
+Fault unfairness(const Shares& shares, Ports suspects, const char* cause) {
+    const std::string got = rate_text(shares.worst_rate);
+    const std::string due = rate_text(shares.worst_due);
+    return {std::move(suspects),
+            fmt::format("the flow from {} got {} where a fair share is {}: {}", shares.worst->name,
+                        got, due, cause),
+            due, got};
 }
 
 std::uint64_t pauses_to_senders(const Trial& trial) {
     std::uint64_t pauses = 0;
-    for (const unsigned port : trial.test.senders) pauses += trial.pauses_at(port);
+    for (const unsigned port : trial.turn.senders) pauses += trial.pauses_at(port);
     return pauses;
 }
 
@@ -51,9 +84,9 @@ std::uint64_t pauses_to_senders(const Trial& trial) {
 Shares finish(Trial& trial, const Timeline& timeline, const Window& settled) {
     trial.stop_traffic();
     trial.drain(trial.flows());
-    timeline.draw(trial.result);
+    timeline.draw(trial.outcome);
     trial.report_flows();
-    Shares shares = shares_in(settled, trial.flows());
+    Shares shares = shares_in(trial, settled);
     trial.add_figure("settled rate of all flows", shares.total / 1e9, "Gb/s");
     trial.add_figure("furthest from a fair share", 100 * shares.worst_deviation, "%");
     trial.add_figure("Jain's index", shares.jain_index);
@@ -66,9 +99,8 @@ Shares finish(Trial& trial, const Timeline& timeline, const Window& settled) {
 // With no pause and no loss, the queue never grew deep enough to show what the switch would do.
 void require_deep_queue(const Trial& trial, const Window& window) {
     if (trial.has_failed() || pauses_to_senders(trial) != 0) return;
-    double offered = 0;
-    for (const Flow& flow : trial.flows()) offered += window.sent_bits_per_second(flow);
-    if (offered > 1.05 * trial.setup().link_bits_per_second) {
+    const double offered = window.sent_bits_per_second(trial.flows());
+    if (offered > 1.05 * trial.rate(trial.turn.receiver)) {
         throw Inconclusive(
             "the switch's buffer took the whole incast; give the test a longer duration");
     }
@@ -84,17 +116,23 @@ void judge_signals(Trial& trial, const Window& whole) {
     if (marks == 0) {
         require_deep_queue(trial, whole);
         trial.fail(
-            "no frame was marked under congestion: ECN is off, or Kmin is above the PFC threshold");
+            {{trial.turn.receiver},
+             "no frame was marked under congestion: ECN is off, or Kmin is above the PFC "
+             "threshold",
+             "marks",
+             fmt::format("none in {} frames", trial.total(trial.flows(), &FlowCounts::received))});
     } else if (cnps == 0) {
-        trial.fail(
-            fmt::format("{} frames were marked, but no CNP got back: the switch drops DSCP {}",
-                        marks, trial.setup().cnp.dscp));
+        trial.fail({{trial.turn.receiver},
+                    fmt::format("frames were marked, but no CNP got back: the switch drops DSCP {}",
+                                trial.setup().cnp.dscp),
+                    "CNPs",
+                    fmt::format("none for {} marks", marks)});
     }
 }
 
 double rise_in(const Window& window, const Flow& flow, std::uint64_t FlowCounts::*count) {
-    return static_cast<double>(window.last[flow.to].flow(flow.number).*count -
-                               window.first[flow.to].flow(flow.number).*count);
+    return static_cast<double>(window.last.at(flow.to).flow(flow.number).*count -
+                               window.first.at(flow.to).flow(flow.number).*count);
 }
 
 // A switch that marks nearly every frame while it pauses can do no more to slow the senders.
@@ -106,7 +144,7 @@ void require_scarce_marks(const Trial& trial, const Timeline& timeline, std::siz
     for (std::size_t sample = first; sample < last; ++sample) {
         const Window window = timeline.window(sample, sample + 1);
         const auto was_paused = [&](unsigned port) { return window.paused_share(port) > 0; };
-        if (std::ranges::none_of(trial.test.senders, was_paused)) continue;
+        if (std::ranges::none_of(trial.turn.senders, was_paused)) continue;
         for (const Flow& flow : trial.flows()) {
             marked += rise_in(window, flow, &FlowCounts::marked);
             received += rise_in(window, flow, &FlowCounts::received);
@@ -121,7 +159,7 @@ void require_scarce_marks(const Trial& trial, const Timeline& timeline, std::siz
 
 // A switch makes DCQCN unfair by pausing the senders, or by marking their frames unequally.
 // Otherwise the rates are the tester's own doing.
-void judge_unfairness(Trial& trial, const Window& settled, const std::string& unfairness) {
+void judge_unfairness(Trial& trial, const Window& settled, const Shares& shares) {
     constexpr double most_deviations = 5;
     if (trial.has_failed()) return;
     double marked = 0;
@@ -129,7 +167,9 @@ void judge_unfairness(Trial& trial, const Window& settled, const std::string& un
     for (const Flow& flow : trial.flows()) {
         if (settled.paused_share(flow.from) > 0) {
             return trial.fail_unless_late(
-                settled, unfairness + ": PFC sets the shares, since ECN marks too little");
+                settled,
+                unfairness(shares, {trial.turn.receiver, flow.from},
+                           "PFC sets the shares, since ECN marks too little below its threshold"));
         }
         marked += rise_in(settled, flow, &FlowCounts::marked);
         received += rise_in(settled, flow, &FlowCounts::received);
@@ -140,17 +180,19 @@ void judge_unfairness(Trial& trial, const Window& settled, const std::string& un
         if (std::abs(rise_in(settled, flow, &FlowCounts::marked) - expected) >
             most_deviations * std::sqrt(expected + 1) + expected / 2) {
             return trial.fail_unless_late(settled,
-                                          unfairness + ": the switch marks the flows unequally");
+                                          unfairness(shares, {trial.turn.receiver, flow.from},
+                                                     "the switch marks the flows unequally"));
         }
     }
-    throw Inconclusive(
-        unfairness +
-        ", but the switch treated the flows alike; give the tester's DCQCN a longer duration");
+    throw Inconclusive(unfairness(shares, {},
+                                  "but the switch treated the flows alike; give the tester's DCQCN "
+                                  "a longer duration")
+                           .what);
 }
 
 void add_flow_from_each_sender(Trial& trial) {
-    for (const unsigned sender : trial.test.senders) {
-        trial.add_flow(sender, trial.test.receiver, trial.lossless());
+    for (const unsigned sender : trial.turn.senders) {
+        trial.add_flow(sender, trial.turn.receiver, trial.lossless());
     }
 }
 
@@ -160,10 +202,8 @@ std::optional<Time> convergence(const Trial& trial, const Timeline& timeline, st
     std::optional<Time> time;
     for (std::size_t end = last; end >= joined + smoothing_samples; --end) {
         const std::size_t begin = end - smoothing_samples;
-        if (shares_in(timeline.window(begin, end), trial.flows()).worst_deviation >
-            converged_within)
-            break;
-        time = timeline.between(joined, begin, trial.test.receiver);
+        if (shares_in(trial, timeline.window(begin, end)).worst_deviation > converged_within) break;
+        time = timeline.between(joined, begin, trial.turn.receiver);
     }
     return time;
 }
@@ -174,22 +214,24 @@ void run_incast_pfc(Trial& trial) {
     add_flow_from_each_sender(trial);
     Timeline timeline(trial);
     for (const Flow& flow : trial.flows()) {
-        trial.start_stream(
-            flow, {.bits_per_second = trial.test.load < 1 ? trial.ordered_bits_per_second() : 0});
+        const double load = trial.test.load;
+        trial.start_stream(flow, {.bits_per_second = load < 1 ? load * trial.rate(flow.from) : 0});
     }
-    const std::size_t last = timeline.record(trial.test.duration, samples);
+    const std::size_t last = timeline.record(trial.duration(), samples);
     const Window settled = timeline.window(last / 5, last);
     const Shares shares = finish(trial, timeline, settled);
     require_deep_queue(trial, settled);
     if (trial.has_failed()) return;
     if (shares.worst_deviation > trial.test.tolerance) {
+        Ports suspects{shares.worst->from};
         for (const Flow& flow : trial.flows()) {
+            if (flow.from != suspects.front()) suspects.push_back(flow.from);
             if (settled.paused_share(flow.from) > 0) continue;
             trial.require_load(flow, settled.sent_bits_per_second(flow),
-                               shares.total / static_cast<double>(trial.flows().size()));
+                               std::min(shares.level, most_of(trial, flow)));
         }
-        trial.fail_unless_late(settled,
-                               shares.worst + ": the ports' PFC thresholds or weights differ");
+        trial.fail_unless_late(
+            settled, unfairness(shares, suspects, "the ports' PFC thresholds or weights differ"));
     }
     trial.conclude(fmt::format("no loss at {}, with {} pauses; shares within {:.1f}%",
                                rate_text(shares.total), pauses_to_senders(trial),
@@ -201,21 +243,25 @@ void run_incast_dcqcn(Trial& trial) {
     trial.connect(trial.flows(), true, trial.setup().timing.patience);
     Timeline timeline(trial);
     for (const Flow& flow : trial.flows()) trial.start_work(flow);
-    const std::size_t last = timeline.record(trial.test.duration, samples);
+    const std::size_t last = timeline.record(trial.duration(), samples);
     const Window settled = timeline.window(last / 2, last);
     const Shares shares = finish(trial, timeline, settled);
     judge_signals(trial, timeline.window(0, last));
 
-    double paused = 0;
-    for (const unsigned port : trial.test.senders)
-        paused = std::max(paused, settled.paused_share(port));
-    trial.add_figure("time paused, once settled", 100 * paused, "%");
+    const unsigned most_paused = std::ranges::max(
+        trial.turn.senders, {}, [&](unsigned port) { return settled.paused_share(port); });
+    const double paused = settled.paused_share(most_paused);
+    const std::string planned = "at most " + percent_text(trial.test.tolerance);
+    trial.add_figure("time paused, once settled", 100 * paused, "%", planned);
     if (paused > trial.test.tolerance) {
         require_scarce_marks(trial, timeline, last / 2, last);
         trial.fail_unless_late(
-            settled, fmt::format("a sender was still paused {:.0f}% of the time: ECN marks too "
-                                 "little below the PFC threshold",
-                                 100 * paused));
+            settled, {{trial.turn.receiver, most_paused},
+                      fmt::format("{} was still paused under DCQCN: ECN marks too little below the "
+                                  "PFC threshold",
+                                  trial.name(most_paused)),
+                      "paused " + planned,
+                      percent_text(paused)});
     }
     trial.conclude(fmt::format(
         "no loss at {}, with {} marks, {} CNPs and {} pauses", rate_text(shares.total),
@@ -225,18 +271,20 @@ void run_incast_dcqcn(Trial& trial) {
 
 // The later flows all come from one port. PFC alone is fair to ports, so it cannot pass this.
 void run_fairness(Trial& trial) {
-    const std::vector<unsigned>& senders = trial.test.senders;
-    const unsigned count = trial.test.flows;
+    const std::vector<unsigned>& senders = trial.turn.senders;
+    // A turn has more than two senders only if it needs them all.
+    const auto least = static_cast<unsigned>(trial.test.rotates ? senders.size() - 1 : 1);
+    const unsigned count = std::max(trial.test.flows, least);
     for (unsigned i = 0; i < 2 * count; ++i) {
         trial.add_flow(i < count ? senders[i % senders.size()] : senders.back(),
-                       trial.test.receiver, trial.lossless(), fmt::format("QP {}", i + 1));
+                       trial.turn.receiver, trial.lossless(), fmt::format("QP {}", i + 1));
     }
     trial.connect(trial.flows(), true, trial.setup().timing.patience);
     Timeline timeline(trial);
     for (unsigned i = 0; i < count; ++i) trial.start_work(trial.flows()[i]);
-    const std::size_t joined = timeline.record(trial.test.duration / 5, samples / 4);
+    const std::size_t joined = timeline.record(trial.duration() / 5, samples / 4);
     for (unsigned i = count; i < 2 * count; ++i) trial.start_work(trial.flows()[i]);
-    const std::size_t last = timeline.record(trial.test.duration * 4 / 5, samples);
+    const std::size_t last = timeline.record(trial.duration() * 4 / 5, samples);
     const Window settled = timeline.window(last - samples / 2, last);
     const Shares shares = finish(trial, timeline, settled);
     judge_signals(trial, timeline.window(0, last));
@@ -246,7 +294,7 @@ void run_fairness(Trial& trial) {
         trial.add_figure("time until all stay within 10%", 1e3 * seconds_in(*converged), "ms");
     if (shares.worst_deviation > trial.test.tolerance) {
         require_scarce_marks(trial, timeline, last - samples / 2, last);
-        judge_unfairness(trial, settled, shares.worst);
+        judge_unfairness(trial, settled, shares);
     }
     trial.conclude(fmt::format(
         "{} flows within {:.0f}% of a fair share; {}", 2 * count, 100 * shares.worst_deviation,

@@ -8,23 +8,24 @@ namespace {
 
 void storm_lossy_traffic(Trial& trial, const StormOrder& storm, const std::string& subject,
                          const std::string& cause) {
-    const unsigned receiver = trial.test.receiver;
+    const unsigned receiver = trial.turn.receiver;
     trial.start_over();
     const Flow flow = trial.add_flow(trial.first_sender(), receiver, trial.setup().lossy, subject);
     trial.begin_storm(receiver, storm, flow.from);
     Timeline timeline(trial);
     trial.start_stream(flow, {.bits_per_second = trial.ordered_bits_per_second()});
-    const Window window = timeline.window(0, timeline.record(trial.test.duration / 2));
+    const Window window = timeline.window(0, timeline.record(trial.duration() / 2));
     trial.stop_traffic();
     const bool all_came = trial.drain({flow});
-    timeline.draw(trial.result, subject);
+    timeline.draw(trial.outcome, subject);
     trial.report_flows();
     if (!all_came) {
-        const std::string count =
-            fmt::format("{} of {} lossy frames did not arrive {}", trial.missing(flow),
-                        trial.sender(flow).sent, subject);
         const bool held = trial.receiver(flow).received == 0;
-        trial.fail(count + ": " + (held ? cause : "the switch drops them"));
+        trial.fail({{receiver},
+                    fmt::format("lossy frames did not arrive {}: {}", subject,
+                                held ? cause : "the switch drops them"),
+                    "all arrive",
+                    trial.arrivals_text(flow)});
     }
     trial.end_storm(receiver);
     trial.drain({flow});
@@ -36,51 +37,59 @@ void judge_victim(Trial& trial, const Flow& flow, const Window& window) {
     const double sent = window.sent_bits_per_second(flow);
     const double received = window.received_bits_per_second(flow);
     const bool is_lossless = flow.traffic_class.priority == trial.lossless().priority;
-    trial.add_figure(flow.name, received / 1e9, "Gb/s");
+    trial.add_figure(flow.name, received / 1e9, "Gb/s", rate_text(ordered));
 
-    const std::string slowed =
-        fmt::format("the flow from {} fell from {} to {} while {} stormed", flow.name,
-                    rate_text(ordered), rate_text(received), trial.name(trial.test.receiver));
+    const auto slowed = [&](const char* cause) {
+        return Fault{{flow.from, flow.to},
+                     fmt::format("the flow from {} slowed while {} stormed{}", flow.name,
+                                 trial.name(trial.turn.receiver), cause),
+                     rate_text(ordered),
+                     rate_text(received)};
+    };
     if (is_lossless && window.paused_share(flow.from) > trial.test.tolerance) {
-        trial.fail(slowed + ": the pauses spread to a port that had no part in it");
+        trial.fail(slowed(": the pauses spread to a port that had no part in it"));
     } else if (received < sent / 2) {
-        trial.fail(slowed + ": it shares a queue or a buffer with the paused traffic");
+        trial.fail(slowed(": it shares a queue or a buffer with the paused traffic"));
     } else if (trial.missing(flow) != 0) {
-        trial.fail(
-            fmt::format("the flow from {} lost {} frames: the paused traffic took its buffer",
-                        flow.name, trial.missing(flow)));
+        trial.fail({{flow.to, flow.from},
+                    fmt::format("the flow from {} lost frames beside a storm: too little buffer is "
+                                "left for it",
+                                flow.name),
+                    "all arrive",
+                    trial.arrivals_text(flow)});
     } else if (received < (1 - trial.test.tolerance) * sent) {
-        trial.fail_unless_late(window, slowed);
+        trial.fail_unless_late(window, slowed(""));
     }
 }
 
 }  // namespace
 
 void run_pause_honoured(Trial& trial) {
-    const unsigned receiver = trial.test.receiver;
+    const unsigned receiver = trial.turn.receiver;
     const double rate = trial.ordered_bits_per_second();
     const Flow test = trial.add_flow(trial.first_sender(), receiver, trial.lossless(), "lossless");
     const Flow background = trial.add_flow(test.from, receiver, trial.setup().lossy, "background");
     trial.begin_storm(receiver, {.priority = trial.lossless().priority}, test.from);
     Timeline timeline(trial);
     for (const Flow& flow : trial.flows()) trial.start_stream(flow, {.bits_per_second = rate});
-    const Window window = timeline.window(0, timeline.record(trial.test.duration));
+    const Window window = timeline.window(0, timeline.record(trial.duration()));
     trial.stop_traffic();
 
     const bool background_came = trial.drain({background});
     trial.expect_storm_held(test);
     if (!background_came) {
-        trial.fail(fmt::format(
-            "{} of {} background frames did not arrive during the storm: DSCP {} shares a queue or "
-            "a buffer with the lossless priority",
-            trial.missing(background), trial.sender(background).sent,
-            background.traffic_class.dscp));
+        trial.fail({{receiver, test.from},
+                    fmt::format("background frames did not arrive during the storm: DSCP {} shares "
+                                "a queue or a buffer with the lossless priority",
+                                background.traffic_class.dscp),
+                    "all arrive",
+                    trial.arrivals_text(background)});
     }
     timeline.mark();
     trial.end_storm(receiver);
-    timeline.record(trial.test.duration / 10, 4);
+    timeline.record(trial.duration() / 10, 4);
     trial.drain(trial.flows());
-    timeline.draw(trial.result);
+    timeline.draw(trial.outcome);
     trial.report_flows();
     trial.add_count("held during the storm", trial.sender(test).sent, "frames");
     trial.add_count("pauses to the sender", trial.pauses_at(test.from));
@@ -103,8 +112,8 @@ void run_lossy_ignores_pfc(Trial& trial) {
 // The first sender's own lossless traffic to other ports is left out: PFC cannot spare it.
 void run_victim_flow(Trial& trial) {
     const unsigned sender = trial.first_sender();
-    const unsigned bystander = trial.test.senders[1];
-    const unsigned stormer = trial.test.receiver;
+    const unsigned bystander = trial.turn.senders[1];
+    const unsigned stormer = trial.turn.receiver;
     const TrafficClass& lossy = trial.setup().lossy;
     const Flow stormed = trial.add_flow(sender, stormer, trial.lossless(), "stormed");
     const std::vector<Flow> victims{
@@ -116,19 +125,20 @@ void run_victim_flow(Trial& trial) {
 
     Timeline timeline(trial);
     for (const Flow& flow : victims) trial.start_stream(flow, steady);
-    timeline.record(trial.test.duration / 4, 10);
+    timeline.record(trial.duration() / 4, 10);
     trial.begin_storm(stormer, {.priority = trial.lossless().priority}, sender);
     trial.start_stream(stormed, steady);
     const bool paused = trial.fill_until_paused(stormed);
     if (trial.expect_storm_held(stormed) && !paused) trial.fail(trial.never_paused(sender));
     const std::size_t first = timeline.mark();
-    const Window window = timeline.window(first, timeline.record(trial.test.duration * 3 / 4, 30));
+    const Window window = timeline.window(first, timeline.record(trial.duration() * 3 / 4, 30));
 
     trial.stop_traffic();
     trial.end_storm(stormer);
     trial.drain(trial.flows());
-    timeline.draw(trial.result);
+    timeline.draw(trial.outcome);
     trial.report_flows();
+    trial.expect_no_loss({stormed});
     for (const Flow& flow : victims) judge_victim(trial, flow, window);
     for (const Flow& flow : victims) {
         trial.require_load(flow, window.sent_bits_per_second(flow), steady.bits_per_second);

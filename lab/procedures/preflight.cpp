@@ -1,106 +1,117 @@
-// Before any procedure: do the ports reach each other, at full size, in the planned class?
+// Before any procedure: does one port reach another, at full size, in the planned class?
 #include <fmt/format.h>
 
 #include "lab/procedures/procedure.hpp"
+#include "lab/procedures/references.hpp"
 
 namespace uroce::tester {
 namespace {
 
 constexpr std::uint32_t small_bytes = 64;
+constexpr std::uint32_t growth_bytes = 4;
 constexpr std::uint64_t probe_frames = 4;
-constexpr std::string_view payload_figure = "payload carried";
 
-void find_peers(Trial& trial, const std::vector<unsigned>& ports) {
-    std::string complaint;
-    const auto all_found = [&] {
-        for (const unsigned port : ports) {
-            complaint = fmt::format("the link of port {} is down", trial.name(port));
-            if (!trial.seen(port).port.up) return false;
-        }
-        for (const unsigned port : ports) {
-            for (const unsigned peer : ports) {
-                complaint = fmt::format(
-                    "port {} finds no way to {}; check the cables, addresses, gateways and VLANs",
-                    trial.name(port), trial.name(peer));
-                if (trial.seen(port).resolved.at(peer) == 0) return false;
-            }
-        }
-        return true;
-    };
-    trial.order_all([](TesterPort& port) { port.find_peers(); });
-    if (!trial.run_until(all_found, trial.setup().timing.link_patience)) {
-        throw Inconclusive(complaint);
-    }
-    // A link that was down has missed the first announcement.
-    trial.order_all([](TesterPort& port) { port.find_peers(); });
+Flow add_flow(Trial& trial, TrafficClass traffic_class) {
+    return trial.add_flow(trial.first_sender(), trial.turn.receiver, traffic_class);
 }
 
-// Sends a few frames from each port to the next and back. Returns a flow that lost all, if any.
-std::optional<Flow> probe(Trial& trial, const std::vector<unsigned>& ports,
-                          TrafficClass traffic_class, std::uint32_t payload_bytes) {
+// Sends a few frames in each class. Returns the flows that lost all.
+std::vector<Flow> probe(Trial& trial, std::uint32_t payload_bytes) {
     trial.start_over();
-    for (std::size_t i = 0; i < ports.size(); ++i) {
-        const unsigned next = ports[(i + 1) % ports.size()];
-        for (const Flow& flow : {trial.add_flow(ports[i], next, traffic_class),
-                                 trial.add_flow(next, ports[i], traffic_class)}) {
-            trial.start_stream(flow, {.ecn_capable = true,
-                                      .payload_bytes = payload_bytes,
-                                      .bits_per_second = trial.setup().link_bits_per_second / 10,
-                                      .frames = probe_frames});
-        }
+    for (const TrafficClass planned : {trial.lossless(), trial.setup().lossy, trial.setup().cnp}) {
+        // CNPs are small.
+        const bool is_cnp = trial.flows().size() == 2;
+        trial.start_stream(add_flow(trial, planned),
+                           {.ecn_capable = true,
+                            .payload_bytes = is_cnp ? small_bytes : payload_bytes,
+                            .bits_per_second = 5 * trial.ordered_bits_per_second(),
+                            .frames = probe_frames});
     }
-    const auto is_cut = [&](const Flow& flow) { return trial.receiver(flow).received == 0; };
-    trial.run_until([&] { return std::ranges::none_of(trial.flows(), is_cut); },
+    const auto has_come = [&](const Flow& flow) { return trial.receiver(flow).received != 0; };
+    trial.run_until([&] { return std::ranges::all_of(trial.flows(), has_come); },
                     trial.setup().timing.patience);
-    const auto found = std::ranges::find_if(trial.flows(), is_cut);
-    return found != trial.flows().end() ? std::optional(*found) : std::nullopt;
+    std::vector<Flow> cut = trial.flows();
+    std::erase_if(cut, has_come);
+    return cut;
+}
+
+// Of IP packets, as an MTU counts them.
+std::uint32_t packet_bytes(const Trial& trial, std::uint32_t payload_bytes) {
+    return stream_frame_bytes(payload_bytes, trial.setup().ipv6, false) - wire::ethernet_bytes;
+}
+
+// The frames grow, so the number that arrive gives the longest.
+std::uint32_t longest_packet(Trial& trial, TrafficClass traffic_class) {
+    trial.start_over();
+    const Flow flow = add_flow(trial, traffic_class);
+    const std::uint64_t frames = (trial.setup().payload_bytes - small_bytes) / growth_bytes;
+    trial.start_stream(flow, {.payload_bytes = small_bytes + growth_bytes,
+                              .bits_per_second = 20 * trial.ordered_bits_per_second(),
+                              .frames = frames,
+                              .growth_bytes = growth_bytes});
+    const auto sent = [&] { return trial.sender(flow).sent; };
+    trial.run_while_moving([&] { return sent() == frames; }, sent);
+    trial.empty_queues();
+    const auto arrived = static_cast<std::uint32_t>(trial.receiver(flow).received);
+    return packet_bytes(trial, small_bytes + growth_bytes * arrived);
 }
 
 void check_marking(Trial& trial) {
     for (const Flow& flow : trial.flows()) {
         const std::uint8_t arrived = trial.receiver(flow).traffic_class;
-        if (arrived >> 2 != flow.traffic_class.dscp) {
-            trial.fail(fmt::format("the switch rewrites DSCP {} to {}, from {}",
-                                   flow.traffic_class.dscp, arrived >> 2, flow.name));
+        const unsigned dscp = flow.traffic_class.dscp;
+        if (arrived >> 2 != static_cast<int>(dscp)) {
+            trial.fail({{flow.from, flow.to},
+                        fmt::format("the switch rewrites DSCP {} to {}", dscp, arrived >> 2),
+                        fmt::format("DSCP {}", dscp),
+                        fmt::format("DSCP {}", arrived >> 2)});
         } else if ((arrived & wire::ecn::mask) == wire::ecn::not_capable) {
-            trial.fail("the switch clears the ECN bits, from " + flow.name);
+            trial.fail({{flow.from, flow.to},
+                        "the switch clears the ECN bits",
+                        "ECN-capable",
+                        "not ECN-capable"});
         }
     }
 }
 
-bool check_paths(Trial& trial, const std::vector<unsigned>& ports) {
-    const Setup& setup = trial.setup();
-    if (const auto flow = probe(trial, ports, setup.lossy, small_bytes)) {
-        throw Inconclusive(fmt::format("small frames do not get from {}", flow->name));
-    }
-    for (const TrafficClass traffic_class : {setup.lossy, setup.cnp, trial.lossless()}) {
-        if (const auto flow = probe(trial, ports, traffic_class, small_bytes)) {
-            trial.fail(
-                fmt::format("the switch drops DSCP {}, from {}", traffic_class.dscp, flow->name));
-            return false;
-        }
-        check_marking(trial);
-    }
-    if (const auto flow = probe(trial, ports, trial.lossless(), setup.payload_bytes)) {
-        trial.fail(fmt::format(
-            "small frames get from {}, but not those of {} bytes: the switch's MTU is too small",
-            flow->name, stream_frame_bytes(setup.payload_bytes, setup.ipv6, setup.tagged) + 4));
+bool check_path(Trial& trial) {
+    const Ports path{trial.first_sender(), trial.turn.receiver};
+    std::vector<Flow> cut = probe(trial, small_bytes);
+    if (cut.size() == trial.flows().size())
+        throw Inconclusive("small frames do not get from " + cut.front().name);
+    if (!cut.empty()) {
+        trial.fail({path, fmt::format("the switch drops DSCP {}", cut.front().traffic_class.dscp),
+                    "all arrive", trial.arrivals_text(cut.front()), true});
         return false;
     }
-    trial.add_figure(std::string(payload_figure), setup.payload_bytes, "bytes");
-    return true;
+    check_marking(trial);
+
+    const std::uint32_t payload = trial.setup().payload_bytes;
+    cut = probe(trial, payload);
+    if (cut.empty()) {
+        trial.add_figure("payload carried", payload, "bytes", fmt::format("{} bytes", payload));
+        return true;
+    }
+    const TrafficClass traffic_class = cut.front().traffic_class;
+    const std::string cause =
+        cut.size() > 1 ? "the switch's MTU is too small"
+                       : fmt::format("the queue of DSCP {} is too small", traffic_class.dscp);
+    trial.fail({{path[1], path[0]},
+                "small frames get through, but not those of full size: " + cause,
+                fmt::format("packets of {} bytes", packet_bytes(trial, payload)),
+                fmt::format("at most {} bytes", longest_packet(trial, traffic_class)),
+                true});
+    return false;
 }
 
-// Which of `classes` wait while the receiver pauses a priority.
-std::vector<unsigned> held_dscps(Trial& trial, std::uint8_t priority,
-                                 const std::vector<TrafficClass>& classes) {
-    const unsigned from = trial.first_sender();
-    const unsigned to = trial.test.receiver;
+using Holders = std::array<PrioritySet, dscp_count>;  // for each DSCP, the pauses that hold it
+
+void find_held(Trial& trial, std::uint8_t priority, const std::vector<TrafficClass>& classes,
+               Holders& holders) {
     trial.start_over();
-    trial.begin_storm(to, {.priority = priority}, from);
+    trial.begin_storm(trial.turn.receiver, {.priority = priority}, trial.first_sender());
+    for (const TrafficClass traffic_class : classes) add_flow(trial, traffic_class);
     // Twice, so that a frame of the second round shows the first to have been through the switch.
-    for (const TrafficClass traffic_class : classes) trial.add_flow(from, to, traffic_class);
-    const auto received = [&] { return trial.total(trial.flows(), &FlowCounts::received); };
     for (unsigned round = 1; round <= 2; ++round) {
         for (const Flow& flow : trial.flows()) {
             trial.start_stream(flow, {.payload_bytes = small_bytes, .frames = 1});
@@ -111,68 +122,84 @@ std::vector<unsigned> held_dscps(Trial& trial, std::uint8_t priority,
         trial.run_until([&] { return std::ranges::any_of(trial.flows(), has_come); },
                         trial.setup().timing.patience);
     }
-    if (received() != 2 * classes.size()) trial.run(4 * trial.setup().timing.settle);
+    if (trial.missing(trial.flows()) != 0) trial.run(4 * trial.setup().timing.settle);
 
-    std::vector<unsigned> held;
     for (const Flow& flow : trial.flows()) {
-        if (trial.receiver(flow).received == 0) held.push_back(flow.traffic_class.dscp);
+        if (trial.receiver(flow).received == 0)
+            holders[flow.traffic_class.dscp] |= only_priority(priority);
     }
-    trial.end_storm(to);
+    trial.end_storm(trial.turn.receiver);
     trial.drain(trial.flows());
-    return held;
 }
 
+std::string priorities_text(PrioritySet priorities) {
+    std::vector<unsigned> list;
+    for (unsigned priority = 0; priority < priority_count; ++priority) {
+        if (contains(priorities, priority)) list.push_back(priority);
+    }
+    return fmt::format("{}", fmt::join(list, " and "));
+}
+
+Fault misplaced(const Trial& trial, TrafficClass planned, PrioritySet holders) {
+    const std::string found = priorities_text(holders);
+    return {{trial.first_sender(), trial.turn.receiver},
+            contains(holders, planned.priority)
+                ? fmt::format("pauses on priorities {} hold DSCP {}: they share a queue", found,
+                              planned.dscp)
+                : fmt::format("DSCP {} is on the wrong priority: {} and not {}", planned.dscp,
+                              found, planned.priority),
+            fmt::format("priority {}", planned.priority),
+            "priority " + found,
+            true};
+}
+
+// A pause holds the frames of its priority, which shows the priority of any class that has PFC.
 std::string check_priorities(Trial& trial) {
     const TrafficClass& lossless = trial.lossless();
-    std::vector<TrafficClass> classes{lossless, trial.setup().lossy, trial.setup().cnp};
-    // One DSCP of each usual priority, to learn which ones the switch obeys at all.
-    for (std::uint8_t priority = 0; priority < priority_count; ++priority) {
-        classes.push_back({static_cast<std::uint8_t>(8 * priority + 1), priority});
+    const std::vector<TrafficClass> references = reference_classes(trial.setup(), lossless);
+    const std::array planned{lossless, trial.setup().lossy, trial.setup().cnp};
+    std::vector<TrafficClass> classes = references;
+    classes.insert(classes.end(), planned.begin(), planned.end());
+    Holders holders{};
+    for (std::uint8_t priority = 0; priority < priority_count; ++priority)
+        find_held(trial, priority, classes, holders);
+
+    for (const TrafficClass own : planned) {
+        if ((holders[own.dscp] & ~only_priority(own.priority)) != 0)
+            trial.fail(misplaced(trial, own, holders[own.dscp]));
     }
-    std::vector<unsigned> obeyed;
-    std::optional<unsigned> holder;
-    std::string stray;
-    for (std::uint8_t priority = 0; priority < priority_count; ++priority) {
-        const std::vector<unsigned> held = held_dscps(trial, priority, classes);
-        if (!held.empty()) obeyed.push_back(priority);
-        if (std::ranges::count(held, lossless.dscp) != 0) holder = priority;
-        for (const TrafficClass other : {trial.setup().lossy, trial.setup().cnp}) {
-            if (priority == other.priority || std::ranges::count(held, other.dscp) == 0) continue;
-            stray = fmt::format(
-                "a pause on priority {} holds DSCP {}, which is planned for {}: it is on the wrong "
-                "priority, or shares a queue",
-                priority, other.dscp, other.priority);
-        }
+    const std::string due = fmt::format("priority {}", lossless.priority);
+    if (holders[lossless.dscp] == only_priority(lossless.priority)) {
+        trial.outcome.confirms_priority = true;
+        trial.add_figure(fmt::format("priority of DSCP {}", lossless.dscp), lossless.priority, "",
+                         std::to_string(lossless.priority));
+        return fmt::format("DSCP {} is on {}", lossless.dscp, due);
     }
-    if (holder == lossless.priority) {
-        if (!stray.empty()) trial.fail(stray);
-        return fmt::format("DSCP {} is on priority {}", lossless.dscp, lossless.priority);
-    }
-    if (holder) {
-        trial.fail(fmt::format("DSCP {} is on the wrong priority: {} and not {}", lossless.dscp,
-                               *holder, lossless.priority));
-    } else if (!obeyed.empty()) {
-        trial.fail(fmt::format(
-            "no pause holds DSCP {}, so it is on the wrong priority: PFC is on only for {}",
-            lossless.dscp, fmt::join(obeyed, " and ")));
+    PrioritySet obeyed = 0;
+    for (const PrioritySet priorities : holders) obeyed |= priorities;
+    if (contains(obeyed, lossless.priority)) {
+        trial.fail(
+            {{trial.first_sender(), trial.turn.receiver},
+             fmt::format("no pause holds DSCP {}, so it is on the wrong priority", lossless.dscp),
+             due,
+             "a priority without PFC",
+             true});
+    } else if (obeyed != 0) {
+        trial.fail({{trial.turn.receiver, trial.first_sender()},
+                    fmt::format("no pause holds DSCP {}: PFC is off for {}", lossless.dscp, due),
+                    "PFC on " + due,
+                    "PFC on " + priorities_text(obeyed)});
     }
     // Whether PFC should be on, and whether the pauses left the tester, is for procedures to say.
-    return "no pause held any frame, so priorities were not checked";
+    return "no pause held any frame";
 }
 
 }  // namespace
 
-bool lets_tests_run(const Result& preflight_result) {
-    return std::ranges::count(preflight_result.figures, payload_figure, &Figure::name) != 0;
-}
-
 void run_preflight(Trial& trial) {
-    const std::vector<unsigned> ports = trial.test.ports();
-    find_peers(trial, ports);
-    if (!check_paths(trial, ports)) return;
-    const std::string priorities = check_priorities(trial);
-    trial.conclude(fmt::format("{} ports reach each other at full size, with DSCP kept; {}",
-                               ports.size(), priorities));
+    if (!check_path(trial)) return;
+    trial.outcome.carried_frames = true;
+    trial.conclude("frames of full size arrive with DSCP kept; " + check_priorities(trial));
 }
 
 }  // namespace uroce::tester

@@ -1,4 +1,4 @@
-// The procedures, what each needs of the switch and the tester, and how a test gets its verdict.
+// The procedures, and what each needs of the switch and the tester.
 #pragma once
 
 #include <span>
@@ -19,9 +19,18 @@ struct Procedure {
     Need ecn = Need::either;
     Need watchdog = Need::either;
 
-    // Of the tester
+    // Of its turns
     unsigned least_senders = 1;
     bool takes_more_senders = false;
+    // The senders together offer this many times the receiver's rate.
+    double overload = 0;
+    bool makes_do = false;            // it runs even if they cannot
+    bool tests_one_sender = false;    // the others only help
+    bool ends_with_everyone = false;  // a last turn has all other ports send
+    bool widens_if_unsure = false;    // a turn that could not tell is given all other ports
+    bool confirms_failure = false;    // a stall in the switch's own clock could cause one
+
+    // Of the tester
     bool storms = false;          // the receiver sends pauses
     bool watches_pauses = false;  // the senders see them
     bool passes_if_mute = false;  // it would pass even if the storm never left the port
@@ -31,19 +40,21 @@ struct Procedure {
     std::string_view keys;
     double load = 1;
     double tolerance = 0.05;
+    unsigned brevity = 1;  // by default it lasts the usual duration, divided by this
 };
 
+// Those that a plan may list.
 std::span<const Procedure> procedures();
-// Not among them: it runs before each phase, on all the ports that the phase uses.
+const Procedure& procedure_that_runs(void (*run)(Trial& trial));
+// Not among them: it runs before each phase.
 extern const Procedure preflight;
 
-// A failure stands only if the tester cannot have caused it.
-Result run_test(Testbed& testbed, const Setup& setup, const Test& test, unsigned& epoch);
-
-// Whether a preflight has found the ports able to exchange frames of full size.
-bool lets_tests_run(const Result& preflight_result);
+double slowest_rate(const Setup& setup, const Turn& turn);
 
 void run_preflight(Trial& trial);
+void run_port_rate(Trial& trial);
+void run_priorities(Trial& trial);
+void run_queue_shares(Trial& trial);
 void run_baseline(Trial& trial);
 void run_pause_honoured(Trial& trial);
 void run_lossy_ignores_pfc(Trial& trial);

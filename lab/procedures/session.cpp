@@ -12,25 +12,26 @@ constexpr std::uint32_t marker_bytes = 64;
 
 }  // namespace
 
-Session::Session(Testbed& testbed, const Setup& setup, TrafficClass lossless, unsigned& epoch)
+Session::Session(Testbed& testbed, const Setup& setup, Ports ports, TrafficClass lossless,
+                 unsigned& epoch)
     : testbed_(testbed),
       setup_(setup),
+      ports_(std::move(ports)),
       lossless_(lossless),
-      epoch_(epoch),
-      orders_(setup.ports.size()) {}
+      epoch_(epoch) {}
 
 std::uint32_t Session::wire_bytes(std::uint32_t payload_bytes) const {
     return wire::bytes_on_wire(stream_frame_bytes(payload_bytes, setup_.ipv6, setup_.tagged));
 }
 
 void Session::order_all(const Order& order) {
-    for (std::vector<Order>& orders : orders_) orders.push_back(order);
+    for (const unsigned port : ports_) orders_[port].push_back(order);
 }
 
 void Session::run(Time duration) {
     do {
         const Time step = std::min(duration, setup_.timing.longest_step);
-        seen_ = testbed_.step(std::exchange(orders_, Orders(orders_.size())), step);
+        seen_ = testbed_.step(std::exchange(orders_, {}), step, ports_);
         elapsed_ += step;
         duration -= step;
     } while (duration > Time{});
@@ -58,10 +59,17 @@ bool Session::run_while_moving(const std::function<bool()>& done,
     }
 }
 
+void Session::run_until_time(unsigned port, Time time) {
+    do {
+        run(std::clamp(time - now(port), Time{}, setup_.timing.longest_step));
+    } while (now(port) < time);
+}
+
 void Session::look_for_mishaps() {
-    const Time pause = wire::pause_time(wire::longest_pause_quanta, setup_.link_bits_per_second);
-    for (unsigned port = 0; port < seen_.size() && mishap_.empty(); ++port) {
-        const PortCounts& counts = seen_[port].port;
+    for (const unsigned port : ports_) {
+        if (!mishap_.empty()) return;
+        const Time pause = wire::pause_time(wire::longest_pause_quanta, rate(port));
+        const PortCounts& counts = seen(port).port;
         if (counts.dropped != 0) {
             mishap_ = fmt::format("the tester's port {} dropped frames itself", name(port));
         } else if (counts.orders_lapsed) {
@@ -83,6 +91,27 @@ void Session::start_over() {
     run(setup_.timing.settle);
 }
 
+void Session::introduce_ports() {
+    const auto first_without = [&](bool PortCounts::*quality) {
+        return std::ranges::find_if(ports_,
+                                    [&](unsigned port) { return !(seen(port).port.*quality); });
+    };
+    const auto all_have = [&](bool PortCounts::*quality) {
+        return run_until([&] { return first_without(quality) == ports_.end(); },
+                         setup_.timing.link_patience);
+    };
+    if (first_without(&PortCounts::up) != ports_.end() && !all_have(&PortCounts::up)) {
+        throw Undecidable(
+            fmt::format("the link of port {} is down", name(*first_without(&PortCounts::up))));
+    }
+    order_all([peers = ports_](TesterPort& port) { port.find_peers(peers); });
+    if (all_have(&PortCounts::knows_peers)) return;
+    const unsigned lost = *first_without(&PortCounts::knows_peers);
+    throw Inconclusive(fmt::format(
+        "port {} finds no way to {}; check the cables, addresses, gateways and VLANs", name(lost),
+        ports_.size() == 2 ? name(ports_[0] + ports_[1] - lost) : "a peer"));
+}
+
 Flow Session::add_flow(unsigned from, unsigned to, TrafficClass traffic_class,
                        const std::string& label) {
     const auto number = static_cast<unsigned>(marker_flow + 1 + flows_.size());
@@ -101,7 +130,7 @@ void Session::start_stream(const Flow& flow, StreamOrder stream) {
 }
 
 void Session::connect(const std::vector<Flow>& flows, bool with_dcqcn, Time ack_timeout) {
-    for (unsigned port = 0; port < orders_.size(); ++port) {
+    for (const unsigned port : ports_) {
         TransportOrder transport{.traffic_class = lossless_,
                                  .cnp_class = setup_.cnp,
                                  .dcqcn = with_dcqcn ? std::optional(setup_.dcqcn) : std::nullopt,
@@ -118,7 +147,7 @@ void Session::connect(const std::vector<Flow>& flows, bool with_dcqcn, Time ack_
         for (const auto& ends : {std::pair(flow.from, flow.to), std::pair(flow.to, flow.from)}) {
             const unsigned peer = ends.second;
             const Endpoint remote =
-                *std::ranges::find(seen_[peer].endpoints, flow.number, &Endpoint::flow);
+                *std::ranges::find(seen(peer).endpoints, flow.number, &Endpoint::flow);
             order(ends.first, [remote, peer](TesterPort& port) { port.connect(remote, peer); });
         }
     }
@@ -140,11 +169,26 @@ bool Session::drain(const std::vector<Flow>& flows) {
                             [&] { return total(flows, &FlowCounts::received); });
 }
 
-bool Session::flush(unsigned from, unsigned to, TrafficClass traffic_class) {
+std::function<bool()> Session::send_marker(unsigned from, unsigned to, TrafficClass traffic_class) {
     const Flow marker{marker_flow, from, to, traffic_class, {}};
-    const std::uint64_t before = receiver(marker).received;
     start_stream(marker, {.payload_bytes = marker_bytes, .frames = 1});
-    return run_until([&] { return receiver(marker).received != before; }, setup_.timing.patience);
+    return [this, marker, before = receiver(marker).received] {
+        return receiver(marker).received != before;
+    };
+}
+
+void Session::empty_queues() {
+    stop_traffic();
+    run(setup_.timing.settle);
+    for (const Flow& flow : flows_) {
+        if (missing(flow) == 0) continue;
+        run_while_moving(send_marker(flow.from, flow.to, flow.traffic_class),
+                         [&] { return total(flows_, &FlowCounts::received); });
+    }
+}
+
+bool Session::flush(unsigned from, unsigned to, TrafficClass traffic_class) {
+    return run_until(send_marker(from, to, traffic_class), setup_.timing.patience);
 }
 
 void Session::begin_storm(unsigned port, const StormOrder& storm, unsigned witness) {

@@ -8,8 +8,8 @@ namespace {
 // `amount` at `port`, for each of its seconds.
 template <typename Amount>
 double per_second(const Snapshot& first, const Snapshot& last, unsigned port, Amount amount) {
-    const double seconds = seconds_in(last[port].port.now - first[port].port.now);
-    return seconds > 0 ? (amount(last[port]) - amount(first[port])) / seconds : 0;
+    const double seconds = seconds_in(last.at(port).port.now - first.at(port).port.now);
+    return seconds > 0 ? (amount(last.at(port)) - amount(first.at(port))) / seconds : 0;
 }
 
 auto bits_of(const Flow& flow, std::uint64_t FlowCounts::*bytes) {
@@ -32,13 +32,25 @@ double Window::received_bits_per_second(const Flow& flow) const {
     return per_second(first, last, flow.to, bits_of(flow, &FlowCounts::received_bytes));
 }
 
+double Window::sent_bits_per_second(const std::vector<Flow>& flows) const {
+    double sum = 0;
+    for (const Flow& flow : flows) sum += sent_bits_per_second(flow);
+    return sum;
+}
+
+double Window::received_bits_per_second(const std::vector<Flow>& flows) const {
+    double sum = 0;
+    for (const Flow& flow : flows) sum += received_bits_per_second(flow);
+    return sum;
+}
+
 double Window::paused_share(unsigned port) const {
     return std::min(per_second(first, last, port, seconds_paused), 1.0);
 }
 
 double Window::late_share() const {
     double most = 0;
-    for (unsigned port = 0; port < first.size(); ++port) {
+    for (const auto& [port, ignored] : first) {
         most = std::max(most, per_second(first, last, port, [](const Observation& seen) {
                             return seconds_in(seen.port.late_by);
                         }));
@@ -48,21 +60,23 @@ double Window::late_share() const {
 
 std::size_t Timeline::mark() {
     Snapshot& snapshot = snapshots_.emplace_back();
-    for (const Observation& seen : session_.snapshot()) {
-        snapshot.push_back({.port = seen.port, .flows = seen.flows});
+    for (const auto& [port, seen] : session_.snapshot()) {
+        snapshot[port] = {.port = seen.port, .flows = seen.flows};
     }
     return snapshots_.size() - 1;
 }
 
 std::size_t Timeline::record(Time duration, unsigned samples) {
-    for (unsigned sample = 0; sample < samples; ++sample) {
-        session_.run(duration / samples);
+    const unsigned port = session_.snapshot().begin()->first;
+    const Time began = session_.now(port);
+    for (unsigned sample = 1; sample <= samples; ++sample) {
+        session_.run_until_time(port, began + duration * sample / samples);
         mark();
     }
     return snapshots_.size() - 1;
 }
 
-void Timeline::draw(Result& result, const std::string& subject) const {
+void Timeline::draw(Outcome& outcome, const std::string& subject) const {
     const auto series_of = [&](const std::string& name, unsigned colour, unsigned port,
                                const auto& amount, double scale) {
         report::Series series{.name = name, .colour = colour, .dashes = colour, .marked = false};
@@ -82,10 +96,10 @@ void Timeline::draw(Result& result, const std::string& subject) const {
                                          bits_of(flow, &FlowCounts::received_bytes), 1e-9));
         senders.insert(flow.from);
     }
-    result.charts.push_back(std::move(rates));
+    outcome.charts.push_back(std::move(rates));
 
     const auto was_paused = [&](unsigned port) {
-        return snapshots_.back()[port].port.paused_for != Time{};
+        return snapshots_.back().at(port).port.paused_for != Time{};
     };
     if (std::ranges::none_of(senders, was_paused)) return;
     report::Chart pauses{
@@ -96,7 +110,7 @@ void Timeline::draw(Result& result, const std::string& subject) const {
         // Ports count whole microseconds, so a sample can come out a little over.
         for (report::Point& point : pauses.series.back().points) point.y = std::min(point.y, 100.0);
     }
-    result.charts.push_back(std::move(pauses));
+    outcome.charts.push_back(std::move(pauses));
 }
 
 }  // namespace uroce::tester

@@ -11,6 +11,8 @@ struct Window {
 
     double sent_bits_per_second(const Flow& flow) const;
     double received_bits_per_second(const Flow& flow) const;
+    double sent_bits_per_second(const std::vector<Flow>& flows) const;
+    double received_bits_per_second(const std::vector<Flow>& flows) const;
     double paused_share(unsigned port) const;
     // The most that any port was kept from running.
     double late_share() const;
@@ -31,11 +33,11 @@ public:
     }
     // By the clock of `port`.
     Time between(std::size_t first, std::size_t last, unsigned port) const {
-        return snapshots_[last][port].port.now - snapshots_[first][port].port.now;
+        return snapshots_[last].at(port).port.now - snapshots_[first].at(port).port.now;
     }
 
     // The rate of each of the session's flows, and the pauses of each of their senders.
-    void draw(Result& result, const std::string& subject = "") const;
+    void draw(Outcome& outcome, const std::string& subject = "") const;
 
 private:
     Session& session_;

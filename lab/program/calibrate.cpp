@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "lab/program/workbench.hpp"
+#include "lab/results/calibration_file.hpp"
 #include "lab/results/run.hpp"
 #include "toml_file/files.hpp"
 
@@ -63,7 +64,7 @@ ExitStatus calibrate_ports(Workbench& bench, const Request& request) {
         all.push_back(measured);
         falls_short |=
             !measured.pauses_arrive || measured.loss_free_bits_per_second <
-                                           plan.setup.least_load * plan.setup.link_bits_per_second;
+                                           plan.setup.least_load * plan.setup.rate(measured.from);
     }
     bench.say(to_text(calibration_table(plan, all)));
     if (stores) {

@@ -12,7 +12,7 @@ Usage: uroce lab run PLAN [OPTIONS]
        uroce lab calibrate PLAN [--pair A,B]... [--virtual]
 
 run tests the switch, and writes its verdicts as JSON, JUnit XML and HTML:
-  --phase NAME   Run only this phase (repeatable)
+  --phase NAME   Run only this phase (repeatable); the reports keep the other phases
   --output STEM  Write STEM.json, STEM.xml and STEM.html; by default PLAN's name and "-results"
   --seed N       In virtual time, replace the plan's seed
   --virtual      Rehearse a plan for real ports on the switch model, without its commands
@@ -23,8 +23,9 @@ calibrate measures the tester's own ports, cabled back to back:
 
   -h,--help      Print this help message and exit
 
-The status is 0 if all passed, 1 if any failed, 2 for a bad plan, 3 if none failed but some were
-inconclusive, and 4 if the run was cut short. For several machines, start it with mpirun.
+The status is of the phases just run: 0 if all passed, 1 if any failed, 2 for a bad plan, 3 if none
+failed but some were inconclusive, and 4 if the run was cut short. For several machines, start it
+with mpirun.
 )";
 
 namespace {

@@ -7,37 +7,41 @@
 
 #include "lab/procedures/procedure.hpp"
 #include "lab/program/command.hpp"
+#include "lab/program/report_files.hpp"
 #include "lab/program/workbench.hpp"
-#include "toml_file/files.hpp"
+#include "lab/rotation/examiner.hpp"
 
 namespace uroce::tester {
 namespace {
 
-using Format = std::pair<const char*, std::string (*)(const Run&)>;
-constexpr std::array<Format, 3> formats{
-    {{".json", to_json}, {".xml", to_junit}, {".html", to_html}}};
+std::string utc_now() {
+    return fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)));
+}
 
-void choose_phases(Plan& plan, const std::vector<std::string>& names) {
+std::vector<const Phase*> choose_phases(const Plan& plan, const std::vector<std::string>& names) {
     for (const std::string& name : names) {
         if (std::ranges::count(plan.phases, name, &Phase::name) != 0) continue;
         std::string known;
         for (const Phase& phase : plan.phases) known += (known.empty() ? "" : ", ") + phase.name;
         throw UsageError(fmt::format("the plan has no phase {}; it has {}", name, known));
     }
-    if (names.empty()) return;
-    std::erase_if(plan.phases,
-                  [&](const Phase& phase) { return std::ranges::count(names, phase.name) == 0; });
+    std::vector<const Phase*> chosen;
+    for (const Phase& phase : plan.phases) {
+        if (names.empty() || std::ranges::count(names, phase.name) != 0) chosen.push_back(&phase);
+    }
+    return chosen;
 }
 
-report::Table list_of_tests(const Plan& plan) {
+report::Table list_of_tests(const Plan& plan, const std::vector<const Phase*>& phases) {
     report::Table table{{{"Phase", "Test", "Procedure", "Receiver", "Senders"}}};
-    for (const Phase& phase : plan.phases) {
-        for (const Test& test : phase.tests) {
+    for (const Phase* phase : phases) {
+        for (const Test& test : phase->all_tests()) {
             std::string senders;
-            for (const unsigned port : test.senders)
+            for (const unsigned port : std::span(test.ports).first(test.ports.size() - 1))
                 senders += (senders.empty() ? "" : ",") + plan.ports[port].name;
-            table.rows.push_back({phase.name, test.name, std::string(test.procedure->name),
-                                  plan.ports[test.receiver].name, senders});
+            table.rows.push_back({phase->name, test.name, std::string(test.procedure->name),
+                                  test.rotates ? "each" : plan.ports[test.ports.back()].name,
+                                  test.rotates ? "each" : senders});
         }
     }
     return table;
@@ -52,7 +56,7 @@ void learn_abilities(Workbench& bench) {
         ability = ability_of(port, measurements);
         if (plan.ports[port].kind == DeviceKind::cable) {
             // It is memory: it loses nothing, and treats pause frames like any other.
-            const double rate = plan.setup.link_bits_per_second;
+            const double rate = plan.setup.rate(port);
             ability = {rate, rate, true, true, 0, false};
         } else if (!ability) {
             bench.say(
@@ -62,62 +66,36 @@ void learn_abilities(Workbench& bench) {
     }
 }
 
-// One for each lossless class that the phase's tests use, on the ports of those tests.
-std::vector<Test> preflights_for(const Phase& phase) {
-    std::vector<Test> tests;
-    for (const Test& test : phase.tests) {
-        auto same_class = std::ranges::find(tests, test.lossless, &Test::lossless);
-        if (same_class == tests.end()) {
-            const std::string suffix = fmt::format(" of DSCP {}", test.lossless.dscp);
-            tests.push_back({std::string(preflight.name) + (tests.empty() ? "" : suffix),
-                             &preflight,
-                             {},
-                             test.receiver,
-                             test.lossless,
-                             {},
-                             preflight.load});
-            same_class = tests.end() - 1;
-        }
-        for (const unsigned port : test.ports()) {
-            if (std::ranges::count(same_class->ports(), port) == 0)
-                same_class->senders.push_back(port);
-        }
-    }
-    return tests;
-}
-
 class Runner {
 public:
-    explicit Runner(Workbench& bench)
-        : bench_(bench),
-          run_{bench.plan, fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)))} {}
+    explicit Runner(Workbench& bench) : bench_(bench) {}
 
-    const Run& run() const { return run_; }
+    std::vector<PhaseRecord> records;
 
-    // Returns why it was cut short, if it was. Then every test that is left is inconclusive.
-    std::string run_phases(Testbed* real_bed) {
-        std::string cut;
-        for (const Phase& phase : bench_.plan.phases) {
-            run_.phases.push_back({phase.name});
+    // Returns why it was cut short, if it was. Then the tests that are left of that phase are
+    // inconclusive, and later phases have not run.
+    std::string run_phases(const std::vector<const Phase*>& phases, Testbed* real_bed) {
+        for (const Phase* phase : phases) {
+            records.push_back({phase->name, phase->fingerprint, utc_now()});
+            if (bench_.plan.is_virtual()) record().seed = bench_.plan.seed;
             try {
-                if (cut.empty())
-                    run_phase(phase, real_bed != nullptr ? *real_bed : *bench_.virtual_bed(phase));
+                run_phase(*phase, real_bed != nullptr ? *real_bed : *bench_.virtual_bed(*phase));
             } catch (const std::exception& failure) {
-                cut = failure.what();
+                leave_out_rest(*phase, failure.what());
+                return failure.what();
             }
-            if (!cut.empty()) leave_out_rest(phase, cut);
         }
-        return cut;
+        return "";
     }
 
 private:
-    PhaseRecord& record() { return run_.phases.back(); }
+    PhaseRecord& record() { return records.back(); }
 
     void leave_out_rest(const Phase& phase, const std::string& reason) {
-        for (const Test& test : phase.tests) {
+        for (const Test& test : phase.all_tests()) {
             if (std::ranges::count(record().results, test.name, &Result::name) != 0) continue;
             record().results.push_back({test.name, std::string(test.procedure->name),
-                                        Verdict::inconclusive, "not run: " + reason, 0});
+                                        Verdict::inconclusive, "not run: " + reason});
         }
     }
 
@@ -139,11 +117,12 @@ private:
         return failure;
     }
 
-    const Result& test(Testbed& bed, const Setup& setup, const Test& planned) {
-        bench_.say("  " + planned.name + " ... ");
-        record().results.push_back(run_test(bed, setup, planned, bench_.epoch));
-        bench_.say(name_of(record().results.back().verdict) + std::string("\n"));
-        return record().results.back();
+    void run_tests(Examiner& examiner, const std::vector<Test>& tests) {
+        for (const Test& test : tests) {
+            bench_.say("  " + test.name + " ... ");
+            record().results.push_back(examiner.run(test));
+            bench_.say(name_of(record().results.back().verdict) + std::string("\n"));
+        }
     }
 
     void run_phase(const Phase& phase, Testbed& bed) {
@@ -153,62 +132,54 @@ private:
             return leave_out_rest(phase, "the switch was not configured, since " + failure);
         }
         Setup setup = bench_.plan.setup;
-        setup.expected = phase.expected;
-        if (bench_.plan.is_virtual()) {
-            for (unsigned port = 0; port < setup.ports.size(); ++port) {
-                const Time delay = phase.model.port(port).cable_delay;
-                setup.timing.patience = std::max(setup.timing.patience, 100 * delay);
-            }
+        for (unsigned port = 0; port < setup.ports.size(); ++port) {
+            setup.ports[port].expected = phase.expected[port];
+            if (!bench_.plan.is_virtual()) continue;
+            const Time delay = phase.model.port(port).cable_delay;
+            setup.timing.patience = std::max(setup.timing.patience, 100 * delay);
         }
-        for (const Test& check : preflights_for(phase)) {
-            const Result& result = test(bed, setup, check);
-            if (!lets_tests_run(result))
-                return leave_out_rest(phase, "the preflight found that " + result.reason);
-        }
+        Examiner examiner(bed, std::move(setup), bench_.epoch);
+        run_tests(examiner, phase.checks);
         command(phase, phase.counters, "counters before");
-        for (const Test& planned : phase.tests) test(bed, setup, planned);
+        run_tests(examiner, phase.tests);
         command(phase, phase.counters, "counters after");
     }
 
     Workbench& bench_;
-    Run run_;
 };
 
 }  // namespace
 
 ExitStatus run_plan(Workbench& bench, const Request& request) {
-    choose_phases(bench.plan, request.phases);
+    const Plan& plan = bench.plan;
+    const std::vector<const Phase*> phases = choose_phases(plan, request.phases);
     if (request.check) {
-        bench.say(to_text(list_of_tests(bench.plan)));
+        bench.say(to_text(list_of_tests(plan, phases)));
         return all_passed;
     }
-    const std::string stem = !request.output.empty()
-                                 ? request.output
-                                 : std::filesystem::path(request.plan).stem().string() + "-results";
+    std::optional<ReportFiles> files;
     bench.on_first_rank([&] {
-        for (const Format& format : formats) toml_file::check_writable(stem + format.first);
+        files.emplace(plan, request.output, phases.size() == plan.phases.size());
         return "";
     });
     learn_abilities(bench);
-    std::unique_ptr<Testbed> real_bed = bench.plan.is_virtual() ? nullptr : bench.real_bed();
+    std::unique_ptr<Testbed> real_bed = plan.is_virtual() ? nullptr : bench.real_bed();
 
+    Run run{plan, utc_now()};
     Runner runner(bench);
-    const std::string cut = runner.run_phases(real_bed.get());
+    const std::string cut = runner.run_phases(phases, real_bed.get());
     real_bed.reset();
-    const Run& run = runner.run();
-    bench.say('\n' + to_text(verdict_table(run)) + '\n' + run.tally() + '\n');
-    if (bench.ranks.is_first()) {
-        try {
-            for (const Format& format : formats)
-                toml_file::write_text(stem + format.first, format.second(run));
-        } catch (const toml_file::Mistake& mistake) {
-            throw std::runtime_error(mistake.what());  // it is not the plan's
-        }
-        bench.say(fmt::format("Wrote {0}.json, {0}.xml and {0}.html\n", stem));
+    run.phases = std::move(runner.records);
+    const Verdict verdict = run.worst_result();
+    if (files) {
+        files->add_earlier_phases(run);
+        bench.say('\n' + to_text(run));
+        files->write(run);
+        bench.say(fmt::format("Wrote {0}.json, {0}.xml and {0}.html\n", files->stem()));
     }
     if (!cut.empty()) throw std::runtime_error(cut);
-    if (run.verdict() == Verdict::inconclusive) return some_inconclusive;
-    return run.verdict() == Verdict::pass ? all_passed : some_failed;
+    if (verdict == Verdict::inconclusive) return some_inconclusive;
+    return verdict == Verdict::pass ? all_passed : some_failed;
 }
 
 }  // namespace uroce::tester

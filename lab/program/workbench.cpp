@@ -3,11 +3,12 @@
 #include <fmt/core.h>
 
 #include <cstdio>
+#include <numeric>
 
 #include "lab/beds/real_bed.hpp"
 #include "lab/beds/virtual_bed.hpp"
 #include "lab/program/interruptions.hpp"
-#include "lab/results/run.hpp"
+#include "lab/results/calibration_file.hpp"
 #include "toml_file/files.hpp"
 
 namespace uroce::tester {
@@ -27,9 +28,9 @@ public:
     explicit Interruptible(Arguments&&... arguments)
         : bed_(std::forward<Arguments>(arguments)...) {}
 
-    Snapshot step(const Orders& orders, Time duration) override {
+    Snapshot step(const Orders& orders, Time duration, const Ports& watched) override {
         if (is_interrupted()) throw std::runtime_error("the run was interrupted");
-        return bed_.step(orders, duration);
+        return bed_.step(orders, duration, watched);
     }
 
 private:
@@ -83,7 +84,9 @@ std::unique_ptr<Testbed> Workbench::virtual_bed(const Phase& phase) const {
 
 std::unique_ptr<Testbed> Workbench::real_bed() {
     auto bed = std::make_unique<Interruptible<RealBed>>(plan, ranks);
-    Session session(*bed, plan.setup, plan.setup.lossless, epoch);
+    Ports all(plan.ports.size());
+    std::iota(all.begin(), all.end(), 0);
+    Session session(*bed, plan.setup, all, plan.setup.lossless.front(), epoch);
     for (unsigned index = 0; index < plan.ports.size(); ++index) {
         const PlannedPort& port = plan.ports[index];
         if (port.is_hardware() ||
@@ -100,23 +103,32 @@ std::vector<Pair> Workbench::ring_of_pairs() const {
     const auto count = static_cast<unsigned>(plan.ports.size());
     std::vector<Pair> pairs;
     pairs.reserve(count);
-    for (unsigned port = 0; port < (count == 2 ? 1 : count); ++port)
+    const bool one_will_do = count == 2 && plan.setup.rate(0) == plan.setup.rate(1);
+    for (unsigned port = 0; port < (one_will_do ? 1 : count); ++port)
         pairs.emplace_back(port, (port + 1) % count);
     return pairs;
 }
 
 std::vector<Measurement> Workbench::measure(const std::vector<Pair>& pairs) {
     constexpr std::uint64_t virtual_frames = 2000;
-    const Time duration = plan.is_virtual() ? time_for(virtual_frames * plan.setup.payload_bytes,
-                                                       plan.setup.link_bits_per_second)
-                                            : 500ms;
     const bool has_hardware = std::ranges::any_of(plan.ports, &PlannedPort::is_hardware);
     std::vector<Measurement> measurements;
     Plan rewired = plan;
+    // NICs agree on the lower of their two rates. Other ports run at the first's.
+    const auto join = [&](unsigned a, unsigned b) {
+        rewired.setup.ports[a].bits_per_second = rewired.setup.ports[b].bits_per_second =
+            has_hardware ? std::min(plan.setup.rate(a), plan.setup.rate(b)) : plan.setup.rate(a);
+    };
+    for (const auto& [a, b] : pairs) join(a, b);
     std::unique_ptr<Testbed> bed;
     for (const auto& [a, b] : pairs) {
+        join(a, b);
+        const Time duration =
+            plan.is_virtual()
+                ? time_for(virtual_frames * plan.setup.payload_bytes, rewired.setup.rate(a))
+                : 500ms;
         if (plan.is_virtual()) {
-            bed = std::make_unique<Interruptible<VirtualBed>>(plan, a, b);
+            bed = std::make_unique<Interruptible<VirtualBed>>(rewired, a, b);
         } else if (!has_hardware || !bed) {
             // Cables are moved from the switch to one of their own.
             bed.reset();
@@ -129,7 +141,7 @@ std::vector<Measurement> Workbench::measure(const std::vector<Pair>& pairs) {
             bed = std::make_unique<Interruptible<RealBed>>(rewired, ranks);
         }
         try {
-            const auto both = calibrate_pair(*bed, plan.setup, a, b, duration, epoch);
+            const auto both = calibrate_pair(*bed, rewired.setup, a, b, duration, epoch);
             measurements.insert(measurements.end(), both.begin(), both.end());
         } catch (const Inconclusive&) {
             // In virtual time they are surely joined, so they can do nothing at all.

@@ -1,5 +1,5 @@
 // Tables and lines that the terminal and the files share.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 
@@ -24,10 +24,18 @@ report::Table verdict_table(const Run& run) {
     for (const PhaseRecord& phase : run.phases) {
         for (const Result& result : phase.results) {
             if (result.verdict != Verdict::pass) table.flagged_rows.insert(table.rows.size());
-            table.rows.push_back({phase.name, result.name, name_of(result.verdict), result.reason});
+            table.rows.push_back({phase.name + (run.is_outdated(phase) ? " (outdated)" : ""),
+                                  result.name, name_of(result.verdict), result.reason});
         }
     }
     return table;
+}
+
+std::string to_text(const Run& run) {
+    std::string text = to_text(verdict_table(run)) + '\n';
+    const std::vector<std::string> gaps = not_covered(run);
+    if (!gaps.empty()) text += fmt::format("Not covered:\n  {}\n\n", fmt::join(gaps, "\n  "));
+    return text + run.tally() + '\n' + run.headline() + '\n';
 }
 
 report::Table calibration_table(const Plan& plan, const std::vector<Measurement>& measurements) {

@@ -8,7 +8,6 @@ namespace {
 template <typename Seen, typename Visitor>
 void for_each_list(Seen& seen, const Visitor& visit) {
     visit(seen.flows);
-    visit(seen.resolved);
     visit(seen.endpoints);
     visit(seen.latencies);
     visit(seen.marks);

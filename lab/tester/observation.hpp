@@ -23,13 +23,23 @@ struct FlowCounts {
     std::uint64_t acks = 0;
     std::uint64_t naks = 0;
     std::uint64_t cnps_received = 0;
+    Time first_sent{};  // only of streams
+    Time last_sent{};
 
     std::uint64_t received = 0;
     std::uint64_t received_bytes = 0;
     std::uint64_t marked = 0;
     std::uint64_t cnps_sent = 0;
     std::uint8_t traffic_class = 0;  // of the last to arrive
+    std::uint32_t first_psn = 0;     // of the first to arrive
+    // Among all the data frames that the port has received, from 1.
+    std::uint64_t first_place = 0;
+    std::uint64_t last_place = 0;
+    Time first_arrival{};
     Time last_arrival{};
+    // The longest wait between two arrivals, and the arrival that ended it.
+    Time longest_silence{};
+    Time silence_ended{};
 
     Time work_began{};
     Time last_completion{};
@@ -48,6 +58,8 @@ struct PortCounts {
     Time now{};
     MacAddress mac{};
     bool up = true;
+    bool knows_peers = false;  // the way to each that it was last told to find
+    std::uint64_t received = 0;
     PrioritySet held = 0;                                // paused, with any lateness used up
     std::array<std::uint64_t, priority_count> pauses{};  // without those that end a pause
     std::uint64_t global_pauses = 0;
@@ -72,7 +84,6 @@ struct Observation {
     PortCounts port;
     Counters engine;
     std::vector<FlowCounts> flows;
-    std::vector<std::uint8_t> resolved;  // for each peer
     std::vector<Endpoint> endpoints;
     std::vector<Time> latencies;      // from posting a message to its completion
     std::vector<std::uint8_t> marks;  // for each stream frame in turn, while they are recorded

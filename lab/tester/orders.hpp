@@ -44,12 +44,17 @@ struct StreamOrder {
     std::uint32_t payload_bytes = 0;
     double bits_per_second = 0;  // 0 is as fast as the port goes
     std::uint64_t frames = endless;
+    // Each frame's payload is this much longer than the one before.
+    std::uint32_t growth_bytes = 0;
+    // It begins once the port's earlier streams have ended.
+    bool waits_its_turn = false;
 };
 
 struct StormOrder {
     // With none, the frames are 802.3x's.
     std::optional<std::uint8_t> priority;
     Time length = never;
+    Time not_before{};  // by the port's own clock
 };
 
 // An engine with an RC QP for each flow.

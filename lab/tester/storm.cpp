@@ -5,7 +5,7 @@ namespace uroce::tester {
 void Storm::begin(const StormOrder& order, Time now) {
     order_ = order;
     counts_ = {.longest_gap = counts_.longest_gap};
-    next_frame_ = now;
+    next_frame_ = std::max(now, order.not_before);
     ends_ = never;
 }
 

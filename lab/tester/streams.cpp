@@ -57,7 +57,9 @@ void Streams::resume(PrioritySet priorities, Time now) {
 std::size_t Streams::earliest(PrioritySet held) const {
     std::size_t best = streams_.size();
     for (std::size_t i = 0; i < streams_.size(); ++i) {
-        if (contains(held, streams_[i].order.traffic_class.priority)) continue;
+        const StreamOrder& order = streams_[i].order;
+        if (contains(held, order.traffic_class.priority) || (order.waits_its_turn && i != 0))
+            continue;
         if (best == streams_.size() || streams_[i].due_ns < streams_[best].due_ns) best = i;
     }
     return best;
@@ -82,7 +84,8 @@ Streams::Written Streams::write_frame(std::byte* frame, PrioritySet held, Time n
     const std::uint32_t length = end + wire::icrc_bytes;
 
     FlowCounts& counts = seen_.counts_of(order.flow);
-    ++counts.sent;
+    if (counts.sent++ == 0) counts.first_sent = now;
+    counts.last_sent = now;
     counts.sent_bytes += wire::bytes_on_wire(length);
     if (order.bits_per_second == 0) {
         stream->due_ns = nanoseconds(now);
@@ -91,6 +94,7 @@ Streams::Written Streams::write_frame(std::byte* frame, PrioritySet held, Time n
         stream->due_ns = std::max(stream->due_ns + interval,
                                   nanoseconds(now) - most_frames_to_catch_up * interval);
     }
+    stream->order.payload_bytes += order.growth_bytes;
     if (++stream->sent == order.frames) streams_.erase(stream);
     return {length, order.traffic_class.priority};
 }

@@ -23,10 +23,10 @@ void TesterPort::clear(unsigned epoch, std::uint8_t lossless) {
     records_marks_ = false;
 }
 
-void TesterPort::find_peers() {
-    looks_for_peers_ = true;
+void TesterPort::find_peers(std::vector<unsigned> peers) {
+    sought_peers_ = std::move(peers);
     next_hops_.table().announce();
-    for (unsigned peer = 0; peer < settings_.peers.size(); ++peer) next_hops_.look_up(peer, now_);
+    for (const unsigned peer : sought_peers_) next_hops_.look_up(peer, now_);
 }
 
 void TesterPort::start(const StreamOrder& order) {
@@ -69,9 +69,9 @@ Observation TesterPort::observe() {
         seen.port.storm.longest_gap = std::max(seen.port.storm.longest_gap, storm_.gap_at(now_));
     }
     if (transport_) seen.engine = transport_->counters();
-    for (unsigned peer = 0; looks_for_peers_ && peer < settings_.peers.size(); ++peer) {
-        seen.resolved.push_back(next_hops_.look_up(peer, now_) ? 1 : 0);
-    }
+    seen.port.knows_peers = std::ranges::all_of(sought_peers_, [this](unsigned peer) {
+        return next_hops_.look_up(peer, now_).has_value();
+    });
     return seen;
 }
 
@@ -104,7 +104,15 @@ void TesterPort::handle_frame(const Frame& frame) {
 
 void TesterPort::count_arrival(unsigned flow, const wire::Packet& packet, std::uint32_t length) {
     FlowCounts& counts = seen_.counts_of(flow);
-    ++counts.received;
+    counts.last_place = ++seen_.port.received;
+    if (counts.received++ == 0) {
+        counts.first_psn = packet.psn().value();
+        counts.first_place = counts.last_place;
+        counts.first_arrival = now_;
+    } else if (now_ - counts.last_arrival > counts.longest_silence) {
+        counts.longest_silence = now_ - counts.last_arrival;
+        counts.silence_ended = now_;
+    }
     counts.received_bytes += wire::bytes_on_wire(length);
     if (packet.congestion_experienced()) ++counts.marked;
     counts.traffic_class = packet.traffic_class();

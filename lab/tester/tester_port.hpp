@@ -25,8 +25,8 @@ public:
 
     // Forgets all traffic and what was seen. From now on it obeys pauses for `lossless`.
     void clear(unsigned epoch, std::uint8_t lossless);
-    // Tells the switch where this port is, and asks for every peer's next hop.
-    void find_peers();
+    // Tells the switch where this port is, and asks for the next hop of each of `peers`.
+    void find_peers(std::vector<unsigned> peers);
     void fix_next_hop(unsigned peer, const MacAddress& mac) { next_hops_.fix(peer, mac); }
 
     // A stream to a peer that has not been found sends nothing.
@@ -90,7 +90,7 @@ private:
     Time orders_lapse_ = never;
     double line_free_ns_ = 0;
     unsigned epoch_ = 0;
-    bool looks_for_peers_ = false;
+    std::vector<unsigned> sought_peers_;
     bool records_marks_ = false;
 };
 
