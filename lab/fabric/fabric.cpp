@@ -62,8 +62,8 @@ void Fabric::follow_up(unsigned node) {
         deadline = subject.station->next_deadline();
     }
     deadline = std::max(deadline, now_ + empty_poll_time);
-    if (deadline >= subject.timer_at) return;
-    subject.timer_at = deadline;
+    if (deadline >= subject.timers.back()) return;
+    subject.timers.push_back(deadline);
     schedule(deadline, Event::Kind::timer, node);
 }
 
@@ -100,8 +100,7 @@ void Fabric::handle_arrival(unsigned end) {
 
 void Fabric::handle_timer(unsigned node) {
     Node& subject = nodes_[node];
-    if (subject.timer_at != now_) return;
-    subject.timer_at = never;
+    subject.timers.pop_back();
     if (subject.model != nullptr) {
         subject.model->handle_timeouts(now_);
     } else if (subject.station->next_deadline() <= now_) {

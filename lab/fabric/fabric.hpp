@@ -79,7 +79,7 @@ private:
         Station* station = nullptr;
         Switch* model = nullptr;
         unsigned first_end = 0;
-        Time timer_at = never;
+        std::vector<Time> timers{never};  // those among the events, from the latest
         MacAddress last_source{};
     };
 

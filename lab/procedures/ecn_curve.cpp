@@ -143,9 +143,12 @@ Fault wrong_curve(const Trial& trial, const Target& target, std::vector<Finding>
 void judge(Trial& trial, const Reading& reading, const Target& target) {
     draw(trial, reading.fit.bins(), target.planned, reading.fit.estimate());
     std::vector<Finding> findings;
+    // If the queue never reached Kmax, the marks show only the ramp's slope.
+    const bool has_pmax =
+        !target.is_step && reading.fit.confines(kmax, {0, 0.99 * reading.fit.range(kmax).high});
     std::vector<std::string> all, untold;
     for (const Axis axis : {kmin, kmax, pmax}) {
-        if (axis == pmax && target.is_step) break;
+        if (axis == pmax && !has_pmax) break;
         const Finding& found = findings.emplace_back(find_value(reading, target, axis));
         const double scale = axis == pmax ? 100 : 1e-3;
         const std::string due = show(axis, target.planned[axis]);

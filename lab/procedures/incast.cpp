@@ -243,7 +243,9 @@ void run_incast_dcqcn(Trial& trial) {
     trial.connect(trial.flows(), true, trial.setup().timing.patience);
     Timeline timeline(trial);
     for (const Flow& flow : trial.flows()) trial.start_work(flow);
-    const std::size_t last = timeline.record(trial.duration(), samples);
+    // Many senders take longer to settle.
+    const std::size_t stretch = trial.test.rotates ? 1 + trial.turn.senders.size() / 12 : 1;
+    const std::size_t last = timeline.record(trial.duration() * static_cast<int>(stretch), samples);
     const Window settled = timeline.window(last / 2, last);
     const Shares shares = finish(trial, timeline, settled);
     judge_signals(trial, timeline.window(0, last));

@@ -52,8 +52,9 @@ struct Outcome {
     // It is inconclusive, and another attempt would end alike.
     bool is_final = false;
 
-    // What a pass has not shown of the receiver's port, if anything.
+    // Why a pass does not count for the receiver's port, and what else it has not shown.
     std::string gap;
+    std::string untold;
     bool carried_frames = false;  // of full size
     bool confirms_priority = false;
 

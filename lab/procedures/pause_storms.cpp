@@ -77,6 +77,7 @@ void run_pause_honoured(Trial& trial) {
 
     const bool background_came = trial.drain({background});
     trial.expect_storm_held(test);
+    if (trial.seen(test.from).port.global_pauses != 0) trial.fail(trial.never_paused(test.from));
     if (!background_came) {
         trial.fail({{receiver, test.from},
                     fmt::format("background frames did not arrive during the storm: DSCP {} shares "

@@ -191,6 +191,7 @@ std::string check_priorities(Trial& trial) {
                     "PFC on " + priorities_text(obeyed)});
     }
     // Whether PFC should be on, and whether the pauses left the tester, is for procedures to say.
+    trial.outcome.untold = "some pauses held no frame, and so showed no priority";
     return "no pause held any frame";
 }
 

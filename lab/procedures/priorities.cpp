@@ -18,16 +18,19 @@ constexpr std::uint64_t least_backlog_frames = 4;
 
 using Classes = std::vector<TrafficClass>;
 
-// The other senders keep the receiver's link full, so that all that the first adds must wait.
+// The other senders keep the receiver's link nearly full, so that most of what the first adds must
+// wait. If it were all, two queues could fill alike and be taken for one.
 void keep_receiver_busy(Trial& trial, TrafficClass traffic_class, std::uint32_t payload_bytes) {
     const unsigned receiver = trial.turn.receiver;
     const auto helpers = std::span(trial.turn.senders).subspan(1);
     double most = 0;
     for (const unsigned helper : helpers) most += trial.rate(helper);
+    const double rate =
+        trial.rate(receiver) - std::min(trial.rate(receiver), trial.rate(trial.first_sender())) / 5;
     for (const unsigned helper : helpers) {
-        trial.start_stream(trial.add_flow(helper, receiver, traffic_class),
-                           {.payload_bytes = payload_bytes,
-                            .bits_per_second = trial.rate(receiver) * trial.rate(helper) / most});
+        trial.start_stream(
+            trial.add_flow(helper, receiver, traffic_class),
+            {.payload_bytes = payload_bytes, .bits_per_second = rate * trial.rate(helper) / most});
     }
     trial.run_until([&] { return trial.seen(receiver).port.received != 0; },
                     trial.setup().timing.patience);
@@ -128,7 +131,7 @@ void find_place(Trial& trial, Placing& placing, const Classes& planned) {
         std::erase_if(placing.sharers,
                       [&](TrafficClass other) { return std::ranges::count(found, other) == 0; });
         read_sharers(placing, references);
-        if (!placing.is_elsewhere() && !placing.intruder) return;
+        if (placing.priority == placing.planned.priority && !placing.intruder) return;
     }
 }
 
@@ -157,6 +160,10 @@ void run_priorities(Trial& trial) {
         }
         if (!placing.priority) {
             findings.push_back(fmt::format("{} in a queue apart", dscp));
+            if (placing.planned == trial.lossless()) continue;  // pauses have shown it
+            trial.outcome.untold =
+                "the switch does not keep the usual DSCP map, so only queues were told apart, and "
+                "not the numbers of priorities without PFC";
             continue;
         }
         findings.push_back(fmt::format("{} on priority {}", dscp, *placing.priority));

@@ -117,9 +117,10 @@ Fault Trial::never_paused(unsigned port) const {
             fmt::format(", but on {}: DSCP {} is on the wrong priority", priority, lossless().dscp),
             fmt::format("pauses on priority {}", priority));
     }
-    if (counts.global_pauses != 0)
-        return fault(": it sends 802.3x pauses in place of PFC", "802.3x pauses");
-    return fault(": " + pfc_is_off(port), "none");
+    if (counts.global_pauses == 0) return fault(": " + pfc_is_off(port), "none");
+    Fault global = fault(": it sends 802.3x pauses in place of PFC", "802.3x pauses");
+    global.spoils_port = true;
+    return global;
 }
 
 Fault Trial::pauses_ignored(const Flow& flow, std::uint64_t arrived) const {

@@ -27,10 +27,8 @@ std::optional<Verdict> verdict_on(const std::vector<Evidence>& all, unsigned por
 }
 
 // An inconclusive turn does not count once other turns have shown all that it was to show.
-bool counts(const Test& test, const Evidence& evidence, const Outcome& outcome) {
-    const bool has_everyone =
-        test.procedure->ends_with_everyone && outcome.turn.ports().size() == test.ports.size();
-    if (outcome.verdict != Verdict::inconclusive || has_everyone) return true;
+bool counts(const Evidence& evidence, const Outcome& outcome) {
+    if (outcome.verdict != Verdict::inconclusive) return true;
     const auto is_unsure = [&](unsigned port) {
         const Role role = port == outcome.turn.receiver ? Role::egress : Role::ingress;
         return evidence.verdict_on(port, role) == Verdict::inconclusive;
@@ -131,7 +129,14 @@ Result summarise(const Setup& setup, const Test& test, const std::vector<Evidenc
             result.attempts = std::max(result.attempts, outcome.attempts);
             if (outcome.verdict == Verdict::pass && !outcome.gap.empty())
                 result.gaps.push_back("port " + setup.name(turn.receiver) + ": " + outcome.gap);
-            if (!counts(test, evidence, outcome)) continue;
+            if (!outcome.untold.empty() && std::ranges::count(result.gaps, outcome.untold) == 0)
+                result.gaps.push_back(outcome.untold);
+            if (!counts(evidence, outcome)) {
+                if (&outcome == &evidence.outcomes().back() &&
+                    turn.ports().size() == test.ports.size())
+                    result.gaps.push_back(turn_text(setup, test, turn) + ": " + outcome.reason);
+                continue;
+            }
             const bool is_first_fault =
                 outcome.verdict == Verdict::fail &&
                 setup.name(evidence.culprit(outcome)) == result.faults.front().port;

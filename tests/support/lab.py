@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 PLANS = Path(__file__).parents[2] / "config/lab"
+SIGN_OFF = PLANS / "sign-off.toml"
 REAL_TIME = PLANS / "real-time/plan.toml"
 PASSED, FAILED, REFUSED, INCONCLUSIVE, CUT_SHORT = range(5)
 
@@ -14,8 +15,10 @@ class Results:
 
     def __init__(self, sandbox):
         self.json = json.loads((sandbox.folder / "results.json").read_text())
-        self.tests = {test["name"]: test
-                      for phase in self.json["phases"] for test in phase["tests"]}
+        # Of two phases' tests with one name, the worse.
+        tests = sorted((test for phase in self.json["phases"] for test in phase["tests"]),
+                       key=lambda test: ["pass", "inconclusive", "fail"].index(test["verdict"]))
+        self.tests = {test["name"]: test for test in tests}
 
     def __getitem__(self, name):
         return self.tests[name]
@@ -27,6 +30,10 @@ class Results:
 
     def figure(self, test, name):
         return next(figure for figure in self[test]["figures"] if figure["name"] == name)
+
+    def faults(self):
+        return [fault for phase in self.json["phases"] for test in phase["tests"]
+                for fault in test["faults"]]
 
 
 def run_plan(sandbox, plan, *flags, status=PASSED):
@@ -44,6 +51,24 @@ def edited(path, *replacements):
         assert old in text, f"{path} does not have {old}"
         text = text.replace(old, new)
     return text
+
+
+def sign_off(ports, *replacements):
+    """The sign-off plan. `ports` has the keys of each port's table, beside its name."""
+    text = edited(SIGN_OFF, *replacements)
+    tables = "".join(f'[[port]]\nname = "{port_name(index)}"\n{keys}\n'
+                     for index, keys in enumerate(ports))
+    return text[:text.index("[[port]]")] + tables + text[text.index("[[phase]]"):]
+
+
+def port_name(index):
+    return chr(ord("a") + index) if index < 26 else f"p{index}"
+
+
+def model_ports(count, keys, wrong):
+    """A model's `port` key, with `keys` for each port whose index is in `wrong`."""
+    return "port = [" + ", ".join(f"{{ {keys if index in wrong else ''} }}"
+                                  for index in range(count)) + "]"
 
 
 def real_time_with(*tests):
