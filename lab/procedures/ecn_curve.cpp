@@ -127,15 +127,15 @@ Fault wrong_curve(const Trial& trial, const Target& target, std::vector<Finding>
         return none_is_sure ? target.allowed[found.axis].holds(found.estimate)
                             : may_be_right(found);
     });
-    std::vector<std::string> contrasts, planned, measured;
+    std::vector<std::string> wrong, planned, measured;
     for (const auto& [axis, estimate, interval, text] : findings) {
         const std::string due = show(axis, target.planned[axis]);
-        contrasts.push_back(fmt::format("{} is {} and not {}", names[axis], text, due));
+        wrong.emplace_back(names[axis]);
         planned.push_back(fmt::format("{} {}", names[axis], due));
         measured.push_back(fmt::format("{} {}", names[axis], text));
     }
     return {{trial.turn.receiver},
-            fmt::format("the switch marks with other thresholds: {}", fmt::join(contrasts, ", ")),
+            fmt::format("the ECN curve has another {} than planned", fmt::join(wrong, " and ")),
             fmt::format("{}", fmt::join(planned, ", ")),
             fmt::format("{}", fmt::join(measured, ", "))};
 }

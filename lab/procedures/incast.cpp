@@ -11,6 +11,7 @@ namespace uroce::tester {
 namespace {
 
 constexpr unsigned samples = 60;
+constexpr int most_extensions = 8;
 constexpr double converged_within = 0.1;
 // DCQCN's rates swing, so convergence is judged on the mean of a few samples.
 constexpr std::size_t smoothing_samples = 4;
@@ -157,6 +158,12 @@ void require_scarce_marks(const Trial& trial, const Timeline& timeline, std::siz
         100 * marked / received));
 }
 
+bool has_mixed_rates(const Trial& trial) {
+    return std::ranges::any_of(trial.turn.ports(), [&](unsigned port) {
+        return trial.rate(port) != trial.rate(trial.turn.receiver);
+    });
+}
+
 // A switch makes DCQCN unfair by pausing the senders, or by marking their frames unequally.
 // Otherwise the rates are the tester's own doing.
 void judge_unfairness(Trial& trial, const Window& settled, const Shares& shares) {
@@ -184,6 +191,7 @@ void judge_unfairness(Trial& trial, const Window& settled, const Shares& shares)
                                                      "the switch marks the flows unequally"));
         }
     }
+    if (has_mixed_rates(trial)) return;  // DCQCN itself favours the faster link
     throw Inconclusive(unfairness(shares, {},
                                   "but the switch treated the flows alike; give the tester's DCQCN "
                                   "a longer duration")
@@ -286,8 +294,17 @@ void run_fairness(Trial& trial) {
     for (unsigned i = 0; i < count; ++i) trial.start_work(trial.flows()[i]);
     const std::size_t joined = timeline.record(trial.duration() / 5, samples / 4);
     for (unsigned i = count; i < 2 * count; ++i) trial.start_work(trial.flows()[i]);
-    const std::size_t last = timeline.record(trial.duration() * 4 / 5, samples);
-    const Window settled = timeline.window(last - samples / 2, last);
+    std::size_t last = timeline.record(trial.duration() * 4 / 5, samples);
+    Window settled = timeline.window(last - samples / 2, last);
+    // DCQCN can be slow to even out, through no fault of the switch.
+    for (int more = 0; more < most_extensions && !has_mixed_rates(trial) &&
+                       shares_in(trial, settled).worst_deviation > trial.test.tolerance;
+         ++more) {
+        const auto is_paused = [&](unsigned port) { return settled.paused_share(port) > 0; };
+        if (std::ranges::any_of(senders, is_paused)) break;
+        last = timeline.record(trial.duration() * 2 / 5, samples / 2);
+        settled = timeline.window(last - samples / 2, last);
+    }
     const Shares shares = finish(trial, timeline, settled);
     judge_signals(trial, timeline.window(0, last));
 
@@ -297,6 +314,9 @@ void run_fairness(Trial& trial) {
     if (shares.worst_deviation > trial.test.tolerance) {
         require_scarce_marks(trial, timeline, last - samples / 2, last);
         judge_unfairness(trial, settled, shares);
+        return trial.conclude(
+            "the switch marked all flows alike and paused none, though their "
+            "links' rates differ");
     }
     trial.conclude(fmt::format(
         "{} flows within {:.0f}% of a fair share; {}", 2 * count, 100 * shares.worst_deviation,

@@ -8,13 +8,13 @@ using enum Need;
 // clang-format off
 constexpr auto table = std::to_array<Procedure>({
     {.name = "port-rate", .run = run_port_rate,
-     .takes_more_senders = true, .overload = 2, .makes_do = true, .confirms_failure = true,
+     .takes_more_senders = true, .overload = 2, .least_overload = 0, .confirms_failure = true,
      .keys = "duration tolerance", .brevity = 10},
     {.name = "priorities", .run = run_priorities,
      .least_senders = 2, .takes_more_senders = true, .overload = 1.5, .tests_one_sender = true},
     {.name = "queue-shares", .run = run_queue_shares,
-     .least_senders = 2, .takes_more_senders = true, .overload = 2, .confirms_failure = true,
-     .keys = "duration tolerance", .brevity = 16},
+     .least_senders = 2, .takes_more_senders = true, .overload = 2, .least_overload = 1.25,
+     .confirms_failure = true, .keys = "duration tolerance", .brevity = 16},
     {.name = "baseline", .run = run_baseline,
      .watches_pauses = true, .keys = "duration load", .load = 0.9},
     {.name = "pause-honoured", .run = run_pause_honoured, .pfc = on, .watchdog = off,

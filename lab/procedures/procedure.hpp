@@ -22,9 +22,9 @@ struct Procedure {
     // Of its turns
     unsigned least_senders = 1;
     bool takes_more_senders = false;
-    // The senders together offer this many times the receiver's rate.
+    // The senders together offer this many times the receiver's rate, or failing that the least.
     double overload = 0;
-    bool makes_do = false;            // it runs even if they cannot
+    double least_overload = overload;
     bool tests_one_sender = false;    // the others only help
     bool ends_with_everyone = false;  // a last turn has all other ports send
     bool widens_if_unsure = false;    // a turn that could not tell is given all other ports

@@ -40,13 +40,18 @@ std::vector<Flow> add_flows(Trial& trial, const Contender& contender) {
     return flows;
 }
 
+// As a multiple of the receiver's rate.
+double most_offered(const Trial& trial) {
+    double sum = 0;
+    for (const unsigned sender : trial.turn.senders) sum += trial.rate(sender);
+    return sum / trial.rate(trial.turn.receiver);
+}
+
 // Together the flows offer `times` the receiver's rate.
 void offer(Trial& trial, const std::vector<Flow>& flows, double times) {
-    double most = 0;
-    for (const Flow& flow : flows) most += trial.rate(flow.from);
     for (const Flow& flow : flows) {
         trial.start_stream(
-            flow, {.bits_per_second = times * trial.rate(flow.to) * trial.rate(flow.from) / most});
+            flow, {.bits_per_second = trial.rate(flow.from) * times / most_offered(trial)});
     }
 }
 
@@ -67,14 +72,15 @@ double run_contest(Trial& trial, const Contender& own, const Contender& load) {
     trial.start_over();
     const std::vector<Flow> load_flows = add_flows(trial, load);
     const std::vector<Flow> own_flows = add_flows(trial, own);
-    offer(trial, load_flows, 2);
+    const double asked = std::min(most_offered(trial) - 1, 1.0);
+    offer(trial, load_flows, 1 + asked);
     trial.run_until([&] { return trial.seen(receiver).port.received != 0; },
                     trial.setup().timing.patience);
     trial.run_until([&] { return trial.is_held(trial.first_sender()); },
                     std::min(time_for(expected.buffer_bytes, trial.rate(receiver)),
                              longest_filling * trial.duration()));
     offer(trial, load_flows, 1);
-    offer(trial, own_flows, 1);
+    offer(trial, own_flows, asked);
     trial.run(trial.duration() / 4);
     Timeline timeline(trial);
     const Window window = timeline.window(0, timeline.record(trial.duration(), samples));
@@ -94,12 +100,16 @@ double run_contest(Trial& trial, const Contender& own, const Contender& load) {
     const double due = stated.value_or(own.least_share);
     const double leeway =
         stated ? std::max(trial.test.tolerance * std::min(due, 1 - due), 0.01) : 0;
-    const bool too_little = share < due - leeway;
+    const bool too_little = share < std::min(due, asked) - leeway;
     const bool is_wrong = too_little || (stated && share > due + leeway);
     if (!was_held_back(trial, window, too_little ? own_flows : load_flows)) {
         throw Inconclusive(fmt::format("the tester offered only {}, so {} did not contend",
                                        rate_text(window.sent_bits_per_second(trial.flows())),
                                        subject));
+    }
+    if (asked < due) {
+        trial.outcome.gap = fmt::format("the other ports can claim only {} of its link for {}",
+                                        percent_text(asked), own.label);
     }
     if (!is_wrong) return share;
     timeline.draw(trial.outcome, subject);

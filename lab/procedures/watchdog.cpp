@@ -249,15 +249,16 @@ void time_watchdog(Trial& trial, const WatchdogTimes& planned) {
         (restoring.high - restoring.low) * points_between_polls / (points_between_polls - 1);
     judgement.judge("poll", "polls every", {poll, poll}, planned.poll,
                     around(planned.poll, poll_tolerance), "polls more often", "polls less often");
-    // The other two are timed by the planned polls.
-    if (!judgement.is_clean()) return judgement.conclude();
+    // The other two are timed by the planned polls. Polls that are more frequent only blur them.
+    if (!judgement.is_clean() && poll > planned.poll) return judgement.conclude();
+    const Time blur = judgement.is_clean() ? Time{} : scaled(poll, 1.5);
 
-    const Time soonest = restoring.low - planned.poll / points_between_polls;
+    const Time soonest = restoring.low - std::max(planned.poll / points_between_polls, blur);
     judgement.judge("restore", "restores after", {std::max(soonest, Time{}), restoring.low},
                     planned.restore, around(planned.restore, trial.test.tolerance),
                     "restores sooner", "restores later");
     const Span allowed = around(planned.detect, trial.test.tolerance);
-    const Time margin = (allowed.high - planned.detect) / 2;
+    const Time margin = std::max((allowed.high - planned.detect) / 2, blur);
     judgement.judge("detect", "detects after",
                     time_detection(stopwatch, allowed, planned.poll, margin), planned.detect,
                     allowed, "fires sooner", "fires later");

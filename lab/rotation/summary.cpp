@@ -70,7 +70,7 @@ std::string failure_text(const std::vector<PortFault>& faults) {
 }
 
 std::string turn_text(const Setup& setup, const Test& test, const Turn& turn) {
-    constexpr std::size_t most_named = 3;
+    constexpr std::size_t most_named = 2;
     return fmt::format("{}from {} to {}", class_text(test, turn),
                        turn.senders.size() > most_named
                            ? fmt::format("{} ports", turn.senders.size())

@@ -14,15 +14,14 @@ std::optional<Turn> make_turn(const Setup& setup, const Test& test, unsigned rec
                               const Ports& candidates, TrafficClass lossless) {
     const Procedure& procedure = *test.procedure;
     const std::size_t usual = procedure.takes_more_senders ? 2 : procedure.least_senders;
-    // A sum of loads that should be just enough may be rounded to just too little.
-    double wanted = (1 - 1e-9) * procedure.overload * setup.rate(receiver);
+    double offered = 1e-9;  // so that rounding does not leave just enough just short
     Turn turn{.receiver = receiver, .lossless = lossless};
     for (const unsigned port : candidates) {
-        if (turn.senders.size() >= usual && wanted <= 0) break;
+        if (turn.senders.size() >= usual && offered >= procedure.overload) break;
         turn.senders.push_back(port);
-        wanted -= test.load * setup.rate(port);
+        offered += test.load * setup.rate(port) / setup.rate(receiver);
     }
-    if (turn.senders.size() < procedure.least_senders || (wanted > 0 && !procedure.makes_do))
+    if (turn.senders.size() < procedure.least_senders || offered < procedure.least_overload)
         return std::nullopt;
     return turn;
 }
