@@ -98,7 +98,8 @@ private:
         trial.start_stream(
             flow, {.payload_bytes = payload_bytes,
                    .bits_per_second = 8 * trial.wire_bytes(payload_bytes) / seconds_in(interval_)});
-        const StormOrder order{trial.lossless().priority, length, end - length};
+        // The time to restore runs from the last pause, which must be at the storm's very end.
+        const StormOrder order{trial.lossless().priority, length, end - length, interval_};
         trial.order(port, [order](TesterPort& own) { own.begin_storm(order); });
         Timeline timeline(trial);
         timeline.record(end - trial.now(port), 10);
@@ -151,6 +152,12 @@ private:
                 flow, storm.bytes_received_since / trial_.wire_bytes(payload_bytes)));
         }
         trial_.run(scaled(planned_.restore + planned_.poll, 1.5));
+        if (trial_.missing(flow) != 0) {
+            give_up({{flow.to},
+                     "the watchdog restores sooner than planned",
+                     "restores after " + time_text(planned_.restore),
+                     "restores during the storm"});
+        }
         give_up({{flow.to},
                  "the watchdog forwards a stormed queue in spite of the pauses, and should drop it",
                  "drops after " + time_text(planned_.detect),

@@ -169,6 +169,7 @@ struct Reader {
     }
     template <typename T>
     static void take(const Json& json, std::vector<T>& items) {
+        items.clear();
         for (const Json& item : json.get_ref<const Json::array_t&>())
             take(item, items.emplace_back());
     }

@@ -51,10 +51,15 @@ std::optional<Verdict> Evidence::verdict_on(unsigned port, Role role) const {
 }
 
 bool Evidence::is_settled(unsigned port, Role role) const {
-    return has_passed(port, role) || std::ranges::any_of(outcomes_, [&](const Outcome& outcome) {
-               return outcome.verdict == Verdict::fail && outcome.fault.suspects == Ports{port} &&
-                      role_in(outcome.turn, port) == role;
-           });
+    const auto convicts = [&](const Outcome& outcome) {
+        const auto is_cleared = [&](unsigned other) {
+            return other == port || has_passed(other, role_in(outcome.turn, other));
+        };
+        return outcome.verdict == Verdict::fail && culprit(outcome) == port &&
+               role_in(outcome.turn, port) == role &&
+               std::ranges::all_of(outcome.fault.suspects, is_cleared);
+    };
+    return has_passed(port, role) || std::ranges::any_of(outcomes_, convicts);
 }
 
 Ports Evidence::partners_for(unsigned port, const Ports& ports, Role role) const {

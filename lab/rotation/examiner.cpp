@@ -57,7 +57,9 @@ Evidence Examiner::gather(Testbed& bed, const Test& test, const Ports& ports,
     }
     const std::vector<Turn> ring = ring_of_turns(setup_, test, ports, lossless);
     run(ring);
-    run(evidence.second_chances(setup_, ports, lossless));
+    // The first of these may clear the partners that a port needs for the second.
+    for (int chance = 0; chance < 2; ++chance)
+        run(evidence.second_chances(setup_, ports, lossless));
 
     const auto has_passed = [](const Outcome& outcome) { return outcome.verdict == Verdict::pass; };
     if (test.procedure->ends_with_everyone && !ring.empty() &&

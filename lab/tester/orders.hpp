@@ -55,6 +55,8 @@ struct StormOrder {
     std::optional<std::uint8_t> priority;
     Time length = never;
     Time not_before{};  // by the port's own clock
+    // The pause is renewed at least this often.
+    Time renewal = never;
 };
 
 // An engine with an RC QP for each flow.

@@ -22,7 +22,7 @@ std::uint32_t Storm::write_frame(std::byte* frame, Time now) {
     last_frame_ = now;
 
     std::uint16_t quanta = wire::longest_pause_quanta;
-    next_frame_ = now + interval(settings_.link_bits_per_second);
+    next_frame_ = now + std::min(order_.renewal, interval(settings_.link_bits_per_second));
     if (now >= ends_) {
         quanta = 0;
         counts_.ended = now;

@@ -2,9 +2,8 @@
 
 import pytest
 
-from support.lab import PLANS, REFUSED, edited, run_plan
+from support.lab import PLANS, REFUSED, SIGN_OFF, edited
 
-SIGN_OFF = PLANS / "sign-off.toml"
 # It would show that the run had begun.
 TELLTALE = ('name = "storms"', 'name = "storms"\nconfigure = ["touch", "began"]')
 
@@ -46,6 +45,17 @@ def assert_refused(sandbox, text, at, complaint):
     ('name = "b"', 'rank = 1\nname = "b"', "rank is for a port with a cable"),
     ('[[port]]\nname = "b"', '[[ port ]]\nname = "a"', "have the same name"),
     ('[[port]]\nname = "b"', '[[ port ]]\nname = "b"\ncable = "x"', "mix virtual and real"),
+    ('name = "b"', 'rate = "fast"\nname = "b"', "give a rate"),
+    ('name = "b"', 'expect.kmin = 5\nname = "b"', "unknown key kmin"),
+    ("lossless = { dscp = 26, priority = 3 }", "lossless = []", "at least one class"),
+    ("{ dscp = 26, priority = 3 }", "[{ dscp = 26, priority = 3 }, { dscp = 26, priority = 4 }]",
+     "DSCP 26 is listed twice"),
+    ("{ dscp = 26, priority = 3 }", "[{ dscp = 26, priority = 3 }, { dscp = 50, priority = 6 }]",
+     "a priority of its own"),
+    ("headroom-quanta = 400", 'shares = { 0 = "60%", 3 = "60%" }', "add up to 120%"),
+    ("headroom-quanta = 400", 'shares = { 3 = "60%" }', "two priorities or more"),
+    ("headroom-quanta = 400", 'shares = { 0 = "60%", 8 = "10%" }', "unknown key 8"),
+    ("headroom-quanta = 400", 'shares = { 0 = "60%", 6 = "first" }', 'is "strict", or such as'),
     ('name = "production"', 'counters = "ssh switch"\nname = "production"', "and its arguments"),
 ])
 def test_a_mistake_is_refused_with_its_line(sandbox, old, new, complaint):
@@ -91,10 +101,8 @@ def test_a_bad_command_line_is_refused(sandbox, words, complaint):
 
 def test_check_lists_the_tests_and_opens_no_port(sandbox):
     output = sandbox.uroce("lab", "run", "--check", PLANS / "hardware/three-servers.toml").stdout
-    assert "lossless incast on a incast-pfc a b,c" in " ".join(output.split())
-
-
-def test_one_phase_runs_alone(sandbox):
-    results = run_plan(sandbox, edited(SIGN_OFF, TELLTALE), "--phase", "production")
-    assert [phase["name"] for phase in results.json["phases"]] == ["production"]
-    assert not (sandbox.folder / "began").exists()
+    assert "lossless incast-pfc incast-pfc each each" in " ".join(output.split())
+    text = edited(SIGN_OFF, ('"incast-pfc" }', '"incast-pfc", receiver = "a" }'))
+    (sandbox.folder / "plan.toml").write_text(text)
+    output = sandbox.uroce("lab", "run", "--check", "plan.toml").stdout
+    assert "production incast-pfc incast-pfc a b,c" in " ".join(output.split())

@@ -87,7 +87,7 @@ def test_three_ranks_in_three_namespaces(lab):
                            ('name = "real time"', 'name = "real time"\ncounters = ["date"]')))
     run.wait_until(lambda: "preflight" in run.output, "the run begins")
     assert len({lab.processes(server)["uroce-lab"] for server in lab.servers}) == 3
-    assert run.finish(timeout=300).count("6 passed, 0 failed") == 1
+    assert run.finish(timeout=300).count("9 passed, 0 failed") == 1
     results = Results(lab.first)
     assert [port["rank"] for port in results.json["ports"]] == [0, 1, 2]
     assert len(results.json["phases"][0]["commands"]) == 2
@@ -95,7 +95,8 @@ def test_three_ranks_in_three_namespaces(lab):
 
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["dies", "hangs"])
 def test_traffic_and_storms_stop_with_any_rank(lab, fate):
-    run = lab.start(real_time_with('{ procedure = "pause-honoured", duration = "5 min" }'))
+    run = lab.start(real_time_with(
+        '{ procedure = "pause-honoured", duration = "5 min", receiver = "c" }'))
     run.wait_until(lambda: "pause-honoured" in run.output, "the test begins")
 
     def counts():

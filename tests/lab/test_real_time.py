@@ -6,33 +6,73 @@ from pathlib import Path
 
 import pytest
 
+from support.installed import slow
 from support.lab import (
-    FAILED, INCONCLUSIVE, PASSED, REAL_TIME, REFUSED, real_time_with, run_plan, start_switch)
+    FAILED, INCONCLUSIVE, PASSED, REAL_TIME, REFUSED, model_ports, port_name, real_time_with,
+    run_plan, start_switch)
 
-TESTS = {"preflight", "baseline", "pause-honoured", "incast-pfc", "incast-dcqcn", "go-back-n"}
+EXPECTATIONS = """[expect]
+ecn = { kmin = "90 KB", kmax = "200 KB", pmax = "50%" }
+watchdog = { detect = "200 ms", poll = "100 ms", restore = "200 ms" }
+"""
+TESTS = {
+    "pause-honoured": 'duration = "500 ms"',
+    "lossy-ignores-pfc": 'duration = "200 ms"',
+    "incast-dcqcn": 'duration = "1 s"',
+    "ecn-curve": 'tolerance = "15%"',
+    "watchdog": 'tolerance = "10%"',
+    "go-back-n": "psn = 20",
+}
 
 
+def run_through_switch(sandbox, test, keys, wrong, status):
+    """The example's three ports, of which those in `wrong` have the switch's `keys`."""
+    has_watchdog = test == "watchdog"
+    start_switch(sandbox, *["--set", "watchdog.enabled = true"] * has_watchdog,
+                 "--set", model_ports(3, keys, wrong))
+    plan = real_time_with(f'{{ procedure = "{test}", {TESTS[test]} }}')
+    if has_watchdog:
+        plan += 'features = ["pfc", "watchdog"]'
+    return run_plan(sandbox, plan.replace("[expect]\n", EXPECTATIONS), status=status)
+
+
+@slow
 def test_a_good_switch_passes_as_in_virtual_time(sandbox):
     start_switch(sandbox)
     results = run_plan(sandbox, Path("plan.toml"))
     assert results.json["testbed"] == "cables"
-    assert results.with_verdict("pass").keys() == TESTS
+    assert len(results.with_verdict("pass")) == 9
 
 
-@pytest.mark.parametrize("flags, causes", [
-    (["--pfc", "off", "--set", 'queues.lossy-limit="100 KB"'],
-     {"pause-honoured": "PFC is off", "incast-pfc": "never paused"}),
-    (["--ecn", "off"], {"incast-dcqcn": "ECN is off"}),
-    (["--set", 'port=[{}, {}, {rate="20 Mb/s", queues.lossy-limit="5 KB"}]', "--pfc", "off"],
-     {"baseline": "frames were lost", "go-back-n": "frames besides"}),
-], ids=["pfc off", "ecn off", "slow link"])
-def test_a_wrong_switch_fails_as_in_virtual_time(sandbox, flags, causes):
-    start_switch(sandbox, *flags)
-    lines = [line.strip(" ,") for line in REAL_TIME.read_text().splitlines()
-             if any(f'"{name}"' in line for name in causes)]
-    failures = run_plan(sandbox, real_time_with(*lines), status=FAILED).with_verdict("fail")
-    assert failures.keys() == causes.keys()
-    assert all(cause in failures[name] for name, cause in causes.items())
+@slow
+@pytest.mark.parametrize("test", ["ecn-curve", "watchdog"])
+def test_a_good_switch_is_measured_as_planned(sandbox, test):
+    assert run_through_switch(sandbox, test, "", [], PASSED)[test]["verdict"] == "pass"
+
+
+@pytest.mark.parametrize("keys, port, test, cause", [
+    ('rate = "40 Mb/s"', 0, "go-back-n", r"slower than planned; 100 Mb/s; [34]\d\.\d Mb/s"),
+    ("dscp-priority.48 = 0", 1, "go-back-n", "of CNPs, is on the wrong priority: 0 and not 6"),
+    ("pfc.send = false", 2, "pause-honoured", "never paused c"),
+    *(pytest.param(*case, marks=slow) for case in [
+        ("ecn.enabled = false", 0, "incast-dcqcn", "ECN is off"),
+        ("mtu = 1000", 1, "go-back-n", "MTU is too small.*at most 1000 bytes"),
+        ('trust = "pcp"', 2, "go-back-n", "does not trust DSCP"),
+        ("dscp-priority.26 = 4", 0, "go-back-n", "DSCP 26.* on the wrong priority"),
+        ("dscp-rewrite.26 = 0", 1, "go-back-n", "rewrites DSCP 26 to 0"),
+        ("queues.strict = [0, 6]", 2, "go-back-n", "lossy load starves lossless"),
+        ("queues.weights.0 = 100", 0, "go-back-n", "lossy load starves lossless"),
+        ("pfc.obey = false", 1, "pause-honoured", "while it paused priority 3: PFC is off"),
+        ("pfc.priorities = [0, 3]", 2, "lossy-ignores-pfc", "PFC is on for the lossy priority"),
+        ('ecn.kmin = "40 KB"', 0, "ecn-curve", r"another Kmin .*; Kmin [345]\d\.\d KB"),
+        ('watchdog.detect = "400 ms"', 1, "watchdog", r"fires later.*; detects after [34]\d\d ms"),
+        ('watchdog.restore = "20 ms"', 2, "watchdog", "restores sooner"),
+        ('watchdog.action = "forward"', 0, "watchdog", "the watchdog forwards")])])
+def test_one_wrong_port_is_named_as_in_virtual_time(sandbox, keys, port, test, cause):
+    faults = run_through_switch(sandbox, test, keys, [port], FAILED).faults()
+    for fault in faults:
+        assert re.match(f"{port_name(port)}: .*{cause}",
+                        "{port}: {what}; {planned}; {measured}".format(**fault))
 
 
 def test_cables_are_calibrated_back_to_back(sandbox):
@@ -55,7 +95,8 @@ NETDEV_PLAN = """
             { name = "b", netdev = "eth1", address = "198.18.0.2/24" }]
     [[phase]]
     name = "only"
-    test = [{ procedure = "pause-honoured", duration = "200 ms" }, { procedure = "go-back-n" }]
+    test = [{ procedure = "pause-honoured", duration = "200 ms", receiver = "b" },
+            { procedure = "go-back-n", receiver = "b" }]
 """
 
 
@@ -79,7 +120,7 @@ def test_calibration_decides_whom_to_blame(isolated):
 
     through_bridge()
     results = run_plan(isolated, NETDEV_PLAN, status=INCONCLUSIVE)
-    assert results.with_verdict("pass").keys() == {"preflight", "go-back-n"}
+    assert results.with_verdict("pass").keys() == {"preflight", "port-rate", "go-back-n"}
     assert re.search("PFC is off.*not been calibrated", results["pause-honoured"]["reason"])
 
     # As if the ports themselves swallowed the pauses.

@@ -1,6 +1,5 @@
 """A plan's commands, and the three reports, as parsers that we did not write read them."""
 
-import html.parser
 import json
 import os
 import signal
@@ -8,24 +7,11 @@ import xml.etree.ElementTree as ElementTree
 
 import pytest
 
-from support.lab import CUT_SHORT, FAILED, INCONCLUSIVE, PLANS, Results, run_plan
+from support.lab import (
+    CUT_SHORT, FAILED, INCONCLUSIVE, PLANS, SIGN_OFF, Page, Results, run_plan)
 from support.system import is_alive, wait_until
 
 MARKUP = """<script>alert("&amp;")</script> ]]> '$(touch run)' {0} é"""
-
-
-class Page(html.parser.HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.attributes, self.text = set(), set(), ""
-        self.feed(path.read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.add(tag)
-        self.attributes.update(name for name, _ in attrs)
-
-    def handle_data(self, data):
-        self.text += data
 
 
 def plan_with(name="only", **keys):
@@ -47,7 +33,8 @@ def commands_of(results):
 
 
 def test_the_report_has_its_plots_and_loads_nothing(sandbox):
-    results = run_plan(sandbox, PLANS / "sign-off.toml")
+    results = run_plan(sandbox, SIGN_OFF)
+    assert results.with_verdict("pass").keys() == results.tests.keys()
     assert results.json["format_version"] == 1
     page = Page(sandbox.folder / "results.html")
     for title in ("Rate of each flow", "Pauses from the switch", "ECN curve", "planned",
@@ -59,9 +46,9 @@ def test_the_report_has_its_plots_and_loads_nothing(sandbox):
 
 
 def test_junit_tells_the_three_verdicts_apart(sandbox):
-    for plan, status, elements in (("misconfigured/small-mtu", FAILED, ["failure", "error"]),
-                                   ("misconfigured/ecn-thresholds", FAILED, [None, "failure"])):
-        results = run_plan(sandbox, PLANS / f"{plan}.toml", status=status)
+    for plan, elements in (("small-mtu", ["failure", *["error"] * 4]),
+                           ("ecn-thresholds", [*[None] * 4, "failure"])):
+        results = run_plan(sandbox, PLANS / f"misconfigured/{plan}.toml", status=FAILED)
         (suite,) = ElementTree.parse(sandbox.folder / "results.xml").getroot()
         assert int(suite.get("failures")) == 1
         assert int(suite.get("errors")) == elements.count("error")
@@ -81,7 +68,7 @@ def test_text_stays_text(sandbox):
     page = Page(sandbox.folder / "results.html")
     assert "script" not in page.tags and f"{MARKUP} to b" in page.text
     (suite,) = ElementTree.parse(sandbox.folder / "results.xml").getroot()
-    assert suite.get("name") == suite.findall("testcase")[1].get("name") == MARKUP
+    assert suite.get("name") == suite.findall("testcase")[-1].get("name") == MARKUP
     assert MARKUP + "?[2J" in suite.find("system-out").text
 
 
@@ -103,8 +90,10 @@ def test_commands_run_around_the_tests_in_the_plans_folder(sandbox):
     (["sleep", "50"], "50 ms", "took more than 50 ms")])
 def test_a_switch_that_was_not_configured_is_not_judged(sandbox, command, timeout, reason):
     plan = plan_with(configure=command, command_timeout=timeout)
-    (test,) = run_plan(sandbox, plan, status=INCONCLUSIVE).tests.values()
-    assert test["verdict"] == "inconclusive" and reason in test["reason"]
+    tests = run_plan(sandbox, plan, status=INCONCLUSIVE).tests
+    assert "only" in tests
+    assert all(test["verdict"] == "inconclusive" and reason in test["reason"]
+               for test in tests.values())
 
 
 def test_long_output_is_cut_and_failing_counters_change_no_verdict(sandbox):

@@ -1,5 +1,6 @@
 """Plans for `uroce lab`, and what comes of running them."""
 
+import html.parser
 import json
 import shutil
 from pathlib import Path
@@ -36,12 +37,56 @@ class Results:
                 for fault in test["faults"]]
 
 
+class Page(html.parser.HTMLParser):
+    """A report, as a parser that we did not write reads it. `tables` holds the cells' text."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), set(), ""
+        self.tables, self.headline, self.inside = [], "", None
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.attributes.update(name for name, _ in attrs)
+        self.inside = tag
+        if tag == "table":
+            self.tables.append([])
+        elif tag == "tr":
+            self.tables[-1].append([])
+        elif tag in ("th", "td"):
+            self.tables[-1][-1].append("")
+
+    def handle_endtag(self, tag):
+        self.inside = None
+
+    def handle_data(self, data):
+        self.text += data
+        if self.inside == "h1":
+            self.headline += data
+        elif self.inside in ("th", "td"):
+            self.tables[-1][-1][-1] += data
+
+
+def one_phase(*tests, ports=3, features='["pfc", "ecn"]', **tables):
+    """A plan in virtual time. `ports` is their number, or each one's keys beside its name."""
+    keys = [""] * ports if isinstance(ports, int) else ports
+    listed = (f'{{ name = "{port_name(index)}"{own and ", " + own} }}'
+              for index, own in enumerate(keys))
+    return "\n".join([
+        'rate = "100 Gb/s"',
+        f"port = [{', '.join(listed)}]",
+        *(f"{name} = {{ {own} }}" for name, own in tables.items()),
+        f'[[phase]]\nname = "only"\nfeatures = {features}',
+        f"test = [{', '.join(f'{{ {test} }}' for test in tests)}]\n"])
+
+
 def run_plan(sandbox, plan, *flags, status=PASSED):
     """`plan` is a path, or the text of one."""
     if isinstance(plan, str):
         (sandbox.folder / "plan.toml").write_text(plan)
         plan = "plan.toml"
-    sandbox.uroce("lab", "run", plan, "--output", "results", *flags, status=status)
+    sandbox.uroce("lab", "run", plan, "--output", "results", *flags, status=status, timeout=600)
     return Results(sandbox)
 
 

@@ -123,7 +123,7 @@ class Sandbox:
         """Runs a command to its end, and checks its status unless that is None."""
         result = subprocess.run(
             [str(word) for word in (*self.prefix, *command)], capture_output=True, text=True,
-            timeout=PATIENCE_SECONDS, **self._options(env), **run_options)
+            **self._options(env), **{"timeout": PATIENCE_SECONDS, **run_options})
         assert status in (None, result.returncode), (
             f"{command} ended with {result.returncode}:\n{result.stdout}{result.stderr}")
         return result
