@@ -16,6 +16,8 @@ constexpr std::array names{"Kmin", "Kmax", "Pmax"};
 
 constexpr double least_bytes_beyond_kmax = 10'000;
 constexpr double first_rounds = 24;
+// A curve that is wrong is given this many, so that the report can say what it is.
+constexpr double least_rounds_if_wrong = 100;
 // Kmin shows in a shallow queue. Such a round counts as its share of a full one, or this much.
 constexpr double least_round = 1.0 / 8;
 
@@ -47,7 +49,9 @@ struct Reading {
     std::array<bool, 3> is_near{};
     std::optional<DepthBin> first_marks{};  // which are the Kmin of a step
 
-    bool is_decided() const { return is_wrong || is_near == std::array{true, true, true}; }
+    bool is_decided(double rounds) const {
+        return is_wrong ? rounds >= least_rounds_if_wrong : is_near == std::array{true, true, true};
+    }
 };
 
 Reading read_marks(const MarkSurvey& survey, const Target& target, double confidence) {
@@ -187,7 +191,7 @@ void run_ecn_curve(Trial& trial) {
 
     std::optional<Reading> reading;
     const double most = trial.test.rounds;
-    for (double spent = 0; spent < most && !(reading && reading->is_decided());) {
+    for (double spent = 0; spent < most && !(reading && reading->is_decided(spent));) {
         const bool only_kmin = reading && reading->is_near[kmax] && reading->is_near[pmax];
         const double depth = only_kmin ? shallow : full;
         const double batch = std::min(std::max(first_rounds, spent / 2), most - spent);

@@ -126,7 +126,7 @@ std::string to_html(const Run& run) {
     page.add_table(port_table(plan));
     for (const PhaseRecord& phase : run.phases) {
         page.add_heading("Phase: " + phase.name);
-        page.add_paragraph("It ran from " + phase.started +
+        page.add_paragraph("It began at " + phase.started +
                            (phase.seed ? fmt::format(", with seed {}.", *phase.seed) : "."));
         if (run.is_outdated(phase)) page.add_warning("It has not run with the plan as it is now.");
         for (const Result& result : phase.results) add_result(page, result);

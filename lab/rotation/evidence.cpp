@@ -86,15 +86,18 @@ std::vector<Turn> Evidence::second_chances(const Setup& setup, const Ports& port
         if (std::ranges::none_of(turns, is_same)) turns.push_back(*turn);
         return true;
     };
+    const auto has_passed_at_all = [&](unsigned port) {
+        return has_passed(port, Role::ingress) || has_passed(port, Role::egress);
+    };
     for (const unsigned port : ports) {
         const Ports senders = partners_for(port, ports, Role::ingress);
         if (!is_settled(port, Role::egress) && !senders.empty() &&
-            has_passed(senders.front(), Role::ingress)) {
+            has_passed_at_all(senders.front())) {
             consider(make_turn(setup, *test_, port, senders, lossless));
         }
         if (is_settled(port, Role::ingress)) continue;
         for (const unsigned receiver : partners_for(port, ports, Role::egress)) {
-            if (!has_passed(receiver, Role::egress)) break;
+            if (!has_passed_at_all(receiver)) break;
             Ports candidates = senders;
             std::erase(candidates, receiver);
             candidates.insert(candidates.begin(), port);

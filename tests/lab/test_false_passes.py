@@ -132,7 +132,8 @@ def test_no_key_of_the_model_is_left_out():
 
 @by_keys(WRONG)
 def test_one_wrong_port_is_named(sandbox, case):
-    assert_caught(sandbox, case, 4, [WRONG.index(case) % 4], case.tests)
+    count = 3 + WRONG.index(case) % 2
+    assert_caught(sandbox, case, count, [WRONG.index(case) // 2 % count], case.tests)
 
 
 PLACES = [(4, [0]), (4, [1]), (4, [2]), (4, [3]), (4, range(4)), (8, None), (8, range(8))]
