@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <cmath>
-#include <set>
 
 #include "lab/procedures/procedure.hpp"
 #include "report/text.hpp"
@@ -18,8 +17,6 @@ constexpr std::size_t smoothing_samples = 4;
 
 struct Shares {
     double total = 0;
-    // A fair share, for a flow whose own link does not keep it lower.
-    double level = 0;
     double jain_index = 0;
 
     // Of the flow that is furthest from its fair share.
@@ -29,32 +26,24 @@ struct Shares {
     double worst_deviation = 0;
 };
 
-// The most that a flow can get through its sender's link.
-double most_of(const Trial& trial, const Flow& flow) {
-    return trial.test.load * trial.rate(flow.from) /
-           static_cast<double>(std::ranges::count(trial.flows(), flow.from, &Flow::from));
-}
-
-// What slow senders cannot use goes to the others.
-double fair_level(const Trial& trial, double total) {
-    std::multiset<double> limits;
-    for (const Flow& flow : trial.flows()) limits.insert(most_of(trial, flow));
-    for (; limits.size() > 1 && *limits.begin() * static_cast<double>(limits.size()) < total;
-         limits.erase(limits.begin())) {
-        total -= *limits.begin();
-    }
-    return total / static_cast<double>(limits.size());
+// Links of different rates have different thresholds and start DCQCN differently, so a flow is
+// compared only with those from links like its own.
+double fair_share(const Trial& trial, const Window& window, const Flow& flow) {
+    std::vector<Flow> peers = trial.flows();
+    std::erase_if(peers,
+                  [&](const Flow& peer) { return trial.rate(peer.from) != trial.rate(flow.from); });
+    return std::max(window.received_bits_per_second(peers) / static_cast<double>(peers.size()),
+                    1.0);
 }
 
 Shares shares_in(const Trial& trial, const Window& window) {
     const std::vector<Flow>& flows = trial.flows();
     Shares shares{.total = window.received_bits_per_second(flows), .worst = &flows.front()};
     if (shares.total == 0) return {.worst = shares.worst, .worst_deviation = 1};
-    shares.level = fair_level(trial, shares.total);
     double squares = 0;
     for (const Flow& flow : flows) {
         const double rate = window.received_bits_per_second(flow);
-        const double due = std::min(shares.level, most_of(trial, flow));
+        const double due = fair_share(trial, window, flow);
         squares += rate * rate;
         if (std::abs(rate / due - 1) < shares.worst_deviation) continue;
         shares.worst = &flow;
@@ -158,6 +147,13 @@ void require_scarce_marks(const Trial& trial, const Timeline& timeline, std::siz
         100 * marked / received));
 }
 
+// A receiver that marks too little has all its senders paused. Otherwise their thresholds differ.
+Ports suspects_of_pauses(const Trial& trial, const Window& settled) {
+    const auto paused = [&](unsigned port) { return settled.paused_share(port); };
+    const auto [least, most] = std::ranges::minmax(trial.turn.senders, {}, paused);
+    return paused(least) > paused(most) / 10 ? Ports{trial.turn.receiver, most} : Ports{most};
+}
+
 bool has_mixed_rates(const Trial& trial) {
     return std::ranges::any_of(trial.turn.ports(), [&](unsigned port) {
         return trial.rate(port) != trial.rate(trial.turn.receiver);
@@ -175,8 +171,9 @@ void judge_unfairness(Trial& trial, const Window& settled, const Shares& shares)
         if (settled.paused_share(flow.from) > 0) {
             return trial.fail_unless_late(
                 settled,
-                unfairness(shares, {trial.turn.receiver, flow.from},
-                           "PFC sets the shares, since ECN marks too little below its threshold"));
+                unfairness(
+                    shares, suspects_of_pauses(trial, settled),
+                    "PFC sets the shares, since ECN marks too little below the PFC threshold"));
         }
         marked += rise_in(settled, flow, &FlowCounts::marked);
         received += rise_in(settled, flow, &FlowCounts::received);
@@ -236,7 +233,7 @@ void run_incast_pfc(Trial& trial) {
             if (flow.from != suspects.front()) suspects.push_back(flow.from);
             if (settled.paused_share(flow.from) > 0) continue;
             trial.require_load(flow, settled.sent_bits_per_second(flow),
-                               std::min(shares.level, most_of(trial, flow)));
+                               fair_share(trial, settled, flow));
         }
         trial.fail_unless_late(
             settled, unfairness(shares, suspects, "the ports' PFC thresholds or weights differ"));
@@ -266,12 +263,11 @@ void run_incast_dcqcn(Trial& trial) {
     if (paused > trial.test.tolerance) {
         require_scarce_marks(trial, timeline, last / 2, last);
         trial.fail_unless_late(
-            settled, {{trial.turn.receiver, most_paused},
+            settled, {suspects_of_pauses(trial, settled),
                       fmt::format("{} was still paused under DCQCN: ECN marks too little below the "
                                   "PFC threshold",
                                   trial.name(most_paused)),
-                      "paused " + planned,
-                      percent_text(paused)});
+                      "paused " + planned, percent_text(paused)});
     }
     trial.conclude(fmt::format(
         "no loss at {}, with {} marks, {} CNPs and {} pauses", rate_text(shares.total),

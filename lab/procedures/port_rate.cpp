@@ -32,8 +32,7 @@ void run_port_rate(Trial& trial) {
                            {.bits_per_second = trial.rate(sender) > planned ? 2 * planned : 0});
         most_offered += trial.rate(sender);
     }
-    trial.run_until([&] { return trial.seen(receiver).port.received != 0; },
-                    trial.setup().timing.patience);
+    trial.await_arrivals(trial.flows());
     Timeline timeline(trial);
     const Window window = timeline.window(0, timeline.record(trial.duration(), samples));
     trial.empty_queues();

@@ -27,11 +27,9 @@ std::vector<Flow> probe(Trial& trial, std::uint32_t payload_bytes) {
                             .bits_per_second = 5 * trial.ordered_bits_per_second(),
                             .frames = probe_frames});
     }
-    const auto has_come = [&](const Flow& flow) { return trial.receiver(flow).received != 0; };
-    trial.run_until([&] { return std::ranges::all_of(trial.flows(), has_come); },
-                    trial.setup().timing.patience);
+    trial.await_arrivals(trial.flows());
     std::vector<Flow> cut = trial.flows();
-    std::erase_if(cut, has_come);
+    std::erase_if(cut, [&](const Flow& flow) { return trial.receiver(flow).received != 0; });
     return cut;
 }
 
@@ -200,6 +198,11 @@ std::string check_priorities(Trial& trial) {
 void run_preflight(Trial& trial) {
     if (!check_path(trial)) return;
     trial.outcome.carried_frames = true;
+    if (trial.setup().tagged) {
+        trial.outcome.untold =
+            "VLAN tags carry the planned priorities too, so a switch that goes by those passes "
+            "whatever its DSCP map";
+    }
     trial.conclude("frames of full size arrive with DSCP kept; " + check_priorities(trial));
 }
 

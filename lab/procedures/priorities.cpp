@@ -32,8 +32,7 @@ void keep_receiver_busy(Trial& trial, TrafficClass traffic_class, std::uint32_t 
             trial.add_flow(helper, receiver, traffic_class),
             {.payload_bytes = payload_bytes, .bits_per_second = rate * trial.rate(helper) / most});
     }
-    trial.run_until([&] { return trial.seen(receiver).port.received != 0; },
-                    trial.setup().timing.patience);
+    trial.await_arrivals(trial.flows());
 }
 
 // Whether more came to the switch during the burst than the receiver's link could take.
@@ -68,7 +67,7 @@ Classes in_order_with(Trial& trial, TrafficClass own, const Classes& others, std
 
     const auto has_come = [&](const Flow& flow) { return trial.receiver(flow).received != 0; };
     const Timing& timing = trial.setup().timing;
-    trial.run_until([&] { return has_come(burst); }, timing.patience);
+    trial.await_arrivals({burst});
     trial.run_until([&] { return has_come(last); },
                     20 * timing.settle +
                         time_for(4 * frames * payload, slowest_rate(trial.setup(), trial.turn)));

@@ -17,7 +17,7 @@ constexpr unsigned samples = 10;
 
 struct Contender {
     TrafficClass traffic_class;
-    const char* label;
+    std::string label;
     double least_share = 0;
 };
 
@@ -61,7 +61,8 @@ bool was_held_back(const Trial& trial, const Window& window, const std::vector<F
     return received < 0.98 * window.sent_bits_per_second(flows) ||
            received > 0.9 * trial.rate(trial.turn.receiver) ||
            std::ranges::any_of(flows, [&](const Flow& flow) {
-               return flow.traffic_class == trial.lossless() && window.paused_share(flow.from) > 0;
+               return std::ranges::count(trial.test.lossless, flow.traffic_class) != 0 &&
+                      window.paused_share(flow.from) > 0;
            });
 }
 
@@ -70,20 +71,25 @@ double run_contest(Trial& trial, const Contender& own, const Contender& load) {
     const unsigned receiver = trial.turn.receiver;
     const Expectations& expected = trial.expected(receiver);
     trial.start_over();
+    for (const TrafficClass lossless : trial.test.lossless)
+        trial.order_all([lossless](TesterPort& port) { port.obey_too(lossless.priority); });
     const std::vector<Flow> load_flows = add_flows(trial, load);
     const std::vector<Flow> own_flows = add_flows(trial, own);
     const double asked = std::min(most_offered(trial) - 1, 1.0);
+    const Time began = trial.now(receiver);
     offer(trial, load_flows, 1 + asked);
-    trial.run_until([&] { return trial.seen(receiver).port.received != 0; },
-                    trial.setup().timing.patience);
+    trial.await_arrivals(load_flows);
+    const Time crossing = trial.now(receiver) - began;
     trial.run_until([&] { return trial.is_held(trial.first_sender()); },
                     std::min(time_for(expected.buffer_bytes, trial.rate(receiver)),
                              longest_filling * trial.duration()));
     offer(trial, load_flows, 1);
     offer(trial, own_flows, asked);
-    trial.run(trial.duration() / 4);
+    // On long cables the contender is slow to arrive, and pauses come and go slowly.
+    const Time duration = std::max(trial.duration(), 8 * crossing);
+    trial.run(duration / 4);
     Timeline timeline(trial);
-    const Window window = timeline.window(0, timeline.record(trial.duration(), samples));
+    const Window window = timeline.window(0, timeline.record(duration, samples));
     trial.empty_queues();
 
     const double carried = window.received_bits_per_second(trial.flows());
@@ -118,8 +124,10 @@ double run_contest(Trial& trial, const Contender& own, const Contender& load) {
         stated
             ? fmt::format("{} leaves {} {} than the planned share", load.label, own.label,
                           too_little ? "less" : "more")
-            : fmt::format("{} starves {}: priority {} is strict, or far outweighs {}", load.label,
-                          own.label, load.traffic_class.priority, own.traffic_class.priority);
+            : fmt::format(
+                  "{} starves {}: priority {} is strict, or far outweighs {}; if that is meant, "
+                  "state expect.shares",
+                  load.label, own.label, load.traffic_class.priority, own.traffic_class.priority);
     trial.fail_unless_late(window,
                            {{receiver}, what, planned + " of the link", percent_text(share)},
                            std::abs(share - due) / std::max(share, due));
@@ -132,8 +140,11 @@ void run_queue_shares(Trial& trial) {
     const Contender lossless{trial.lossless(), "lossless traffic", least_lossless_share};
     const Contender cnp{trial.setup().cnp, "CNPs", least_cnp_share};
     const Contender lossy{trial.setup().lossy, "lossy load"};
+    std::vector contests{std::pair(lossless, lossy), {cnp, lossy}, {cnp, lossless}};
+    for (const TrafficClass other : trial.test.lossless)
+        contests.push_back({lossless, {other, fmt::format("load on priority {}", other.priority)}});
     std::vector<std::string> findings;
-    for (const auto& [own, load] : {std::pair(lossless, lossy), {cnp, lossy}, {cnp, lossless}}) {
+    for (const auto& [own, load] : contests) {
         if (trial.has_failed() || own.traffic_class.priority == load.traffic_class.priority)
             continue;
         findings.push_back(fmt::format("{} {} against {}", own.label,

@@ -164,6 +164,11 @@ void Session::stop_traffic() {
     run({});
 }
 
+void Session::await_arrivals(const std::vector<Flow>& flows) {
+    const auto has_come = [&](const Flow& flow) { return receiver(flow).received != 0; };
+    run_until([&] { return std::ranges::all_of(flows, has_come); }, setup_.timing.patience);
+}
+
 bool Session::drain(const std::vector<Flow>& flows) {
     return run_while_moving([&] { return missing(flows) == 0; },
                             [&] { return total(flows, &FlowCounts::received); });

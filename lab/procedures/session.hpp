@@ -72,6 +72,8 @@ public:
     void connect(const std::vector<Flow>& flows, bool with_dcqcn, Time ack_timeout);
     void start_work(const Flow& flow, WorkOrder work = {});
     void stop_traffic();
+    // Until each flow has begun to arrive, or the plan's patience is over.
+    void await_arrivals(const std::vector<Flow>& flows);
     // Waits for what has been sent. False if some of it does not come.
     bool drain(const std::vector<Flow>& flows);
 

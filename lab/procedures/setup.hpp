@@ -13,18 +13,24 @@ struct EcnCurve {
     double kmin_bytes = 0;
     double kmax_bytes = 0;
     double pmax = 0;
+
+    bool operator==(const EcnCurve&) const = default;
 };
 
 struct WatchdogTimes {
     Time detect{};
     Time poll{};
     Time restore{};
+
+    bool operator==(const WatchdogTimes&) const = default;
 };
 
 // A strict priority goes before all others. The rest divide the link by their shares.
 struct QueueShare {
     bool strict = false;
     double share = 0;
+
+    bool operator==(const QueueShare&) const = default;
 };
 
 // How a port of the switch is meant to be configured.

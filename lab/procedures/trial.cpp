@@ -44,7 +44,9 @@ double Trial::ordered_bits_per_second() const {
 
 Time Trial::duration() const {
     if (test.duration) return *test.duration;
-    const Time frame = time_for(setup().payload_bytes, slowest_rate(setup(), turn));
+    const double link =
+        test.procedure->overload == 0 ? slowest_rate(setup(), turn) : rate(turn.receiver);
+    const Time frame = time_for(setup().payload_bytes, link);
     const Time usual = setup().timing.usual_duration.value_or(usual_frames * frame);
     return std::max<Time>(usual / test.procedure->brevity, least_frames * frame);
 }

@@ -29,6 +29,19 @@ Stored read_stored(const std::string& stem) {
     return {!text.empty(), stored_run_from_json(text)};
 }
 
+// A test that did not run this time has not refuted its failure.
+void keep_failures(PhaseRecord& latest, const PhaseRecord& earlier) {
+    constexpr std::string_view mark = "in an earlier run, ";
+    for (Result& result : latest.results) {
+        const auto before = std::ranges::find(earlier.results, result.name, &Result::name);
+        if (!result.turns.empty() || before == earlier.results.end() ||
+            before->verdict != Verdict::fail)
+            continue;
+        result = *before;
+        if (!result.reason.starts_with(mark)) result.reason.insert(0, mark);
+    }
+}
+
 }  // namespace
 
 ReportFiles::ReportFiles(const Plan& plan, const std::string& output, bool runs_every_phase) {
@@ -47,20 +60,23 @@ ReportFiles::ReportFiles(const Plan& plan, const std::string& output, bool runs_
     for (const Format& format : formats) toml_file::check_writable(stem_ + format.first);
 }
 
-// The file is read again, since another phase may have ended while this one ran.
-void ReportFiles::add_earlier_phases(Run& run) const {
-    std::optional<StoredRun> stored = read_stored(stem_).run;
-    if (!stored || stored->name != as_utf8(run.plan.name) ||
-        (stored->testbed == virtual_testbed) != run.plan.is_virtual()) {
-        return;
-    }
+// The file is read again, since another run may have ended while this one ran.
+void ReportFiles::add_earlier_phases(Run& run) {
+    Stored stored = read_stored(stem_);
+    while (run.plan.is_virtual() && stored.may_be_real())
+        stored = read_stored(stem_ += "-rehearsal");
+    if (!stored.run || stored.may_be_real() == run.plan.is_virtual()) return;
+
     std::vector<PhaseRecord> all;
     for (const Phase& phase : run.plan.phases) {
-        for (std::vector<PhaseRecord>* records : {&run.phases, &stored->phases}) {
-            const auto found = std::ranges::find(*records, phase.name, &PhaseRecord::name);
-            if (found == records->end()) continue;
-            all.push_back(*found);
-            break;
+        const auto earlier = std::ranges::find(stored.run->phases, phase.name, &PhaseRecord::name);
+        const auto latest = std::ranges::find(run.phases, phase.name, &PhaseRecord::name);
+        const bool has_earlier = earlier != stored.run->phases.end();
+        if (latest != run.phases.end()) {
+            all.push_back(*latest);
+            if (has_earlier) keep_failures(all.back(), *earlier);
+        } else if (has_earlier) {
+            all.push_back(*earlier);
         }
     }
     run.phases = std::move(all);

@@ -12,8 +12,8 @@ public:
     ReportFiles(const Plan& plan, const std::string& output, bool runs_every_phase);
 
     const std::string& stem() const { return stem_; }
-    // Those of the same plan that this run has not run again.
-    void add_earlier_phases(Run& run) const;
+    // Those that this run has not run again.
+    void add_earlier_phases(Run& run);
     void write(const Run& run) const;
 
 private:

@@ -19,6 +19,7 @@ struct Row {
     std::string procedure;
     std::vector<PortVerdicts> ports{};
     Names gaps{};
+    std::set<unsigned> dscps{};  // of the lossless classes that it has run in
 };
 
 std::vector<Row> rows_of(const Run& run, const PhaseRecord& phase) {
@@ -27,6 +28,7 @@ std::vector<Row> rows_of(const Run& run, const PhaseRecord& phase) {
         const auto found = std::ranges::find(rows, result.procedure, &Row::procedure);
         Row& row = found != rows.end() ? *found : rows.emplace_back(result.procedure);
         for (const std::string& gap : result.gaps) add_once(row.gaps, gap);
+        for (const TurnResult& turn : result.turns) row.dscps.insert(turn.lossless.dscp);
         row.ports.resize(run.plan.ports.size());
         for (std::size_t i = 0; i < row.ports.size(); ++i) {
             row.ports[i].port = run.plan.ports[i].name;
@@ -52,7 +54,7 @@ std::pair<const char*, report::Tone> cell_of(const PortVerdicts& port) {
     return {port.ingress ? "in" : "out", absent};
 }
 
-Names gaps_of(const Row& row) {
+Names gaps_of(const Row& row, const Setup& setup) {
     std::map<std::string_view, Names> lacking;
     for (const PortVerdicts& port : row.ports) {
         const std::string_view cell = cell_of(port).first;
@@ -64,6 +66,11 @@ Names gaps_of(const Row& row) {
     Names gaps;
     for (const auto& [lack, ports] : lacking)
         gaps.push_back(fmt::format("{} {}", ports_text(ports), lack));
+    for (const TrafficClass lossless : setup.lossless) {
+        if (!row.dscps.empty() && !row.dscps.contains(lossless.dscp) &&
+            row.procedure != "port-rate")
+            gaps.push_back(fmt::format("DSCP {} not tested", lossless.dscp));
+    }
     gaps.insert(gaps.end(), row.gaps.begin(), row.gaps.end());
     return gaps;
 }
@@ -72,7 +79,7 @@ Names gaps_of(const Row& row) {
 void add_gaps_of_phase(Names& lines, const Run& run, const PhaseRecord& phase) {
     std::vector<std::pair<Names, Names>> groups;
     for (const Row& row : rows_of(run, phase)) {
-        const Names gaps = gaps_of(row);
+        const Names gaps = gaps_of(row, run.plan.setup);
         if (gaps.empty()) continue;
         const auto same = std::ranges::find(groups, gaps, &std::pair<Names, Names>::first);
         (same != groups.end() ? *same : groups.emplace_back(gaps, Names{}))
@@ -84,25 +91,67 @@ void add_gaps_of_phase(Names& lines, const Run& run, const PhaseRecord& phase) {
     }
 }
 
-void add_gaps_of_plan(Names& lines, const Plan& plan) {
-    Names missing;
-    for (const Procedure& procedure : procedures()) missing.emplace_back(procedure.name);
-    std::map<std::string, const char*> stated;  // by the procedure that measures it
+bool has_procedure(const Phase& phase, std::string_view name) {
+    return std::ranges::any_of(phase.all_tests(),
+                               [&](const Test& test) { return test.procedure->name == name; });
+}
+
+// A value that a phase states is measured there, or in a phase that states the same.
+template <typename T>
+void add_unmeasured(Names& lines, const Plan& plan, T Expectations::*value, const char* key,
+                    const char* procedure) {
+    Names phases;
     for (const Phase& phase : plan.phases) {
-        for (const Test& test : phase.all_tests()) std::erase(missing, test.procedure->name);
+        const auto is_stated = [&](const Expectations& own) {
+            return own.*value != Expectations{}.*value;
+        };
+        const auto measures_it = [&](const Phase& other) {
+            return has_procedure(other, procedure) &&
+                   std::ranges::equal(phase.expected, other.expected, {}, value, value);
+        };
+        if (std::ranges::any_of(phase.expected, is_stated) &&
+            std::ranges::none_of(plan.phases, measures_it))
+            phases.push_back(phase.name);
+    }
+    if (phases.empty()) return;
+    lines.push_back(fmt::format("In phase {}, the plan states expect.{}, which only {} measures.",
+                                fmt::join(phases, ", "), key, procedure));
+}
+
+void add_unused_shares(Names& lines, const Plan& plan) {
+    for (const Phase& phase : plan.phases) {
+        std::set<unsigned> unused;
         for (const Expectations& expected : phase.expected) {
-            if (expected.ecn) stated["ecn-curve"] = "ecn";
-            if (expected.watchdog) stated["watchdog"] = "watchdog";
-            if (!expected.shares.empty()) stated["queue-shares"] = "shares";
+            for (const auto& [priority, share] : expected.shares) unused.insert(priority);
         }
+        for (const Test& test : phase.checks) {
+            for (const TrafficClass lossless : test.lossless) unused.erase(lossless.priority);
+        }
+        for (const TrafficClass other : {plan.setup.lossy, plan.setup.cnp})
+            unused.erase(other.priority);
+        for (const unsigned priority : unused)
+            add_once(
+                lines,
+                fmt::format("Priority {} has a share, but no class of traffic to measure it with.",
+                            priority));
+    }
+}
+
+void add_gaps_of_plan(Names& lines, const Plan& plan) {
+    std::vector<std::string_view> missing;
+    for (const Procedure& procedure : procedures()) {
+        const auto has_it = [&](const Phase& phase) {
+            return has_procedure(phase, procedure.name);
+        };
+        if (std::ranges::none_of(plan.phases, has_it)) missing.push_back(procedure.name);
     }
     if (!missing.empty())
         lines.push_back(fmt::format("No phase has {}.", fmt::join(missing, ", ")));
-    for (const auto& [procedure, key] : stated) {
-        if (std::ranges::count(missing, procedure) == 0) continue;
-        lines.push_back(
-            fmt::format("The plan states expect.{}, which only {} measures.", key, procedure));
-    }
+    add_unmeasured(lines, plan, &Expectations::headroom_quanta, "headroom-quanta", "headroom");
+    add_unmeasured(lines, plan, &Expectations::ecn, "ecn", "ecn-curve");
+    add_unmeasured(lines, plan, &Expectations::watchdog, "watchdog", "watchdog");
+    add_unmeasured(lines, plan, &Expectations::shares, "shares", "queue-shares");
+    add_unused_shares(lines, plan);
 }
 
 }  // namespace

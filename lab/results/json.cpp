@@ -38,8 +38,8 @@ void members(auto& file, report::Series& series) {
     using report::Point;
     for (const auto& [name, member] : {std::pair("x", &Point::x), {"y", &Point::y},
                                        {"low", &Point::low}, {"high", &Point::high}}) {
-        std::vector<double> column;
-        for (const Point& point : series.points) column.push_back(point.*member);
+        std::vector<double> column(series.points.size());
+        std::ranges::transform(series.points, column.begin(), member);
         const bool is_whisker = member == &Point::low || member == &Point::high;
         if (is_whisker && std::ranges::count(column, 0) == std::ssize(column)) column.clear();
         is_whisker ? file.optional(name, column) : file(name, column);
@@ -230,8 +230,8 @@ std::optional<StoredRun> stored_run_from_json(const std::string& text) {
         if (json.at("format_version") != results_format) return std::nullopt;
         StoredRun run;
         PhaseRecord whole;
-        Reader{json}("name", run.name)("testbed", run.testbed)("phases", run.phases)(
-            "started", whole.started)("seed", whole.seed);
+        Reader{json}("testbed", run.testbed)("phases", run.phases)("started", whole.started)(
+            "seed", whole.seed);
         for (PhaseRecord& phase : run.phases) {
             if (phase.started.empty())
                 std::tie(phase.started, phase.seed) = std::tie(whole.started, whole.seed);

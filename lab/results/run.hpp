@@ -57,7 +57,6 @@ std::string to_text(const Run& run);
 
 // What an earlier run has written.
 struct StoredRun {
-    std::string name;
     std::string testbed;
     std::vector<PhaseRecord> phases;
 };

@@ -50,14 +50,21 @@ std::optional<Verdict> Evidence::verdict_on(unsigned port, Role role) const {
     return is_unsure ? std::optional(Verdict::inconclusive) : std::nullopt;
 }
 
+Ports Evidence::other_suspects(const Outcome& outcome) const {
+    Ports others = outcome.fault.suspects;
+    const unsigned blamed = culprit(outcome);
+    const auto is_cleared = [&](unsigned port) {
+        return has_passed(port, role_in(outcome.turn, port));
+    };
+    std::erase(others, blamed);
+    if (!is_cleared(blamed)) std::erase_if(others, is_cleared);
+    return others;
+}
+
 bool Evidence::is_settled(unsigned port, Role role) const {
     const auto convicts = [&](const Outcome& outcome) {
-        const auto is_cleared = [&](unsigned other) {
-            return other == port || has_passed(other, role_in(outcome.turn, other));
-        };
         return outcome.verdict == Verdict::fail && culprit(outcome) == port &&
-               role_in(outcome.turn, port) == role &&
-               std::ranges::all_of(outcome.fault.suspects, is_cleared);
+               role_in(outcome.turn, port) == role && other_suspects(outcome).empty();
     };
     return has_passed(port, role) || std::ranges::any_of(outcomes_, convicts);
 }
@@ -86,18 +93,22 @@ std::vector<Turn> Evidence::second_chances(const Setup& setup, const Ports& port
         if (std::ranges::none_of(turns, is_same)) turns.push_back(*turn);
         return true;
     };
-    const auto has_passed_at_all = [&](unsigned port) {
-        return has_passed(port, Role::ingress) || has_passed(port, Role::egress);
+    // If every turn has failed, some good ports may yet find each other.
+    const bool is_blind = std::ranges::all_of(outcomes_, [](const Outcome& outcome) {
+        return outcome.verdict == Verdict::fail && outcome.fault.suspects.size() > 1;
+    });
+    const auto is_worth_trying = [&](unsigned partner) {
+        return is_blind || has_passed(partner, Role::ingress) || has_passed(partner, Role::egress);
     };
     for (const unsigned port : ports) {
         const Ports senders = partners_for(port, ports, Role::ingress);
         if (!is_settled(port, Role::egress) && !senders.empty() &&
-            has_passed_at_all(senders.front())) {
+            is_worth_trying(senders.front())) {
             consider(make_turn(setup, *test_, port, senders, lossless));
         }
         if (is_settled(port, Role::ingress)) continue;
         for (const unsigned receiver : partners_for(port, ports, Role::egress)) {
-            if (!has_passed_at_all(receiver)) break;
+            if (!is_worth_trying(receiver)) break;
             Ports candidates = senders;
             std::erase(candidates, receiver);
             candidates.insert(candidates.begin(), port);

@@ -18,6 +18,8 @@ public:
 
     // Of an outcome that is a failure.
     unsigned culprit(const Outcome& outcome) const;
+    // Those of its other suspects that are as likely.
+    Ports other_suspects(const Outcome& outcome) const;
     // Nothing, if no turn has shown anything of it.
     std::optional<Verdict> verdict_on(unsigned port, Role role) const;
 

@@ -35,6 +35,7 @@ Result Examiner::run(const Test& test) {
     Time elapsed{};
     TimedBed bed(testbed_, elapsed);
     std::vector<Evidence> all;
+    all.reserve(test.lossless.size());
     for (const TrafficClass lossless : test.lossless) {
         all.push_back(test.rotates || absent.empty() ? gather(bed, test, ports, lossless)
                                                      : Evidence(test));
@@ -57,8 +58,8 @@ Evidence Examiner::gather(Testbed& bed, const Test& test, const Ports& ports,
     }
     const std::vector<Turn> ring = ring_of_turns(setup_, test, ports, lossless);
     run(ring);
-    // The first of these may clear the partners that a port needs for the second.
-    for (int chance = 0; chance < 2; ++chance)
+    // Each of these may clear the partners that a port needs for the next.
+    for (int chance = 0; chance < 3; ++chance)
         run(evidence.second_chances(setup_, ports, lossless));
 
     const auto has_passed = [](const Outcome& outcome) { return outcome.verdict == Verdict::pass; };

@@ -43,16 +43,19 @@ std::string class_text(const Test& test, const Turn& turn) {
 // Each port has one fault for each class, though several turns may have met it.
 void add_faults(Result& result, const Setup& setup, const Test& test, const Evidence& evidence) {
     std::map<unsigned, PortFault> faults;
-    for (const Outcome& outcome : evidence.outcomes()) {
-        if (outcome.verdict != Verdict::fail) continue;
-        const unsigned port = evidence.culprit(outcome);
-        const Fault& fault = outcome.fault;
-        std::string what = class_text(test, outcome.turn) + fault.what;
-        if (evidence.outcomes().size() == 1 && fault.suspects.size() > 1) {
-            const Ports others(fault.suspects.begin() + 1, fault.suspects.end());
-            what += fmt::format(" (or the fault is at {})", ports_text(names_of(setup, others)));
+    for (const bool is_sure : {true, false}) {
+        for (const Outcome& outcome : evidence.outcomes()) {
+            if (outcome.verdict != Verdict::fail ||
+                evidence.other_suspects(outcome).empty() != is_sure)
+                continue;
+            const unsigned port = evidence.culprit(outcome);
+            const Fault& fault = outcome.fault;
+            const char* doubt =
+                is_sure ? "" : " (unless the fault is at a port that it was tested with)";
+            faults.try_emplace(port, PortFault{setup.name(port),
+                                               class_text(test, outcome.turn) + fault.what + doubt,
+                                               fault.planned, fault.measured});
         }
-        faults.try_emplace(port, PortFault{setup.name(port), what, fault.planned, fault.measured});
     }
     for (const auto& [port, fault] : faults) result.faults.push_back(fault);
 }

@@ -25,6 +25,7 @@ public:
 
     // Forgets all traffic and what was seen. From now on it obeys pauses for `lossless`.
     void clear(unsigned epoch, std::uint8_t lossless);
+    void obey_too(std::uint8_t priority) { pause_settings_.lossless |= only_priority(priority); }
     // Tells the switch where this port is, and asks for the next hop of each of `peers`.
     void find_peers(std::vector<unsigned> peers);
     void fix_next_hop(unsigned peer, const MacAddress& mac) { next_hops_.fix(peer, mac); }

@@ -42,7 +42,7 @@ WRONG = [
     Wrong("dscp-priority.0 = 6", "lossy traffic, is on the wrong priority: 6 and", "go-back-n"),
     Wrong("dscp-rewrite.26 = 0", "rewrites DSCP 26 to 0; DSCP 26; DSCP 0", "go-back-n"),
     Wrong("dscp-rewrite.48 = 0", "rewrites DSCP 48 to 0", "go-back-n"),
-    Wrong("queues.strict = [0, 6]", "lossy load starves lossless.* 10% of the link; 0", "go-back-n"),
+    Wrong("queues.strict = [0, 6]", "load starves lossless.* 10% of the link; 0", "go-back-n"),
     Wrong("queues.strict = [3]", "lossless traffic starves CNPs", "go-back-n"),
     Wrong("queues.weights.0 = 100", "lossy load starves lossless traffic", "go-back-n"),
     Wrong('queues.lossy-limit = "2 KB"', "the queue of DSCP 0 is too small", "go-back-n"),
@@ -54,8 +54,8 @@ WRONG = [
     Wrong('pfc.global = "obey"', "obeys 802.3x", "lossy-ignores-pfc"),
     Wrong('pfc.global = "on"', "802.3x|PFC is off", "pause-honoured lossy-ignores-pfc"),
     Wrong('pfc.headroom = "45 KB"', "too little headroom", "headroom"),
-    Wrong('pfc.xoff = "50 KB"', "PFC threshold", "incast-pfc incast-dcqcn"),
-    Wrong("pfc.alpha = 0.002", "PFC threshold", "incast-pfc incast-dcqcn"),
+    Wrong('pfc.xoff = "50 KB"', "PFC threshold", "incast-pfc incast-dcqcn fairness"),
+    Wrong("pfc.alpha = 0.002", "PFC threshold", "incast-pfc incast-dcqcn fairness"),
     Wrong('cable-delay = "10 us", pfc.headroom = "80 KB"', "too little headroom", "headroom"),
     Wrong("ecn.enabled = false", "ECN is off", "ecn-curve"),
     Wrong("ecn.priorities = [4]", "ECN is off", "ecn-curve"),
@@ -114,7 +114,10 @@ def assert_caught(sandbox, fault, count, wrong, tests=None):
     assert results.json["verdict"] == "fail"
     assert {found["port"] for found in results.faults()} == {port_name(index) for index in wrong}
     for found in results.faults():
-        assert re.search(fault.cause, "{what}; {planned}; {measured}".format(**found))
+        text = "{what}; {planned}; {measured}".format(**found)
+        if len(wrong) == count:
+            text = text.replace(" (unless the fault is at a port that it was tested with)", "")
+        assert re.search(fault.cause, text) and "unless" not in text
 
 
 def by_keys(cases):
@@ -147,7 +150,8 @@ def test_the_whole_plan_passes_no_wrong_switch(sandbox, case, count, wrong):
 
 
 @slow
-@pytest.mark.parametrize("count, wrong", [(4, [1]), (4, range(4)), (8, [6]), (8, range(8))], ids=str)
+@pytest.mark.parametrize("count, wrong", [(4, [1]), (4, range(4)), (8, [6]), (8, range(8))],
+                         ids=str)
 @by_keys(HARMLESS)
 def test_what_the_plan_does_not_state_is_no_fault(sandbox, case, count, wrong):
     run_plan(sandbox, plan_with(case.keys, count, wrong), status=PASSED)
@@ -157,5 +161,6 @@ def test_what_the_plan_does_not_state_is_no_fault(sandbox, case, count, wrong):
 @pytest.mark.parametrize("count", [4, 8])
 @by_keys(HARMLESS_ON_ALL)
 def test_what_the_plan_does_not_state_of_the_whole_switch_is_no_fault(sandbox, case, count):
-    model = ('\n[model]\nbuffer = "32 MiB"\npfc = { priorities = [3, 4] }', f"\n[model]\n{case.keys}")
+    model = ('\n[model]\nbuffer = "32 MiB"\npfc = { priorities = [3, 4] }',
+             f"\n[model]\n{case.keys}")
     run_plan(sandbox, sign_off([""] * count, model), status=PASSED)

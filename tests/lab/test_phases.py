@@ -60,6 +60,14 @@ def test_a_failure_stays_until_its_phase_has_passed(sandbox):
     assert_headline(sandbox, "pass")
 
 
+def test_a_failure_stays_if_its_test_could_not_run_again(sandbox):
+    run_plan(sandbox, WRONG, status=FAILED)
+    results = run_phases(sandbox, WRONG.replace("counters =", 'configure = ["false"]\ncounters ='),
+                         "first", status=INCONCLUSIVE)
+    assert_headline(sandbox, "fail")
+    assert results["headroom"]["reason"].startswith("in an earlier run, port a: ")
+
+
 def test_a_pass_does_not_outlive_a_change_to_the_plan(sandbox):
     run_plan(sandbox, GOOD)
     run_phases(sandbox, "expect.headroom-quanta = 9000\n" + GOOD, "second")
@@ -114,6 +122,13 @@ def test_a_rehearsal_leaves_a_real_runs_files(sandbox):
     assert "Wrote plan-rehearsal.json" in sandbox.uroce("lab", "run", "plan.toml").stdout
     refusal = sandbox.uroce("lab", "run", "plan.toml", "--output", "plan-results", status=REFUSED)
     assert "plan-results.json is of a real run" in refusal.stderr and are_intact()
+
+
+def test_a_rehearsal_leaves_a_real_run_that_has_ended_meanwhile(sandbox):
+    store_real_run(sandbox, "real")
+    plan = GOOD.replace('["echo", "all quiet"]', '["cp", "real.json", "results.json"]')
+    assert run_plan(sandbox, plan).json["testbed"] == "real ports"
+    assert (sandbox.folder / "results-rehearsal.json").exists()
 
 
 @pytest.mark.parametrize("text", ["{", '{"format_version": 2}'])

@@ -59,10 +59,31 @@ def test_a_port_that_would_mislead_is_left_out_and_the_rest_are_tested(sandbox):
 
 
 @pytest.mark.parametrize("keys", ["mtu = 1500", 'rate = "40 Gb/s"', "dscp-priority.48 = 0"])
-@pytest.mark.parametrize("wrong", [[0, 1], [0, 2]])
-def test_the_neighbour_of_two_wrong_ports_is_not_blamed(sandbox, keys, wrong):
-    plan = one_phase(BASELINE, ports=5, model=model_ports(5, keys, wrong))
+@pytest.mark.parametrize("count, wrong", [(5, [0, 1]), (5, [0, 2]), (4, [0, 2])])
+def test_the_neighbour_of_two_wrong_ports_is_not_blamed(sandbox, keys, count, wrong):
+    plan = one_phase(BASELINE, ports=count, model=model_ports(count, keys, wrong))
     assert blamed(run_plan(sandbox, plan, status=FAILED)) == ["abc"[index] for index in wrong]
+
+
+def test_a_guess_is_called_one(sandbox):
+    plan = one_phase(BASELINE, ports=2, model=model_ports(2, "mtu = 1500", [1]))
+    assert "unless the fault is at a port that" in run_plan(sandbox, plan, status=FAILED)[
+        "preflight"]["reason"]
+
+
+def test_what_is_stated_and_not_measured_is_reported(sandbox):
+    plan = one_phase(BASELINE + ", lossless = { dscp = 26, priority = 3 }", HEADROOM,
+                     ports=["vlan = 5"] * 3, traffic=TWO_CLASSES,
+                     expect='shares = { 3 = "50%", 5 = "50%" }')
+    plan += f'[[phase]]\nname = "more"\nexpect.headroom-quanta = 9\ntest = [{{ {BASELINE} }}]'
+    gaps = "\n".join(run_plan(sandbox, plan).json["not_covered"])
+    for gap in ("In phase only, baseline: DSCP 34 not tested", "Priority 5 has a share, but no",
+                "In phase more, the plan states expect.headroom-quanta", "VLAN tags carry"):
+        assert gap in gaps
+
+
+def test_long_cables_starve_nobody(sandbox):
+    run_plan(sandbox, one_phase(SHARES, traffic="path-mtu = 256", model='cable-delay = "20 us"'))
 
 
 def test_groups_run_at_once(sandbox):
@@ -94,6 +115,7 @@ def test_an_incast_ends_with_every_port_at_once(sandbox):
 @pytest.mark.parametrize("keys, cause", [
     ("pfc.priorities = [3]", "on priority 4, "),
     ("dscp-priority.34 = 3", "DSCP 34 is on the wrong priority: 3 and not 4"),
+    ("queues.strict = [4, 6]", "priority 4 is strict, or far outweighs 3"),
     ("queues.weights = { 0 = 50, 3 = 50 }", "priority 0 is strict, or far outweighs 4")])
 def test_each_lossless_priority_is_tested(sandbox, keys, cause):
     plan = one_phase(PAUSE, traffic=TWO_CLASSES, model=model_ports(3, keys, [1]))

@@ -142,7 +142,7 @@ def test_a_watchdog_that_was_left_on_is_named(sandbox, action, words):
               expect='ecn = { kmin = "150 KB", kmax = "1.43 MB", pmax = 1 }'), "more senders"),
     (one_test('procedure = "ecn-curve", rounds = 50',
               model='ecn = { kmin = "5 KB", kmax = "200 KB", pmax = "1%" }',
-              expect='ecn = { kmin = "5 KB", kmax = "200 KB", pmax = "1%" }'), "cannot tell: Kmin is"),
+              expect='ecn = { kmin = "5 KB", kmax = "200 KB", pmax = "1%" }'), "tell: Kmin is"),
     (one_test('procedure = "incast-pfc", duration = "100 us"'), "longer duration"),
     (one_test('procedure = "headroom"', model='pfc.headroom = "60 KB"',
               expect="headroom-quanta = 420"), "adds up to"),
