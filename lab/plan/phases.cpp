@@ -80,12 +80,28 @@ std::vector<Expectations> expectations_in(const Value& file, const Value& phase)
     return all;
 }
 
-Phase read_phase(const Value& file, const Value& table, const Plan& plan,
-                 const lab::SwitchSettings& model) {
+// As with expectations, what is said of one port outranks what a phase says of all.
+lab::SwitchSettings model_in(const Value& file, const Value& phase, const Plan& plan) {
+    lab::SwitchSettings model;
+    for (const PortFacts& port : plan.setup.ports)
+        model.ports.push_back({.bits_per_second = port.bits_per_second});
+    std::vector<const Value*> tables{file.find("model"), phase.find("model")};
+    std::erase(tables, nullptr);
+    for (const Value* table : tables) lab::read_keys_for_all_ports(*table, {}, model);
+    for (const Value* table : tables) {
+        lab::read_keys_for_each_port(*table, {}, model);
+        if (model.ports.size() <= plan.ports.size()) continue;
+        table->at("port").items().back().refuse(
+            fmt::format("the model has more ports than the plan's {}", plan.ports.size()));
+    }
+    return model;
+}
+
+Phase read_phase(const Value& file, const Value& table, const Plan& plan) {
     table.allow_only({"name", "features", "configure", "counters", "command-timeout", "expect",
                       "model", "test"});
     Phase phase{table.at("name").name(), fingerprint_of(file, table), expectations_in(file, table),
-                model};
+                model_in(file, table, plan)};
     Features features{true, true, false};
     if (const Value* list = table.find("features")) {
         features = {};
@@ -95,7 +111,6 @@ Phase read_phase(const Value& file, const Value& table, const Plan& plan,
     if (const Value* v = table.find("configure")) phase.configure = read_command(*v);
     if (const Value* v = table.find("counters")) phase.counters = read_command(*v);
     if (const Value* v = table.find("command-timeout")) phase.command_timeout = v->time(10ms, 1h);
-    if (const Value* v = table.find("model")) phase.model = read_model(*v, plan, model);
     for (const Value& entry : table.at("test").items()) {
         Test test = read_test(entry, plan);
         check_needs(entry, test, features, phase);
@@ -113,12 +128,11 @@ Phase read_phase(const Value& file, const Value& table, const Plan& plan,
 
 }  // namespace
 
-std::vector<Phase> read_phases(const Value& file, const Plan& plan,
-                               const lab::SwitchSettings& model) {
+std::vector<Phase> read_phases(const Value& file, const Plan& plan) {
     const Value& list = file.at("phase");
     std::vector<Phase> phases;
     for (const Value& table : list.items()) {
-        Phase phase = read_phase(file, table, plan, model);
+        Phase phase = read_phase(file, table, plan);
         if (std::ranges::count(phases, phase.name, &Phase::name) != 0) {
             table.at("name").refuse("two phases are called " + shortened(phase.name));
         }

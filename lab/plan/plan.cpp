@@ -102,15 +102,6 @@ std::vector<TrafficClass> read_lossless(const Value& list, const Setup& setup) {
     return classes;
 }
 
-lab::SwitchSettings read_model(const Value& table, const Plan& plan, lab::SwitchSettings model) {
-    model = lab::read_switch_settings(table, {}, std::move(model));
-    if (model.ports.size() > plan.ports.size()) {
-        table.at("port").items().back().refuse(
-            fmt::format("the model has more ports than the plan's {}", plan.ports.size()));
-    }
-    return model;
-}
-
 PortSettings Plan::settings_of(unsigned port) const {
     const PlannedPort& own = ports[port];
     PortSettings settings{.mac = mac_derived_from(own.address.gid),
@@ -148,11 +139,7 @@ Plan read_plan(std::string_view text, const std::string& path, bool rehearse) {
     }
     read_wide_settings(file, plan);
 
-    lab::SwitchSettings model;
-    for (const PortFacts& port : plan.setup.ports)
-        model.ports.push_back({.bits_per_second = port.bits_per_second});
-    if (const Value* v = file.find("model")) model = read_model(*v, plan, std::move(model));
-    plan.phases = read_phases(file, plan, model);
+    plan.phases = read_phases(file, plan);
     for (Phase& phase : plan.phases) {
         if (rehearse) phase.configure = phase.counters = {};
     }

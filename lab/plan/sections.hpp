@@ -12,15 +12,13 @@ double read_rate(const Value& value);
 // One class, or a list of them.
 std::vector<TrafficClass> read_lossless(const Value& list, const Setup& setup);
 
-// These change only what the table mentions.
+// This changes only what the table mentions.
 void read_expectations(const Value& table, Expectations& expected);
-lab::SwitchSettings read_model(const Value& table, const Plan& plan, lab::SwitchSettings model);
 
 std::vector<PlannedPort> read_ports(const Value& list);
 // For these, the rest of the plan has been read.
 Test read_test(const Value& table, const Plan& plan);
-std::vector<Phase> read_phases(const Value& file, const Plan& plan,
-                               const lab::SwitchSettings& model);
+std::vector<Phase> read_phases(const Value& file, const Plan& plan);
 
 // Gives a phase its checks. A test of its own with the procedure of one takes that one's place.
 void add_checks(Phase& phase, bool has_classes);

@@ -180,14 +180,17 @@ PortSettings read_port_settings(const Value& table, const Words& other_keys,
     return settings;
 }
 
-SwitchSettings read_switch_settings(const Value& table, const OtherKeys& others,
-                                    SwitchSettings settings) {
+void read_keys_for_all_ports(const Value& table, const OtherKeys& others,
+                             SwitchSettings& settings) {
     const Words own_keys = joined({"buffer", "port"}, others.of_switch);
     settings.defaults = read_port_settings(table, own_keys, settings.defaults);
     for (PortSettings& port : settings.ports) port = read_port_settings(table, own_keys, port);
     if (const Value* v = table.find("buffer"))
         settings.buffer_bytes = v->bytes(16 << 10, most_bytes);
+}
 
+void read_keys_for_each_port(const Value& table, const OtherKeys& others,
+                             SwitchSettings& settings) {
     const Value* ports = table.find("port");
     for (std::size_t i = 0; ports != nullptr && i < ports->items().size(); ++i) {
         const Value& entry = ports->items()[i];
@@ -206,6 +209,12 @@ SwitchSettings read_switch_settings(const Value& table, const OtherKeys& others,
         settings.ports.resize(std::max(settings.ports.size(), i + 1));
         settings.ports[i] = std::move(port);
     }
+}
+
+SwitchSettings read_switch_settings(const Value& table, const OtherKeys& others,
+                                    SwitchSettings settings) {
+    read_keys_for_all_ports(table, others, settings);
+    read_keys_for_each_port(table, others, settings);
     return settings;
 }
 

@@ -96,11 +96,7 @@ NO_SETTINGS = {"name", "port"}
 def plan_with(keys, count, wrong, tests=None):
     """With `tests`, the plan has only those, and only the phases that have any of them."""
     ports = model_ports(count, keys, wrong)
-    # A watchdog's keys turn it on, which the first phase must not have.
-    if keys.startswith("watchdog"):
-        text = sign_off([""] * count, ("model.watchdog =", f"model.{ports}\nmodel.watchdog ="))
-    else:
-        text = sign_off([""] * count, ('\n[model]\nbuffer = "32 MiB"', f"\n[model]\n{ports}"))
+    text = sign_off([""] * count, ('\n[model]\nbuffer = "32 MiB"', f"\n[model]\n{ports}"))
     if tests is None:
         return text
     lines = [line for line in text.splitlines()
@@ -137,6 +133,13 @@ def test_no_key_of_the_model_is_left_out():
 def test_one_wrong_port_is_named(sandbox, case):
     count = 3 + WRONG.index(case) % 2
     assert_caught(sandbox, case, count, [WRONG.index(case) // 2 % count], case.tests)
+
+
+def test_a_phase_changes_a_port_of_the_model(sandbox):
+    text = plan_with('watchdog.detect = "400 ms"', 3, [0, 1], "watchdog")
+    mended = model_ports(3, 'watchdog.detect = "200 ms"', [0])
+    text = text.replace("model.watchdog =", f"model.{mended}\nmodel.watchdog =")
+    assert {found["port"] for found in run_plan(sandbox, text, status=FAILED).faults()} == {"b"}
 
 
 PLACES = [(4, [0]), (4, [1]), (4, [2]), (4, [3]), (4, range(4)), (8, None), (8, range(8))]
