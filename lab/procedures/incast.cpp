@@ -10,7 +10,6 @@ namespace uroce::tester {
 namespace {
 
 constexpr unsigned samples = 60;
-constexpr int most_extensions = 8;
 constexpr double converged_within = 0.1;
 // DCQCN's rates swing, so convergence is judged on the mean of a few samples.
 constexpr std::size_t smoothing_samples = 4;
@@ -290,17 +289,8 @@ void run_fairness(Trial& trial) {
     for (unsigned i = 0; i < count; ++i) trial.start_work(trial.flows()[i]);
     const std::size_t joined = timeline.record(trial.duration() / 5, samples / 4);
     for (unsigned i = count; i < 2 * count; ++i) trial.start_work(trial.flows()[i]);
-    std::size_t last = timeline.record(trial.duration() * 4 / 5, samples);
-    Window settled = timeline.window(last - samples / 2, last);
-    // DCQCN can be slow to even out, through no fault of the switch.
-    for (int more = 0; more < most_extensions && !has_mixed_rates(trial) &&
-                       shares_in(trial, settled).worst_deviation > trial.test.tolerance;
-         ++more) {
-        const auto is_paused = [&](unsigned port) { return settled.paused_share(port) > 0; };
-        if (std::ranges::any_of(senders, is_paused)) break;
-        last = timeline.record(trial.duration() * 2 / 5, samples / 2);
-        settled = timeline.window(last - samples / 2, last);
-    }
+    const std::size_t last = timeline.record(trial.duration() * 4 / 5, samples);
+    const Window settled = timeline.window(last - samples / 2, last);
     const Shares shares = finish(trial, timeline, settled);
     judge_signals(trial, timeline.window(0, last));
 

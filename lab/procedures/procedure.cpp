@@ -39,8 +39,9 @@ constexpr auto table = std::to_array<Procedure>({
     {.name = "incast-dcqcn", .run = run_incast_dcqcn, .pfc = on, .ecn = on,
      .least_senders = 2, .takes_more_senders = true, .overload = 1.5, .ends_with_everyone = true,
      .watches_pauses = true, .keys = "duration tolerance"},
+    // At one start in a hundred, DCQCN settles on uneven rates and keeps them.
     {.name = "fairness", .run = run_fairness, .pfc = on, .ecn = on,
-     .least_senders = 2, .takes_more_senders = true, .overload = 1.5,
+     .least_senders = 2, .takes_more_senders = true, .overload = 1.5, .least_attempts = 4,
      .watches_pauses = true, .keys = "duration flows tolerance", .tolerance = 0.3},
     {.name = "go-back-n", .run = run_go_back_n, .keys = "psn", .load = 0.1},
 });

@@ -29,6 +29,7 @@ struct Procedure {
     bool ends_with_everyone = false;  // a last turn has all other ports send
     bool widens_if_unsure = false;    // a turn that could not tell is given all other ports
     bool confirms_failure = false;    // a stall in the switch's own clock could cause one
+    unsigned least_attempts = 1;      // more, if chance alone can leave a turn inconclusive
 
     // Of the tester
     bool storms = false;          // the receiver sends pauses

@@ -135,7 +135,7 @@ struct Effort {
         if (test.procedure->widens_if_unsure && everyone.size() > turn.senders.size()) {
             turn.senders = everyone;
         } else {
-            is_over = outcome.attempts >= setup.attempts;
+            is_over = outcome.attempts >= std::max(setup.attempts, test.procedure->least_attempts);
         }
     }
 };
