@@ -150,7 +150,7 @@ def test_a_watchdog_that_was_left_on_is_named(sandbox, action, words):
      "longer duration"),
     (one_test('procedure = "headroom"', model='pfc = { xoff = "200 KB", headroom = "2 MB" }',
               expect='buffer = "500 KB", headroom-quanta = 100_000'), "raise expect.buffer"),
-    (one_test('procedure = "fairness", flows = 64'), "DCQCN had not settled"),
+    (one_test('procedure = "fairness", flows = 64, duration = "3 ms"'), "DCQCN had not settled"),
 ], ids=["paused below Kmax", "few rounds", "short incast", "too near to tell", "short DCQCN",
         "buffer understated", "many flows"])
 def test_what_cannot_be_told_is_inconclusive(sandbox, plan, reason):
