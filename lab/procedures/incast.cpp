@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <map>
 
 #include "lab/procedures/procedure.hpp"
 #include "report/text.hpp"
@@ -40,9 +41,11 @@ Shares shares_in(const Trial& trial, const Window& window) {
     Shares shares{.total = window.received_bits_per_second(flows), .worst = &flows.front()};
     if (shares.total == 0) return {.worst = shares.worst, .worst_deviation = 1};
     double squares = 0;
+    std::map<double, double> due_by_link_rate;
     for (const Flow& flow : flows) {
         const double rate = window.received_bits_per_second(flow);
-        const double due = fair_share(trial, window, flow);
+        double& due = due_by_link_rate[trial.rate(flow.from)];
+        if (due == 0) due = fair_share(trial, window, flow);
         squares += rate * rate;
         if (std::abs(rate / due - 1) < shares.worst_deviation) continue;
         shares.worst = &flow;
@@ -194,12 +197,6 @@ void judge_unfairness(Trial& trial, const Window& settled, const Shares& shares)
                            .what);
 }
 
-void add_flow_from_each_sender(Trial& trial) {
-    for (const unsigned sender : trial.turn.senders) {
-        trial.add_flow(sender, trial.turn.receiver, trial.lossless());
-    }
-}
-
 // From when the later flows joined until all stay near a fair share.
 std::optional<Time> convergence(const Trial& trial, const Timeline& timeline, std::size_t joined,
                                 std::size_t last) {
@@ -215,7 +212,7 @@ std::optional<Time> convergence(const Trial& trial, const Timeline& timeline, st
 }  // namespace
 
 void run_incast_pfc(Trial& trial) {
-    add_flow_from_each_sender(trial);
+    trial.add_flow_from_each_sender(trial.lossless());
     Timeline timeline(trial);
     for (const Flow& flow : trial.flows()) {
         const double load = trial.test.load;
@@ -243,7 +240,7 @@ void run_incast_pfc(Trial& trial) {
 }
 
 void run_incast_dcqcn(Trial& trial) {
-    add_flow_from_each_sender(trial);
+    trial.add_flow_from_each_sender(trial.lossless());
     trial.connect(trial.flows(), true, trial.setup().timing.patience);
     Timeline timeline(trial);
     for (const Flow& flow : trial.flows()) trial.start_work(flow);

@@ -22,8 +22,7 @@ MarkSurvey::MarkSurvey(Trial& trial)
     : trial_(trial),
       payload_bytes_(std::min(trial.setup().payload_bytes, most_payload_bytes)),
       frame_bytes_(bytes_in_buffer(trial, payload_bytes_)) {
-    for (const unsigned sender : trial.turn.senders)
-        trial.add_flow(sender, trial.turn.receiver, trial.lossless());
+    trial.add_flow_from_each_sender(trial.lossless());
 }
 
 // Leaves the round's marks at the receiver.

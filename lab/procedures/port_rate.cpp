@@ -26,12 +26,10 @@ double median_rate(const Trial& trial, const Timeline& timeline) {
 void run_port_rate(Trial& trial) {
     const unsigned receiver = trial.turn.receiver;
     const double planned = trial.rate(receiver);
-    double most_offered = 0;
-    for (const unsigned sender : trial.turn.senders) {
-        trial.start_stream(trial.add_flow(sender, receiver, trial.setup().lossy),
-                           {.bits_per_second = trial.rate(sender) > planned ? 2 * planned : 0});
-        most_offered += trial.rate(sender);
-    }
+    const double most_offered = trial.setup().total_rate(trial.turn.senders);
+    for (const Flow& flow : trial.add_flow_from_each_sender(trial.setup().lossy))
+        trial.start_stream(flow,
+                           {.bits_per_second = trial.rate(flow.from) > planned ? 2 * planned : 0});
     trial.await_arrivals(trial.flows());
     Timeline timeline(trial);
     const Window window = timeline.window(0, timeline.record(trial.duration(), samples));

@@ -23,8 +23,7 @@ using Classes = std::vector<TrafficClass>;
 void keep_receiver_busy(Trial& trial, TrafficClass traffic_class, std::uint32_t payload_bytes) {
     const unsigned receiver = trial.turn.receiver;
     const auto helpers = std::span(trial.turn.senders).subspan(1);
-    double most = 0;
-    for (const unsigned helper : helpers) most += trial.rate(helper);
+    const double most = trial.setup().total_rate(helpers);
     const double rate =
         trial.rate(receiver) - std::min(trial.rate(receiver), trial.rate(trial.first_sender())) / 5;
     for (const unsigned helper : helpers) {

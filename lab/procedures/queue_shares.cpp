@@ -30,21 +30,9 @@ std::optional<double> planned_share(const Expectations& expected, unsigned own, 
     return ours.share / (ours.share + theirs.share);
 }
 
-std::vector<Flow> add_flows(Trial& trial, const Contender& contender) {
-    std::vector<Flow> flows;
-    flows.reserve(trial.turn.senders.size());
-    for (const unsigned sender : trial.turn.senders) {
-        flows.push_back(
-            trial.add_flow(sender, trial.turn.receiver, contender.traffic_class, contender.label));
-    }
-    return flows;
-}
-
 // As a multiple of the receiver's rate.
 double most_offered(const Trial& trial) {
-    double sum = 0;
-    for (const unsigned sender : trial.turn.senders) sum += trial.rate(sender);
-    return sum / trial.rate(trial.turn.receiver);
+    return trial.setup().total_rate(trial.turn.senders) / trial.rate(trial.turn.receiver);
 }
 
 // Together the flows offer `times` the receiver's rate.
@@ -73,8 +61,10 @@ double run_contest(Trial& trial, const Contender& own, const Contender& load) {
     trial.start_over();
     for (const TrafficClass lossless : trial.test.lossless)
         trial.order_all([lossless](TesterPort& port) { port.obey_too(lossless.priority); });
-    const std::vector<Flow> load_flows = add_flows(trial, load);
-    const std::vector<Flow> own_flows = add_flows(trial, own);
+    const std::vector<Flow> load_flows =
+        trial.add_flow_from_each_sender(load.traffic_class, load.label);
+    const std::vector<Flow> own_flows =
+        trial.add_flow_from_each_sender(own.traffic_class, own.label);
     const double asked = std::min(most_offered(trial) - 1, 1.0);
     const Time began = trial.now(receiver);
     offer(trial, load_flows, 1 + asked);

@@ -1,6 +1,7 @@
 // The part of a plan that procedures read.
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "lab/procedures/testbed.hpp"
@@ -94,6 +95,11 @@ struct Setup {
     unsigned attempts = 3;
 
     double rate(unsigned port) const { return ports[port].bits_per_second; }
+    double total_rate(std::span<const unsigned> some_ports) const {
+        double sum = 0;
+        for (const unsigned port : some_ports) sum += rate(port);
+        return sum;
+    }
     const std::string& name(unsigned port) const { return ports[port].name; }
 };
 

@@ -51,6 +51,15 @@ Time Trial::duration() const {
     return std::max<Time>(usual / test.procedure->brevity, least_frames * frame);
 }
 
+std::vector<Flow> Trial::add_flow_from_each_sender(TrafficClass traffic_class,
+                                                   const std::string& label) {
+    std::vector<Flow> added;
+    added.reserve(turn.senders.size());
+    for (const unsigned sender : turn.senders)
+        added.push_back(add_flow(sender, turn.receiver, traffic_class, label));
+    return added;
+}
+
 void Trial::fail(Fault fault) {
     if (has_failed()) return;
     outcome.verdict = Verdict::fail;

@@ -23,6 +23,9 @@ public:
     // The test's load, of the slowest link.
     double ordered_bits_per_second() const;
     Time duration() const;
+    // To the receiver.
+    std::vector<Flow> add_flow_from_each_sender(TrafficClass traffic_class,
+                                                const std::string& label = "");
 
     // The first failure is the one that is reported, so causes are judged before their effects.
     void fail(Fault fault);

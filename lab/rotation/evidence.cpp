@@ -3,13 +3,10 @@
 #include "lab/rotation/turns.hpp"
 
 namespace uroce::tester {
-namespace {
 
 Role role_in(const Turn& turn, unsigned port) {
     return port == turn.receiver ? Role::egress : Role::ingress;
 }
-
-}  // namespace
 
 void Evidence::add(std::vector<Outcome> more) {
     std::ranges::move(more, std::back_inserter(outcomes_));
@@ -33,14 +30,16 @@ unsigned Evidence::culprit(const Outcome& outcome) const {
     return outcome.fault.suspects.front();
 }
 
+bool Evidence::blames(const Outcome& outcome, unsigned port, Role role) const {
+    return outcome.verdict == Verdict::fail && culprit(outcome) == port &&
+           role_in(outcome.turn, port) == role;
+}
+
 std::optional<Verdict> Evidence::verdict_on(unsigned port, Role role) const {
     bool has_passed = false;
     bool is_unsure = false;
     for (const Outcome& outcome : outcomes_) {
-        if (outcome.verdict == Verdict::fail && culprit(outcome) == port &&
-            role_in(outcome.turn, port) == role) {
-            return Verdict::fail;
-        }
+        if (blames(outcome, port, role)) return Verdict::fail;
         if (!has_role(outcome.turn, port, role)) continue;
         has_passed |=
             outcome.verdict == Verdict::pass && (role == Role::ingress || outcome.gap.empty());
@@ -63,8 +62,7 @@ Ports Evidence::other_suspects(const Outcome& outcome) const {
 
 bool Evidence::is_settled(unsigned port, Role role) const {
     const auto convicts = [&](const Outcome& outcome) {
-        return outcome.verdict == Verdict::fail && culprit(outcome) == port &&
-               role_in(outcome.turn, port) == role && other_suspects(outcome).empty();
+        return blames(outcome, port, role) && other_suspects(outcome).empty();
     };
     return has_passed(port, role) || std::ranges::any_of(outcomes_, convicts);
 }

@@ -9,6 +9,8 @@ namespace uroce::tester {
 // Of the switch's port: frames from a sender enter by it, and those to a receiver leave by it.
 enum class Role : std::uint8_t { ingress, egress };
 
+Role role_in(const Turn& turn, unsigned port);
+
 class Evidence {
 public:
     explicit Evidence(const Test& test) : test_(&test) {}
@@ -30,6 +32,7 @@ public:
 private:
     bool has_role(const Turn& turn, unsigned port, Role role) const;
     bool has_passed(unsigned port, Role role) const;
+    bool blames(const Outcome& outcome, unsigned port, Role role) const;
     // Whether other partners could not change what is known.
     bool is_settled(unsigned port, Role role) const;
     // The others of `ports`, from those that have done best in the role.

@@ -30,8 +30,7 @@ std::optional<Verdict> verdict_on(const std::vector<Evidence>& all, unsigned por
 bool counts(const Evidence& evidence, const Outcome& outcome) {
     if (outcome.verdict != Verdict::inconclusive) return true;
     const auto is_unsure = [&](unsigned port) {
-        const Role role = port == outcome.turn.receiver ? Role::egress : Role::ingress;
-        return evidence.verdict_on(port, role) == Verdict::inconclusive;
+        return evidence.verdict_on(port, role_in(outcome.turn, port)) == Verdict::inconclusive;
     };
     return std::ranges::any_of(outcome.turn.ports(), is_unsure);
 }
@@ -110,7 +109,8 @@ void give_reason(Result& result, const Setup& setup, const Test& test, const Out
 
 }  // namespace
 
-std::string ports_text(const std::vector<std::string>& names, std::size_t most) {
+std::string ports_text(const std::vector<std::string>& names) {
+    constexpr std::size_t most = 8;
     if (names.size() == 1) return "port " + names.front();
     const std::size_t listed = std::min(names.size(), most) - 1;
     return fmt::format(

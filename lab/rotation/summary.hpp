@@ -11,6 +11,6 @@ Result summarise(const Setup& setup, const Test& test, const std::vector<Evidenc
                  const std::map<unsigned, std::string>& absent);
 
 // As in "port a", "ports a and b" or "ports a, b, c and 9 more".
-std::string ports_text(const std::vector<std::string>& names, std::size_t most = 8);
+std::string ports_text(const std::vector<std::string>& names);
 
 }  // namespace uroce::tester
