@@ -11,7 +11,7 @@
 #include "cli/failure.hpp"
 #include "cli/files.hpp"
 #include "cli/table.hpp"
-#include "report/text.hpp"
+#include "common/report/text.hpp"
 
 namespace uroce::cli::bench {
 namespace {

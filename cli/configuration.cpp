@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cli/table.hpp"
-#include "toml_file/value.hpp"
+#include "common/toml_file/value.hpp"
 
 namespace uroce::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "host_abi/process_limits.hpp"
+#include "common/os/process_limits.hpp"
 
 namespace uroce::cli {
 

@@ -8,7 +8,7 @@
 
 #include "cli/failure.hpp"
 #include "cli/text.hpp"
-#include "host_abi/unique_fd.hpp"
+#include "common/os/unique_fd.hpp"
 
 namespace uroce::cli {
 

@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "cli/failure.hpp"
+#include "common/os/unique_fd.hpp"
 #include "host_abi/control_client.hpp"
 #include "host_abi/diagnosis.hpp"
 #include "host_abi/qp_list.hpp"
 #include "host_abi/runtime_dir.hpp"
-#include "host_abi/unique_fd.hpp"
 
 namespace uroce::cli {
 

@@ -3,7 +3,7 @@
 
 #include "cli/failure.hpp"
 #include "cli/grammar/grammar.hpp"
-#include "host_abi/program_start.hpp"
+#include "common/os/program_start.hpp"
 
 namespace uroce::cli {
 namespace {

@@ -19,7 +19,6 @@ namespace uroce::cli {
 namespace {
 
 using abi::CmEventType;
-using abi::Gid;
 
 constexpr int no_answer_status = 1;
 constexpr std::size_t ipv4_offset = 12;
@@ -58,9 +57,9 @@ Gid parse_peer(const std::string& text) {
 // From worst to best. A link beside the peer beats the peer itself, so that the wire is tested.
 enum class Reach { none, routed, own_address, same_subnet };
 
-Reach reach_of(const abi::LinkInfo& link, const abi::LinkAddress& source, const Gid& peer) {
+Reach reach_of(const abi::LinkInfo& link, const LinkAddress& source, const Gid& peer) {
     const auto addresses = std::span(link.addresses).first(link.address_count);
-    if (std::ranges::count(addresses, peer, &abi::LinkAddress::gid) != 0) {
+    if (std::ranges::count(addresses, peer, &LinkAddress::gid) != 0) {
         return source.gid == peer ? Reach::own_address : Reach::none;
     }
     if (link.loopback || is_ipv4(source.gid) != is_ipv4(peer)) return Reach::none;
@@ -91,7 +90,7 @@ Source choose_source(const std::vector<std::string>& links, const Gid& peer) {
     Reach best = Reach::none;
     for (const std::string& name : links) {
         const abi::LinkInfo info = call(Link::open(name), abi::DescribeLink{}).reply;
-        for (const abi::LinkAddress& own : std::span(info.addresses).first(info.address_count)) {
+        for (const LinkAddress& own : std::span(info.addresses).first(info.address_count)) {
             if (const Reach reach = reach_of(info, own, peer); reach > best) {
                 best = reach;
                 source = {name, own.gid};

@@ -9,7 +9,7 @@
 #include <array>
 
 #include "cli/failure.hpp"
-#include "host_abi/unique_fd.hpp"
+#include "common/os/unique_fd.hpp"
 
 namespace uroce::cli {
 

@@ -2,17 +2,17 @@
 
 #include <spdlog/spdlog.h>
 
-#include "dpdk_app/system/entropy.hpp"
+#include "common/os/entropy.hpp"
 
 namespace uroce {
 namespace {
 
-EngineConfig make_config(const Options& options, Device& device) {
+EngineConfig make_config(const LinkSettings& options, Device& device) {
     EngineConfig config{.addresses = options.addresses,
-                        .max_path_mtu = wire::path_mtu_for(options.mtu),
+                        .max_path_mtu = wire::path_mtu_for(options.port.mtu),
                         .gateways = options.gateways,
                         .vlan = options.vlan,
-                        .loopback = options.port == PortKind::loopback,
+                        .loopback = options.port.kind == PortKind::loopback,
                         .congestion = options.congestion,
                         .seed = unguessable_number(),
                         .key_source = unguessable_number};
@@ -32,10 +32,10 @@ std::uint64_t make_guid(const MacAddress& mac, const std::string& name) {
 
 }  // namespace
 
-Link::Link(Options options, Eal& eal, EventLoop& loop)
+Link::Link(LinkSettings options, Eal& eal, EventLoop& loop)
     : options_(std::move(options)),
       eal_(eal),
-      device_(open_device(options_, loop)),
+      device_(open_device(options_.port, loop)),
       inbox_(loop),
       dataplane_(make_config(options_, *device_), *this, device_->queues(), options_.core_count(),
                  !options_.cores.empty()) {
@@ -84,7 +84,7 @@ abi::LinkInfo Link::describe() {
 // The other end of a cable is on this machine too, and is taken to be as busy as this one.
 void Link::set_process_count(std::size_t processes) {
     const std::size_t pollers =
-        (dataplane_.core_count() + processes) * (options_.port == PortKind::cable ? 2 : 1);
+        (dataplane_.core_count() + processes) * (options_.port.kind == PortKind::cable ? 2 : 1);
     const bool dedicated = pollers <= allowed_cores().size();
     dataplane_.call([&](Engine&) {
         dataplane_.set_dedicated_cores(dedicated ? options_.cores : std::vector<unsigned>{});
@@ -107,7 +107,7 @@ void Link::reconfigure() {
         engine.reconfigure(config);
     });
     const bool new_gids = !std::ranges::equal(before.addresses, dataplane_.config().addresses, {},
-                                              &abi::LinkAddress::gid, &abi::LinkAddress::gid);
+                                              &LinkAddress::gid, &LinkAddress::gid);
     const bool new_settings = before.max_path_mtu != dataplane_.config().max_path_mtu;
     if ((new_gids || new_settings) && on_settings_change) on_settings_change(new_gids);
 }

@@ -3,22 +3,23 @@
 
 #include <memory>
 
+#include "common/os/clock.hpp"
 #include "dpdk_app/cm/inbox.hpp"
+#include "dpdk_app/control/held_pulse.hpp"
 #include "dpdk_app/dataplane/dataplane.hpp"
-#include "dpdk_app/devices/device.hpp"
-#include "dpdk_app/system/clock.hpp"
-#include "dpdk_app/system/eal.hpp"
-#include "dpdk_app/system/held_pulse.hpp"
+#include "link_settings/settings.hpp"
+#include "ports/device.hpp"
+#include "ports/dpdk/eal.hpp"
 
 namespace uroce {
 
 class Link final : private EngineHost, private DeviceHost {
 public:
     // The dataplane runs from here until the link is destroyed.
-    Link(Options options, Eal& eal, EventLoop& loop);
+    Link(LinkSettings options, Eal& eal, EventLoop& loop);
     ~Link() override;
 
-    const Options& options() const { return options_; }
+    const LinkSettings& options() const { return options_; }
     Device& device() { return *device_; }
     Dataplane& dataplane() { return dataplane_; }
     ManagementInbox& management_inbox() { return inbox_; }
@@ -42,7 +43,7 @@ private:
     void while_paused(const std::function<void()>& work) override;
     void set_wake_descriptor(int descriptor) override;
 
-    const Options options_;
+    const LinkSettings options_;
     Eal& eal_;
     const Time started_at_ = monotonic_now();
     HeldPulse pulse_;

@@ -7,13 +7,13 @@
 
 #include <cstdio>
 
+#include "common/os/program_start.hpp"
+#include "common/os/service_manager.hpp"
+#include "common/os/signals.hpp"
 #include "dpdk_app/control/server.hpp"
-#include "dpdk_app/devices/dpdk_device.hpp"
-#include "dpdk_app/ports/cable_layout.hpp"
-#include "dpdk_app/system/service_manager.hpp"
-#include "dpdk_app/system/signals.hpp"
-#include "host_abi/program_start.hpp"
 #include "host_abi/runtime_dir.hpp"
+#include "ports/cable/cable_layout.hpp"
+#include "ports/dpdk/dpdk_device.hpp"
 
 namespace uroce {
 namespace {
@@ -53,8 +53,9 @@ void raise_descriptor_limit() {
 }
 
 // Otherwise the link would start, and then fail every program or never come up.
-void check_limits(const Options& options) {
-    if (options.port == PortKind::cable) insist_on_shared_memory(sizeof(cable::Layout), "a cable");
+void check_limits(const LinkSettings& options) {
+    if (options.port.kind == PortKind::cable)
+        insist_on_shared_memory(sizeof(cable::Layout), "a cable");
     insist_on_shared_memory(huge_page_bytes, "a link");
     if (const rlim_t seconds = soft_limit(RLIMIT_CPU); seconds != RLIM_INFINITY)
         spdlog::warn("`ulimit -t` will end this link after {} s on the processor", seconds);
@@ -67,7 +68,7 @@ void stop_for_signal(EventLoop& loop, int signal_fd) {
     loop.stop();
 }
 
-void run_link(const Options& options, UniqueFd& starter) {
+void run_link(const LinkSettings& options, UniqueFd& starter) {
     const abi::RuntimeDir folder;
     const UniqueFd name_lock = claim_name(folder, options.name);
     raise_descriptor_limit();
@@ -75,7 +76,7 @@ void run_link(const Options& options, UniqueFd& starter) {
     EventLoop loop;
     Watch signals(loop, catch_signals({SIGTERM, SIGINT, SIGHUP, SIGXCPU}),
                   [&] { stop_for_signal(loop, signals.fd()); });
-    Eal eal(folder.path(), options.cores, DpdkDevice::needs_of_eal(options), options.name);
+    Eal eal(folder.path(), options.cores, DpdkDevice::needs_of_eal(options.port), options.name);
     Link link(options, eal, loop);
     Server server(link, loop, folder.socket_path(options.name));
 
@@ -106,7 +107,7 @@ int main(int argc, char** argv) {
         } else if (arguments.check) {
             check_arguments(arguments);
         } else {
-            const Options options = check_arguments(arguments);
+            const LinkSettings options = check_arguments(arguments);
             has_log = true;
             run_link(options, starter);
         }

@@ -105,11 +105,6 @@ struct RingPlace {
 
 // ---- The link
 
-struct LinkAddress {
-    Gid gid;
-    std::uint8_t prefix_bits;  // of the 128, so 96 more than an IPv4 prefix
-};
-
 struct LinkInfo {
     std::int32_t pid;
     std::uint32_t mtu_bytes;           // Ethernet

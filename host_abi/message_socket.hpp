@@ -12,8 +12,8 @@
 #include <string>
 #include <vector>
 
+#include "common/os/unique_fd.hpp"
 #include "host_abi/limits.hpp"
-#include "host_abi/unique_fd.hpp"
 
 namespace uroce::abi {
 

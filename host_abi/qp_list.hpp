@@ -4,7 +4,7 @@
 #include <array>
 #include <string>
 
-#include "host_abi/address_text.hpp"
+#include "host_abi/control.hpp"
 #include "host_abi/qp_health.hpp"
 
 namespace uroce::abi {
@@ -153,8 +153,8 @@ void for_each_property(const QpRecord& qp, Visitor visit) {
     number("uid", qp.owner.uid);
     text("command", qp.owner.name());
     if (qp.connected) {
-        text("address", address_text(qp.address));
-        text("peer_address", address_text(qp.peer_address));
+        text("address", to_string(qp.address));
+        text("peer_address", to_string(qp.peer_address));
         number("peer_qpn", qp.peer_qpn);
         number("priority", qp.priority);
         number("path_mtu", qp.path_mtu_bytes);

@@ -5,12 +5,11 @@
 #include <array>
 #include <cstdint>
 
+#include "common/net/address.hpp"
+
 namespace uroce::abi {
 
 // An IPv6 address, or an IPv4 address as ::ffff:a.b.c.d.
-using Gid = std::array<std::uint8_t, 16>;
-using MacAddress = std::array<std::uint8_t, 6>;
-
 enum class QpType : std::uint8_t { rc = 2, uc = 3, ud = 4, xrc_send = 9, xrc_receive = 10 };
 enum class QpState : std::uint8_t { reset, init, rtr, rts, sqd, sqe, error };
 

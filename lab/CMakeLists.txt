@@ -1,19 +1,3 @@
-add_library(lab STATIC network.cpp qp_setup.cpp)
-uroce_publish_headers(lab PUBLIC)
-target_link_libraries(lab PUBLIC roce_engine)
-
-# The switch model, and networks of it in virtual time.
-add_library(lab_fabric STATIC
-  fabric/fabric.cpp
-  fabric/topology.cpp
-  fabric/virtual_host.cpp
-  switch/buffer.cpp
-  switch/headers.cpp
-  switch/pauses.cpp
-  switch/settings.cpp
-  switch/switch.cpp)
-target_link_libraries(lab_fabric PUBLIC lab toml_file)
-
 # `uroce lab`: the tester, its procedures, and the program that runs a plan.
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -68,7 +52,8 @@ add_library(lab_tester STATIC
   tester/streams.cpp
   tester/tester_port.cpp
   tester/transport.cpp)
-target_link_libraries(lab_tester PUBLIC lab_fabric report fmt::fmt Threads::Threads
+uroce_publish_headers(lab_tester PUBLIC)
+target_link_libraries(lab_tester PUBLIC sim_fabric report fmt::fmt Threads::Threads
   PRIVATE nlohmann_json::nlohmann_json)
 set_source_files_properties(results/html.cpp results/json.cpp PROPERTIES
   COMPILE_DEFINITIONS UROCE_VERSION="${PROJECT_VERSION}")
@@ -78,7 +63,7 @@ pkg_check_modules(mpi IMPORTED_TARGET mpi-c)
 if(mpi_FOUND)
   add_library(uroce-lab-mpi MODULE beds/mpi_ranks.cpp)
   target_include_directories(uroce-lab-mpi PRIVATE
-    $<TARGET_PROPERTY:lab,INTERFACE_INCLUDE_DIRECTORIES>)
+    $<TARGET_PROPERTY:lab_tester,INTERFACE_INCLUDE_DIRECTORIES>)
   target_compile_definitions(uroce-lab-mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
   target_link_libraries(uroce-lab-mpi PRIVATE PkgConfig::mpi)
   set_target_properties(uroce-lab-mpi PROPERTIES
@@ -97,7 +82,7 @@ add_executable(uroce-lab
   program/report_files.cpp
   program/run.cpp
   program/workbench.cpp)
-target_link_libraries(uroce-lab PRIVATE lab_tester dpdk_ports Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(uroce-lab PRIVATE lab_tester ports Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(program/calibrate.cpp program/report_files.cpp program/run.cpp
   PROPERTIES COMPILE_OPTIONS -O0)
 if(mpi_FOUND)

@@ -7,11 +7,11 @@
 #include <cstring>
 #include <thread>
 
-#include "dpdk_app/ports/cable_port.hpp"
-#include "dpdk_app/system/clock.hpp"
-#include "dpdk_app/system/eal.hpp"
-#include "dpdk_app/system/shared_memory.hpp"
-#include "roce_engine/wire/bytes.hpp"
+#include "common/net/bytes.hpp"
+#include "common/os/clock.hpp"
+#include "common/os/shared_memory.hpp"
+#include "ports/cable/cable_port.hpp"
+#include "ports/dpdk/eal.hpp"
 #include "roce_engine/wire/icrc.hpp"
 
 namespace uroce {

@@ -20,9 +20,8 @@ add_library(roce_engine STATIC
   engine_receive.cpp
   engine_transmit.cpp
   memory/key_table.cpp
-  neighbours/echo_responder.cpp
-  neighbours/neighbour_table.cpp
-  support/timer_wheel.cpp
+  ethernet/echo_responder.cpp
+  ethernet/neighbour_table.cpp
   transport/burst.cpp
   transport/completion_queue.cpp
   transport/placement.cpp
@@ -39,7 +38,6 @@ add_library(roce_engine STATIC
   transport/responder_replies.cpp
   transport/responder_sequence.cpp
   transport/route.cpp
-  wire/address.cpp
   wire/echo.cpp
   wire/header_template.cpp
   wire/icrc_isal.cpp
@@ -48,7 +46,7 @@ add_library(roce_engine STATIC
   wire/packet.cpp
   wire/pause.cpp)
 uroce_publish_headers(roce_engine PUBLIC)
-target_link_libraries(roce_engine PUBLIC host_abi PRIVATE PkgConfig::isal)
+target_link_libraries(roce_engine PUBLIC base host_abi PRIVATE PkgConfig::isal)
 
 # A packet passes through a dozen files, and inlining across them matters most to small ones.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)

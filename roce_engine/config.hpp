@@ -4,18 +4,18 @@
 #include <optional>
 #include <vector>
 
+#include "common/base/randomness.hpp"
+#include "common/base/time.hpp"
+#include "common/net/address.hpp"
 #include "roce_engine/congestion/settings.hpp"
-#include "roce_engine/neighbours/neighbour_source.hpp"
-#include "roce_engine/support/randomness.hpp"
-#include "roce_engine/support/time.hpp"
-#include "roce_engine/wire/address.hpp"
+#include "roce_engine/ethernet/neighbour_source.hpp"
 #include "roce_engine/wire/layout.hpp"
 
 namespace uroce {
 
 struct EngineConfig {
     MacAddress mac{};
-    std::vector<abi::LinkAddress> addresses;  // the GID table; an empty entry's GID is zero
+    std::vector<LinkAddress> addresses;  // the GID table; an empty entry's GID is zero
     std::uint32_t max_path_mtu = wire::max_path_mtu;
 
     // For destinations outside the addresses' subnets, at most one for each IP version.
@@ -60,7 +60,7 @@ struct EngineConfig {
 
     // Our address on the subnet of `peer`, or null.
     const Gid* address_beside(const Gid& peer) const {
-        for (const abi::LinkAddress& own : addresses) {
+        for (const LinkAddress& own : addresses) {
             if (can_talk(own.gid, peer) && on_subnet(own, peer)) return &own.gid;
         }
         return nullptr;
@@ -69,7 +69,7 @@ struct EngineConfig {
     // That, or else our first address that can talk to `peer`, or null.
     const Gid* address_towards(const Gid& peer) const {
         if (const Gid* beside = address_beside(peer)) return beside;
-        for (const abi::LinkAddress& own : addresses) {
+        for (const LinkAddress& own : addresses) {
             if (can_talk(own.gid, peer)) return &own.gid;
         }
         return nullptr;

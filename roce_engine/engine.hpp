@@ -7,8 +7,8 @@
 
 #include <memory>
 
+#include "roce_engine/ethernet/echo_responder.hpp"
 #include "roce_engine/management.hpp"
-#include "roce_engine/neighbours/echo_responder.hpp"
 #include "roce_engine/transport/qp_states.hpp"
 
 namespace uroce {

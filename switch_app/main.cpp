@@ -4,13 +4,13 @@
 
 #include <cstdio>
 
-#include "dpdk_app/devices/shared_eal.hpp"
-#include "dpdk_app/ports/cable_layout.hpp"
-#include "dpdk_app/system/clock.hpp"
-#include "dpdk_app/system/pci.hpp"
-#include "dpdk_app/system/shared_memory.hpp"
-#include "dpdk_app/system/signals.hpp"
-#include "host_abi/program_start.hpp"
+#include "common/os/clock.hpp"
+#include "common/os/program_start.hpp"
+#include "common/os/shared_memory.hpp"
+#include "common/os/signals.hpp"
+#include "ports/cable/cable_layout.hpp"
+#include "ports/dpdk/pci.hpp"
+#include "ports/dpdk/shared_eal.hpp"
 #include "switch_app/report.hpp"
 
 namespace uroce::switch_app {
@@ -23,13 +23,12 @@ bool print(const std::string& text) {
 }
 
 std::unique_ptr<Eal> start_dpdk(std::vector<Attachment>& attachments) {
-    std::vector<Options> devices;
+    std::vector<PortSpec> devices;
     for (auto& [device, patient, origin] : attachments) {
         try {
-            if (device.port == PortKind::cable)
+            if (device.kind == PortKind::cable)
                 insist_on_shared_memory(sizeof(cable::Layout), "a cable");
-            if (device.port == PortKind::pci)
-                device.port_argument = check_pci_device(device.port_argument);
+            if (device.kind == PortKind::pci) device.argument = check_pci_device(device.argument);
         } catch (const Error& error) {
             throw Error(error.number(), origin + error.what());
         }

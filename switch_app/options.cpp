@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-#include "toml_file/units.hpp"
+#include "common/toml_file/units.hpp"
 
 namespace uroce::switch_app {
 
@@ -44,7 +44,7 @@ constexpr double default_rate = 1e9;
 constexpr std::uint32_t default_mtu = 4200;
 // What a cable's slots and a DPDK device's buffers hold.
 constexpr std::uint32_t cable_mtu = wire::max_overhead_bytes + wire::max_path_mtu;
-constexpr std::uint32_t device_mtu = lab::max_switch_mtu - wire::ethernet_bytes - wire::vlan_bytes;
+constexpr std::uint32_t device_mtu = sim::max_switch_mtu - wire::ethernet_bytes - wire::vlan_bytes;
 
 constexpr std::array<std::pair<std::string_view, PortKind>, 3> port_kinds{
     {{"cable", PortKind::cable}, {"vdev", PortKind::vdev}, {"pci", PortKind::pci}}};
@@ -116,7 +116,7 @@ void apply_keys(const Flag& flag, SwitchOptions& options) {
     const std::string name = "--" + flag.name;
     try {
         const Value keys = toml_file::parse(keys_for(flag), name);
-        options.settings = lab::read_switch_settings(keys, {{"seed"}, {}}, options.settings);
+        options.settings = sim::read_switch_settings(keys, {{"seed"}, {}}, options.settings);
         if (const Value* seed = keys.find("seed")) options.seed = seed->integer(0, INT64_MAX);
     } catch (const Mistake& mistake) {
         std::string text = mistake.what();
@@ -126,19 +126,18 @@ void apply_keys(const Flag& flag, SwitchOptions& options) {
 }
 
 void attach(Attachment& attachment, PortKind kind, const std::string& argument) {
-    Options& device = attachment.device;
-    device.port = kind;
-    device.port_argument = argument;
+    PortSpec& device = attachment.device;
+    device.kind = kind;
+    device.argument = argument;
     if (kind == PortKind::cable) {
-        device.port_argument =
-            std::filesystem::weakly_canonical(std::filesystem::absolute(argument));
+        device.argument = std::filesystem::weakly_canonical(std::filesystem::absolute(argument));
     } else {
         attachment.patient = true;
     }
 }
 
 bool is_unattached(const Attachment& attachment) {
-    return attachment.device.port == PortKind::loopback;
+    return attachment.device.kind == PortKind::loopback;
 }
 
 Attachment read_attachment(const Value& port) {
@@ -151,7 +150,7 @@ Attachment read_attachment(const Value& port) {
         attachment.origin = value->origin() + ": ";
     }
     if (const Value* devargs = port.find("devargs")) {
-        if (attachment.device.port != PortKind::pci) devargs->refuse("devargs works only with pci");
+        if (attachment.device.kind != PortKind::pci) devargs->refuse("devargs works only with pci");
         attachment.device.devargs = devargs->name();
     }
     if (const Value* patient = port.find("patient")) attachment.patient |= patient->boolean();
@@ -160,7 +159,7 @@ Attachment read_attachment(const Value& port) {
 
 void read_file(const std::string& path, SwitchOptions& options) {
     const Value file = toml_file::load(path, {"for the default settings, leave out --config"});
-    options.settings = lab::read_switch_settings(
+    options.settings = sim::read_switch_settings(
         file, {{"seed"}, {"cable", "vdev", "pci", "devargs", "patient"}}, options.settings);
     if (const Value* seed = file.find("seed")) options.seed = seed->integer(0, INT64_MAX);
     if (const Value* ports = file.find("port")) {
@@ -179,7 +178,7 @@ void add_port(PortKind kind, const Flag& flag, std::vector<Attachment>& attachme
 }
 
 void complete_ports(SwitchOptions& options) {
-    std::vector<lab::PortSettings>& ports = options.settings.ports;
+    std::vector<sim::PortSettings>& ports = options.settings.ports;
     ports.resize(std::max(ports.size(), options.attachments.size()), options.settings.defaults);
     options.attachments.resize(ports.size());
     if (ports.size() < 2 || ports.size() > max_ports) {
@@ -190,18 +189,18 @@ void complete_ports(SwitchOptions& options) {
     }
     for (std::size_t i = 0; i < ports.size(); ++i) {
         Attachment& attachment = options.attachments[i];
-        Options& device = attachment.device;
+        PortSpec& device = attachment.device;
         if (is_unattached(attachment)) {
             throw Mistake(attachment.origin +
                           "a port needs the key or the flag cable, vdev or pci");
         }
         for (std::size_t earlier = 0; earlier < i; ++earlier) {
-            if (options.attachments[earlier].device.port_argument != device.port_argument) continue;
-            throw Mistake(attachment.origin + "two ports have " + device.port_argument);
+            if (options.attachments[earlier].device.argument != device.argument) continue;
+            throw Mistake(attachment.origin + "two ports have " + device.argument);
         }
         if (ports[i].name.empty()) ports[i].name = std::to_string(i);
         ports[i].mtu =
-            std::min(ports[i].mtu, device.port == PortKind::cable ? cable_mtu : device_mtu);
+            std::min(ports[i].mtu, device.kind == PortKind::cable ? cable_mtu : device_mtu);
         device.mtu = ports[i].mtu;
     }
 }

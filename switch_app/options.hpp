@@ -1,20 +1,20 @@
 // What `uroce switch` is told, by flags and by a file.
 #pragma once
 
-#include "dpdk_app/options.hpp"
-#include "lab/switch/settings.hpp"
+#include "common/net/port_spec.hpp"
+#include "sim/switch/settings.hpp"
 
 namespace uroce::switch_app {
 
 // What a port of the switch is attached to.
 struct Attachment {
-    Options device;
+    PortSpec device;
     bool patient = false;  // see PortStation
     std::string origin;    // "FILE:LINE: ", or empty for a flag
 };
 
 struct SwitchOptions {
-    lab::SwitchSettings settings;  // it lists every port, with a name
+    sim::SwitchSettings settings;  // it lists every port, with a name
     std::vector<Attachment> attachments;
     std::uint64_t seed = 0;
     Time duration = never;

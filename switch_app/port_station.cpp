@@ -1,7 +1,7 @@
 #include "switch_app/port_station.hpp"
 
-#include "dpdk_app/system/clock.hpp"
-#include "lab/fabric/virtual_host.hpp"
+#include "common/os/clock.hpp"
+#include "sim/fabric/virtual_host.hpp"
 
 namespace uroce::switch_app {
 namespace {
@@ -23,10 +23,10 @@ void copy_into(Frame& buffer, std::span<const std::byte> frame) {
 
 }  // namespace
 
-PortStation::PortStation(Port& port, const lab::PortSettings& settings, bool patient)
+PortStation::PortStation(Port& port, const sim::PortSettings& settings, bool patient)
     : port_(port),
       settings_(settings),
-      congestion_(lab::host_config(0, settings).congestion),
+      congestion_(sim::host_config(0, settings).congestion),
       patient_(patient) {}
 
 void PortStation::reset() {
@@ -46,7 +46,7 @@ void PortStation::look_for_frames() {
         const std::span<const std::byte> frame(unread_[0].data, unread_[0].length);
         const auto ethernet = wire::EthernetFrame::parse(frame);
         const bool has_priority = ethernet && ethernet->type != wire::ether_type_mac_control;
-        const unsigned priority = has_priority ? lab::priority_of(*ethernet, settings_) : 0;
+        const unsigned priority = has_priority ? sim::priority_of(*ethernet, settings_) : 0;
         front_may_go_ = !has_priority || !must_hold(priority);
         if (front_may_go_ || !contains(stopped() | prolonged_, priority) ||
             held_[priority].size() == most_held_frames) {
@@ -97,7 +97,7 @@ void PortStation::release_held(Frame& buffer) {
     do {
         last_released_ = (last_released_ + 1) % priority_count;
     } while (!contains(releasable(), last_released_));
-    std::deque<lab::Bytes>& held = held_[last_released_];
+    std::deque<sim::Bytes>& held = held_[last_released_];
     const PrioritySet priority = only_priority(last_released_);
     copy_into(buffer, held.front());
     held.pop_front();

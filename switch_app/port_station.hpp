@@ -11,16 +11,16 @@
 
 #include <deque>
 
-#include "dpdk_app/ports/port.hpp"
-#include "lab/fabric/station.hpp"
-#include "lab/switch/headers.hpp"
+#include "ports/port.hpp"
 #include "roce_engine/congestion/pause_state.hpp"
+#include "sim/fabric/station.hpp"
+#include "sim/switch/headers.hpp"
 
 namespace uroce::switch_app {
 
-class PortStation final : public lab::Station {
+class PortStation final : public sim::Station {
 public:
-    PortStation(Port& port, const lab::PortSettings& settings, bool patient);
+    PortStation(Port& port, const sim::PortSettings& settings, bool patient);
 
     void look_for_frames();
     // Returns how many frames the port took.
@@ -51,17 +51,17 @@ private:
     void note_written(const wire::Pause& pause);
 
     Port& port_;
-    const lab::PortSettings& settings_;
+    const sim::PortSettings& settings_;
     const CongestionSettings congestion_;
     const bool patient_;
 
     std::span<const Frame> unread_;  // in the port's ring
     bool front_may_go_ = false;
     bool held_went_last_ = false;
-    std::array<std::deque<lab::Bytes>, priority_count> held_;
+    std::array<std::deque<sim::Bytes>, priority_count> held_;
     PrioritySet holding_ = 0;
     unsigned last_released_ = 0;
-    std::deque<lab::Bytes> outbox_;
+    std::deque<sim::Bytes> outbox_;
 
     PauseState pauses_;  // as the switch asked, by the fabric's clock
     MacAddress switch_address_{};

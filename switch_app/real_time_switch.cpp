@@ -4,10 +4,10 @@
 
 #include <cstdio>
 
-#include "dpdk_app/devices/cable_device.hpp"
-#include "dpdk_app/devices/dpdk_device.hpp"
-#include "dpdk_app/system/clock.hpp"
-#include "dpdk_app/system/errors.hpp"
+#include "common/os/clock.hpp"
+#include "common/os/errors.hpp"
+#include "ports/cable/cable_device.hpp"
+#include "ports/dpdk/dpdk_device.hpp"
 
 namespace uroce::switch_app {
 namespace {
@@ -22,17 +22,17 @@ constexpr Time longest_spin = 5us, shortest_nap = 50us;
 constexpr Time longest_stint = 1ms;
 
 // A step must not outlast a pause whose renewal is waiting in a ring.
-Time longest_step_for(const lab::SwitchSettings& settings) {
+Time longest_step_for(const sim::SwitchSettings& settings) {
     Time step = 4ms;
-    for (const lab::PortSettings& port : settings.ports) {
+    for (const sim::PortSettings& port : settings.ports) {
         step =
             std::min(step, wire::pause_time(wire::longest_pause_quanta, port.bits_per_second) / 4);
     }
     return step;
 }
 
-std::unique_ptr<Device> open_port(const Options& options, EventLoop& loop) {
-    if (options.port == PortKind::cable) return std::make_unique<CableDevice>(options, loop);
+std::unique_ptr<Device> open_port(const PortSpec& options, EventLoop& loop) {
+    if (options.kind == PortKind::cable) return std::make_unique<CableDevice>(options, loop);
     auto device = std::make_unique<DpdkDevice>(options, loop);
     device->accept_all_addresses();
     device->pass_pauses_to_software();
@@ -78,7 +78,7 @@ void RealTimeSwitch::Socket::set_wake_descriptor(int descriptor) {
 RealTimeSwitch::RealTimeSwitch(const SwitchOptions& options, EventLoop& loop)
     : loop_(loop),
       fabric_(options.settings,
-              lab::Topology::star(static_cast<unsigned>(options.attachments.size())), options.seed),
+              sim::Topology::star(static_cast<unsigned>(options.attachments.size())), options.seed),
       longest_step_(longest_step_for(options.settings)),
       alarm_(loop, [this] { work(); }),
       last_turn_(monotonic_now()) {

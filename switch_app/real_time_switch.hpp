@@ -4,8 +4,8 @@
 // its core, and for a while when a receiver does. So neither looks like congestion.
 #pragma once
 
-#include "dpdk_app/devices/device.hpp"
-#include "lab/fabric/fabric.hpp"
+#include "ports/device.hpp"
+#include "sim/fabric/fabric.hpp"
 #include "switch_app/options.hpp"
 #include "switch_app/port_station.hpp"
 
@@ -16,7 +16,7 @@ class RealTimeSwitch {
 public:
     RealTimeSwitch(const SwitchOptions& options, EventLoop& loop);
 
-    const lab::Switch& model() const { return fabric_.switches().front(); }
+    const sim::Switch& model() const { return fabric_.switches().front(); }
     // What is counted outside the model.
     Device::Counters device_counters(unsigned port);
     // How far the fabric's clock has fallen behind while it had work.
@@ -36,7 +36,7 @@ private:
 
         RealTimeSwitch& owner;
         const unsigned index;
-        const lab::PortSettings& settings;
+        const sim::PortSettings& settings;
         std::unique_ptr<Device> device;
         Port& port;
         PortStation station;
@@ -53,7 +53,7 @@ private:
     Time prepare_to_sleep(Time now);
 
     EventLoop& loop_;
-    lab::Fabric fabric_;
+    sim::Fabric fabric_;
     Time longest_step_;
     Alarm alarm_;
     std::deque<Socket> sockets_;

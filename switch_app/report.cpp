@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "toml_file/units.hpp"
+#include "common/toml_file/units.hpp"
 
 namespace uroce::switch_app {
 namespace {
@@ -20,12 +20,11 @@ std::string list_of(PrioritySet priorities) {
     return list.empty() ? "off" : list.substr(1);
 }
 
-std::string describe(const lab::PortSettings& port, const Options& device) {
+std::string describe(const sim::PortSettings& port, const PortSpec& device) {
     const std::string pfc =
-        port.pfc.global == lab::GlobalPause::on ? "global" : list_of(port.pfc.priorities);
-    std::string text =
-        fmt::format("port {}: {}, {}, MTU {}\n  PFC {}", port.name, device.port_argument,
-                    toml_file::format_rate(port.bits_per_second), port.mtu, pfc);
+        port.pfc.global == sim::GlobalPause::on ? "global" : list_of(port.pfc.priorities);
+    std::string text = fmt::format("port {}: {}, {}, MTU {}\n  PFC {}", port.name, device.argument,
+                                   toml_file::format_rate(port.bits_per_second), port.mtu, pfc);
     if (pfc != "off") {
         text +=
             fmt::format(", xoff {}, headroom {}",
@@ -45,7 +44,7 @@ std::string describe(const lab::PortSettings& port, const Options& device) {
 
 #define UROCE_ADD_COUNTER(name) json[#name] = counters.name;
 
-Json json_of(const lab::PriorityCounters& counters) {
+Json json_of(const sim::PriorityCounters& counters) {
     Json json;
     UROCE_SWITCH_PRIORITY_COUNTERS(UROCE_ADD_COUNTER)
     return json;
@@ -53,7 +52,7 @@ Json json_of(const lab::PriorityCounters& counters) {
 
 // Those that belong to no priority.
 Json port_counters(RealTimeSwitch& running, unsigned port) {
-    const lab::PortCounters& counters = running.model().counters(port);
+    const sim::PortCounters& counters = running.model().counters(port);
     Json json;
     UROCE_SWITCH_PORT_COUNTERS(UROCE_ADD_COUNTER)
     for (const auto& [name, value] : running.device_counters(port)) json[name] = value;
@@ -86,9 +85,9 @@ std::string describe_ports(const SwitchOptions& options) {
 }
 
 std::string counters_as_table(RealTimeSwitch& running) {
-    const lab::Switch& model = running.model();
+    const sim::Switch& model = running.model();
     std::size_t name_width = 4;
-    for (const lab::PortSettings& port : model.settings().ports) {
+    for (const sim::PortSettings& port : model.settings().ports) {
         name_width = std::max(name_width, port.name.size());
     }
     std::string table, notes;
@@ -105,8 +104,8 @@ std::string counters_as_table(RealTimeSwitch& running) {
     for (unsigned port = 0; port < model.port_count(); ++port) {
         const std::string& name = model.settings().port(port).name;
         for (unsigned priority = 0; priority < priority_count; ++priority) {
-            const lab::PriorityCounters& c = model.counters(port).priorities[priority];
-            if (priority != 0 && c == lab::PriorityCounters{}) continue;
+            const sim::PriorityCounters& c = model.counters(port).priorities[priority];
+            if (priority != 0 && c == sim::PriorityCounters{}) continue;
             add_row(name, model.is_up(port) ? "up" : "down", priority, c.rx_frames, c.tx_frames,
                     c.ecn_marked, c.rx_pause, c.tx_pause, c.drops(),
                     format_bytes(c.peak_queue_bytes));
@@ -120,14 +119,14 @@ std::string counters_as_table(RealTimeSwitch& running) {
 }
 
 std::string counters_as_json(RealTimeSwitch& running) {
-    const lab::Switch& model = running.model();
+    const sim::Switch& model = running.model();
     Json report{{"lost_time_ns", running.lost_time().count()},
                 {"free_buffer_bytes", model.free_bytes()}};
     for (unsigned port = 0; port < model.port_count(); ++port) {
         Json entry{{"name", model.settings().port(port).name},
                    {"state", model.is_up(port) ? "up" : "down"},
                    {"counters", port_counters(running, port)}};
-        for (const lab::PriorityCounters& counters : model.counters(port).priorities) {
+        for (const sim::PriorityCounters& counters : model.counters(port).priorities) {
             entry["priorities"].push_back(json_of(counters));
         }
         report["ports"].push_back(std::move(entry));

@@ -1,14 +1,14 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+add_subdirectory(common)
 add_subdirectory(dpdk_app)
 add_subdirectory(fuzz)
 add_subdirectory(guest)
 add_subdirectory(host_abi)
-add_subdirectory(lab/fabric)
 add_subdirectory(roce_engine)
+add_subdirectory(sim/fabric)
 add_subdirectory(simulation)
-add_subdirectory(toml_file)
 add_subdirectory(verbs_provider/cm)
 
 # Each file of pytest tests is one ctest test. Debian's own Python is the one that has pyverbs.

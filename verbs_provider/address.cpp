@@ -8,8 +8,8 @@
 #include <numeric>
 #include <optional>
 
+#include "common/net/address.hpp"
 #include "verbs_provider/domains.hpp"
-#include "verbs_provider/gid.hpp"
 
 namespace uroce::provider {
 namespace {
@@ -28,10 +28,10 @@ std::optional<iphdr> ipv4_header_in(const ibv_grh& header) {
 }
 
 // A datagram sent to a group is answered from the link's first address of the same family.
-std::optional<std::uint8_t> index_of(const abi::LinkInfo& link, const abi::Gid& local) {
+std::optional<std::uint8_t> index_of(const abi::LinkInfo& link, const Gid& local) {
     for (std::uint32_t index = 0; index < link.address_count; ++index) {
         if (!link.has_address_at(index)) continue;
-        const abi::Gid& gid = link.addresses[index].gid;
+        const Gid& gid = link.addresses[index].gid;
         if (gid == local || (is_multicast(local) && is_ipv4(gid) == is_ipv4(local))) {
             return static_cast<std::uint8_t>(index);
         }
@@ -64,7 +64,7 @@ abi::AddressVector address_vector(Context& context, const ibv_ah_attr& attribute
         fail(EINVAL, name() + " has no GID at index " + std::to_string(route.sgid_index) +
                          ": use index 0, or another that `ibv_devinfo -v` lists");
     }
-    return {.destination = std::bit_cast<abi::Gid>(route.dgid),
+    return {.destination = std::bit_cast<Gid>(route.dgid),
             .flow_label = route.flow_label & IB_GRH_FLOWLABEL_MASK,
             .source_index = route.sgid_index,
             .hop_limit = route.hop_limit,
@@ -89,15 +89,15 @@ void reply_address(ibv_context* context, std::uint8_t port, ibv_wc* completion, 
     if ((completion->wc_flags & IBV_WC_GRH) == 0) return;
 
     ibv_global_route& route = attributes->grh;
-    abi::Gid local{};
+    Gid local{};
     if (const auto ip = ipv4_header_in(*header)) {
-        local = gid_of(ip->daddr);
-        route.dgid = std::bit_cast<ibv_gid>(gid_of(ip->saddr));
+        local = ipv4_gid(ip->daddr);
+        route.dgid = std::bit_cast<ibv_gid>(ipv4_gid(ip->saddr));
         route.traffic_class = ip->tos;
     } else {
         const std::uint32_t first_word = ntohl(header->version_tclass_flow);
         require(first_word >> 28 == 6, EPROTONOSUPPORT);
-        local = std::bit_cast<abi::Gid>(header->dgid);
+        local = std::bit_cast<Gid>(header->dgid);
         route.dgid = header->sgid;
         route.traffic_class = static_cast<std::uint8_t>(first_word >> 20);
         route.flow_label = first_word & IB_GRH_FLOWLABEL_MASK;

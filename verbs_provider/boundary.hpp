@@ -9,7 +9,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "host_abi/unique_fd.hpp"
+#include "common/os/unique_fd.hpp"
 
 namespace uroce::provider {
 

@@ -8,8 +8,8 @@
 #include <span>
 #include <string>
 
+#include "common/os/mapping.hpp"
 #include "host_abi/control_client.hpp"
-#include "host_abi/mapping.hpp"
 #include "verbs_provider/boundary.hpp"
 #include "verbs_provider/device.hpp"
 #include "verbs_provider/discovery/entrances.hpp"

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "host_abi/mapping.hpp"
+#include "common/os/mapping.hpp"
 #include "verbs_provider/boundary.hpp"
 #include "verbs_provider/memory/shared_files.hpp"
 #include "verbs_provider/regions.hpp"

@@ -3,8 +3,8 @@
 
 #include <infiniband/verbs.h>
 
+#include "common/os/unique_fd.hpp"
 #include "host_abi/control.hpp"
-#include "host_abi/unique_fd.hpp"
 #include "verbs_provider/use_count.hpp"
 
 namespace uroce::provider {

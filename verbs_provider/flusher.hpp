@@ -7,8 +7,8 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "common/os/mapping.hpp"
 #include "host_abi/control.hpp"
-#include "host_abi/mapping.hpp"
 #include "host_abi/pulse.hpp"
 
 namespace uroce::provider {

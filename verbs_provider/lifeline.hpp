@@ -7,8 +7,8 @@
 
 #include <mutex>
 
+#include "common/os/unique_fd.hpp"
 #include "host_abi/control.hpp"
-#include "host_abi/unique_fd.hpp"
 #include "verbs_provider/descriptor_identity.hpp"
 
 namespace uroce::provider {

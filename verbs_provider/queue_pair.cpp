@@ -310,7 +310,7 @@ void query_qp(ibv_qp* qp, ibv_qp_attr* attributes, ibv_qp_init_attr* creation) {
 void change_multicast(ibv_qp* qp, const ibv_gid* group, bool attach) {
     ours(qp->context)
         .control.call(abi::ChangeMulticast{
-            .qp = qp->handle, .group = std::bit_cast<abi::Gid>(*group), .attach = attach});
+            .qp = qp->handle, .group = std::bit_cast<Gid>(*group), .attach = attach});
 }
 
 void destroy_qp(ibv_qp* qp) {

@@ -7,9 +7,9 @@
 #include <mutex>
 #include <span>
 
+#include "common/os/mapping.hpp"
+#include "common/os/unique_fd.hpp"
 #include "host_abi/control.hpp"
-#include "host_abi/mapping.hpp"
-#include "host_abi/unique_fd.hpp"
 
 namespace uroce::provider {
 

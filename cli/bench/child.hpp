@@ -6,7 +6,7 @@
 
 #include "cli/installation.hpp"
 #include "cli/waiting.hpp"
-#include "host_abi/unique_fd.hpp"
+#include "common/os/unique_fd.hpp"
 
 namespace uroce::cli::bench {
 

@@ -8,8 +8,8 @@
 
 #include "cli/table.hpp"
 #include "cli/text.hpp"
-#include "report/page.hpp"
-#include "report/text.hpp"
+#include "common/report/page.hpp"
+#include "common/report/text.hpp"
 
 namespace uroce::cli::bench {
 namespace {

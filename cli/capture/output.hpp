@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "host_abi/unique_fd.hpp"
+#include "common/os/unique_fd.hpp"
 
 namespace uroce::cli {
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "common/os/mapping.hpp"
 #include "host_abi/diagnosis.hpp"
-#include "host_abi/mapping.hpp"
 
 namespace uroce::cli {
 

@@ -1,6 +1,6 @@
 // Looking into links, peers and the machine.
 #include "cli/grammar/grammar.hpp"
-#include "toml_file/units.hpp"
+#include "common/toml_file/units.hpp"
 
 namespace uroce::cli {
 namespace {

@@ -56,7 +56,7 @@ Row row_of(const abi::QpRecord& qp) {
             abi::name_of(qp.state),
             std::to_string(qp.owner.pid),
             qp.owner.name(),
-            qp.connected ? abi::address_text(qp.peer_address) : "-",
+            qp.connected ? to_string(qp.peer_address) : "-",
             qp.connected ? qpn_text(qp.peer_qpn) : "-",
             qp.connected ? std::to_string(qp.priority) : "-",
             std::to_string(qp.counters.tx_bytes),

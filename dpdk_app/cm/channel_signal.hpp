@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <sys/timerfd.h>
 
-#include "dpdk_app/system/errors.hpp"
+#include "common/os/errors.hpp"
 
 namespace uroce {
 

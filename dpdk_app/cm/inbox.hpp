@@ -4,7 +4,7 @@
 #include <mutex>
 #include <vector>
 
-#include "dpdk_app/system/event_loop.hpp"
+#include "common/os/event_loop.hpp"
 #include "roce_engine/management.hpp"
 
 namespace uroce {

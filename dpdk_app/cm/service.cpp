@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
-#include "dpdk_app/system/clock.hpp"
-#include "dpdk_app/system/entropy.hpp"
+#include "common/os/clock.hpp"
+#include "common/os/entropy.hpp"
 
 namespace uroce {
 namespace {

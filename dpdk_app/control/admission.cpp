@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <limits>
 
-#include "dpdk_app/system/errors.hpp"
+#include "common/os/errors.hpp"
 #include "host_abi/message_socket.hpp"
 
 namespace uroce {

@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "dpdk_app/options.hpp"
-#include "host_abi/unique_fd.hpp"
+#include "common/os/unique_fd.hpp"
+#include "link_settings/settings.hpp"
 
 namespace uroce {
 

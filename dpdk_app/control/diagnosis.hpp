@@ -1,10 +1,10 @@
 // One connection's requests for faults and for a capture. The capture ends with the connection.
 #pragma once
 
+#include "common/os/shared_memory.hpp"
 #include "dpdk_app/control/exchange.hpp"
 #include "dpdk_app/control/quota.hpp"
 #include "dpdk_app/dataplane/dataplane.hpp"
-#include "dpdk_app/system/shared_memory.hpp"
 
 namespace uroce {
 

@@ -7,7 +7,7 @@
 #include <climits>
 #include <vector>
 
-#include "dpdk_app/system/errors.hpp"
+#include "common/os/errors.hpp"
 
 namespace uroce {
 namespace {

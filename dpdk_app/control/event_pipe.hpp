@@ -7,7 +7,7 @@
 #include <span>
 #include <unordered_set>
 
-#include "dpdk_app/system/event_loop.hpp"
+#include "common/os/event_loop.hpp"
 #include "host_abi/control.hpp"
 
 namespace uroce {

@@ -1,7 +1,7 @@
 // One request on a control socket, and its answer.
 #pragma once
 
-#include "dpdk_app/system/errors.hpp"
+#include "common/os/errors.hpp"
 #include "host_abi/control.hpp"
 #include "host_abi/message_socket.hpp"
 

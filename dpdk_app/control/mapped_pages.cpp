@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "dpdk_app/system/errors.hpp"
+#include "common/os/errors.hpp"
 
 namespace uroce {
 namespace {

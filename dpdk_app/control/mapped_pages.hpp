@@ -4,8 +4,8 @@
 #include <memory>
 #include <optional>
 
+#include "dpdk_app/control/mapping_guard.hpp"
 #include "dpdk_app/control/quota.hpp"
-#include "dpdk_app/system/mapping_guard.hpp"
 #include "host_abi/control.hpp"
 #include "roce_engine/memory/region.hpp"
 

@@ -4,8 +4,8 @@
 
 #include <mutex>
 
+#include "common/os/memory_map.hpp"
 #include "dpdk_app/control/process_memory.hpp"
-#include "host_abi/memory_map.hpp"
 
 namespace uroce {
 

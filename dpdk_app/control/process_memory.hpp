@@ -6,7 +6,7 @@
 #include <atomic>
 #include <optional>
 
-#include "host_abi/unique_fd.hpp"
+#include "common/os/unique_fd.hpp"
 #include "roce_engine/memory/address_space.hpp"
 
 namespace uroce {

@@ -6,7 +6,7 @@
 #include <fstream>
 #include <limits>
 
-#include "dpdk_app/system/errors.hpp"
+#include "common/os/errors.hpp"
 #include "host_abi/limits.hpp"
 
 namespace uroce {

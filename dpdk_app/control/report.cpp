@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/os/clock.hpp"
 #include "dpdk_app/control/client.hpp"
 #include "dpdk_app/link.hpp"
-#include "dpdk_app/system/clock.hpp"
 #include "roce_engine/cm/manager.hpp"
 
 namespace uroce {
@@ -35,9 +35,9 @@ const char* explain(abi::CopyReason reason) {
     return "";
 }
 
-std::string describe_port(const Options& options) {
-    if (options.port == PortKind::loopback) return "loopback";
-    return name_of(options.port) + (" " + options.port_argument);
+std::string describe_port(const LinkSettings& options) {
+    if (options.port.kind == PortKind::loopback) return "loopback";
+    return name_of(options.port.kind) + (" " + options.port.argument);
 }
 
 const char* explain(const RegionObject& object) {
@@ -112,7 +112,7 @@ NamedCounters Reporter::objects() const {
 
 std::string Reporter::json(const std::vector<Client*>& described) const {
     using Seconds = std::chrono::duration<double>;
-    const Options& options = link_.options();
+    const LinkSettings& options = link_.options();
     const EngineConfig& config = link_.dataplane().config();
     const Reading reading = counters();
     Json json{{"name", options.name},
@@ -128,7 +128,7 @@ std::string Reporter::json(const std::vector<Client*>& described) const {
               {"started_at", Seconds(started_at_.time_since_epoch()).count()},
               {"uptime_seconds", Seconds(reading.uptime).count()},
               {"clients", Json::array()}};
-    for (const abi::LinkAddress& address : config.addresses) {
+    for (const LinkAddress& address : config.addresses) {
         if (address.gid != Gid{}) json["addresses"].push_back(to_string(address));
     }
     for (const Gid& gateway : config.gateways) json["gateways"].push_back(to_string(gateway));

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "common/base/time.hpp"
 #include "roce_engine/counters.hpp"
-#include "roce_engine/support/time.hpp"
 
 namespace uroce {
 

@@ -6,9 +6,9 @@
 #include <memory>
 #include <vector>
 
+#include "common/os/shared_memory.hpp"
+#include "dpdk_app/control/mapping_guard.hpp"
 #include "dpdk_app/control/quota.hpp"
-#include "dpdk_app/system/mapping_guard.hpp"
-#include "dpdk_app/system/shared_memory.hpp"
 #include "host_abi/control.hpp"
 
 namespace uroce {

@@ -2,10 +2,10 @@
 
 #include <spdlog/spdlog.h>
 
+#include "common/os/clock.hpp"
 #include "dpdk_app/control/admission.hpp"
+#include "dpdk_app/control/heirs.hpp"
 #include "dpdk_app/monitoring/qp_records.hpp"
-#include "dpdk_app/system/clock.hpp"
-#include "dpdk_app/system/heirs.hpp"
 
 namespace uroce {
 namespace {

@@ -8,7 +8,7 @@
 #include <fstream>
 #include <span>
 
-#include "dpdk_app/system/errors.hpp"
+#include "common/os/errors.hpp"
 
 namespace uroce {
 namespace {
@@ -70,7 +70,7 @@ void write_gids(const fs::path& port, const abi::LinkInfo& link, const std::stri
         const fs::path type = port / "gid_attrs/types" / entry;
         const fs::path netdev = port / "gid_attrs/ndevs" / entry;
         const bool used = link.has_address_at(index);
-        write_line(port / "gids" / entry, in_groups(used ? link.addresses[index].gid : abi::Gid{}));
+        write_line(port / "gids" / entry, in_groups(used ? link.addresses[index].gid : Gid{}));
         if (used) {
             write_line(type, link.lid != 0 ? "IB/RoCE v1" : "RoCE v2");
             write_line(netdev, interface);

@@ -1,9 +1,9 @@
 // Copies one core's frames into a capture's ring. It never waits, and makes no system call.
 #pragma once
 
+#include "common/base/time.hpp"
+#include "common/net/frame.hpp"
 #include "host_abi/diagnosis.hpp"
-#include "roce_engine/frame.hpp"
-#include "roce_engine/support/time.hpp"
 
 namespace uroce {
 

@@ -3,8 +3,8 @@
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 
-#include "dpdk_app/system/clock.hpp"
-#include "dpdk_app/system/errors.hpp"
+#include "common/os/clock.hpp"
+#include "common/os/errors.hpp"
 
 namespace uroce {
 namespace {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "dpdk_app/dataplane/held_frames.hpp"
-#include "dpdk_app/ports/port.hpp"
 #include "host_abi/diagnosis.hpp"
+#include "ports/port.hpp"
 
 namespace uroce {
 

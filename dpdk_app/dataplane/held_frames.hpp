@@ -6,8 +6,8 @@
 #include <cstring>
 #include <memory>
 
-#include "roce_engine/frame.hpp"
-#include "roce_engine/support/time.hpp"
+#include "common/base/time.hpp"
+#include "common/net/frame.hpp"
 #include "roce_engine/wire/layout.hpp"
 
 namespace uroce {

@@ -6,7 +6,7 @@
 // as it is woken. So the dataplane yields until a yield returns late, and then blocks for a while.
 #pragma once
 
-#include "roce_engine/support/time.hpp"
+#include "common/base/time.hpp"
 
 namespace uroce {
 

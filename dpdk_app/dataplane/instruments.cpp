@@ -1,6 +1,6 @@
 #include "dpdk_app/dataplane/instruments.hpp"
 
-#include "dpdk_app/system/clock.hpp"
+#include "common/os/clock.hpp"
 
 namespace uroce {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
-#include "dpdk_app/system/errors.hpp"
-#include "dpdk_app/system/shared_memory.hpp"
+#include "common/os/errors.hpp"
+#include "common/os/shared_memory.hpp"
 
 namespace uroce {
 

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "dpdk_app/ports/cable_port.hpp"
+#include "ports/cable/cable_port.hpp"
 
 namespace uroce {
 

@@ -5,8 +5,8 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
-#include "dpdk_app/system/clock.hpp"
-#include "dpdk_app/system/errors.hpp"
+#include "common/os/clock.hpp"
+#include "common/os/errors.hpp"
 
 namespace uroce {
 namespace {

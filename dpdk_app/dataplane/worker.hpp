@@ -3,11 +3,11 @@
 
 #include <vector>
 
+#include "common/os/unique_fd.hpp"
 #include "dpdk_app/dataplane/idle_policy.hpp"
 #include "dpdk_app/dataplane/instruments.hpp"
-#include "dpdk_app/ports/port.hpp"
 #include "host_abi/doorbell.hpp"
-#include "host_abi/unique_fd.hpp"
+#include "ports/port.hpp"
 #include "roce_engine/engine.hpp"
 
 namespace uroce {

@@ -5,9 +5,9 @@
 
 #include <filesystem>
 
+#include "common/os/clock.hpp"
+#include "common/os/errors.hpp"
 #include "dpdk_app/dataplane/dataplane.hpp"
-#include "dpdk_app/system/clock.hpp"
-#include "dpdk_app/system/errors.hpp"
 
 namespace uroce {
 namespace {

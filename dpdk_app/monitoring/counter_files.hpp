@@ -4,8 +4,8 @@
 #include <atomic>
 #include <map>
 
+#include "common/os/event_loop.hpp"
 #include "dpdk_app/control/report.hpp"
-#include "dpdk_app/system/event_loop.hpp"
 
 namespace uroce {
 

@@ -2,8 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include "common/os/clock.hpp"
 #include "dpdk_app/monitoring/qp_records.hpp"
-#include "dpdk_app/system/clock.hpp"
 #include "roce_engine/transport/queue_pair.hpp"
 
 namespace uroce {
@@ -13,7 +13,7 @@ constexpr std::chrono::seconds period_length{5};
 
 void write_line(const abi::QpRecord& qp) {
     const std::string peer = qp.connected ? fmt::format(", to QP {:#08x} at {},", qp.peer_qpn,
-                                                        abi::address_text(qp.peer_address))
+                                                        to_string(qp.peer_address))
                                           : "";
     const abi::QpFailureWords why = abi::words_for(qp.failure);
     spdlog::warn("{} QP {:#08x} of process {} ({}){} failed with {}: {}", abi::name_of(qp.type),

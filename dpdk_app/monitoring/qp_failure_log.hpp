@@ -3,7 +3,7 @@
 
 #include <mutex>
 
-#include "dpdk_app/system/event_loop.hpp"
+#include "common/os/event_loop.hpp"
 #include "host_abi/qp_list.hpp"
 
 namespace uroce {

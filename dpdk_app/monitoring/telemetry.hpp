@@ -4,8 +4,8 @@
 #include <future>
 #include <vector>
 
+#include "common/os/event_loop.hpp"
 #include "dpdk_app/control/report.hpp"
-#include "dpdk_app/system/event_loop.hpp"
 
 struct rte_tel_data;
 

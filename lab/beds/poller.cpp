@@ -6,10 +6,10 @@
 
 #include <utility>
 
-#include "dpdk_app/devices/cable_device.hpp"
-#include "dpdk_app/devices/dpdk_device.hpp"
-#include "dpdk_app/system/clock.hpp"
-#include "dpdk_app/system/errors.hpp"
+#include "common/os/clock.hpp"
+#include "common/os/errors.hpp"
+#include "ports/cable/cable_device.hpp"
+#include "ports/dpdk/dpdk_device.hpp"
 
 namespace uroce::tester {
 namespace {
@@ -24,8 +24,8 @@ constexpr Time longest_nap = 1ms;
 // A burst sits in the device's queue, where a pause no longer stops it. So on a NIC it is short.
 constexpr std::uint32_t nic_slack_frames = 4, cable_slack_frames = 64;
 
-std::unique_ptr<Device> open(const Options& options, EventLoop& loop) {
-    if (options.port == PortKind::cable) return std::make_unique<CableDevice>(options, loop);
+std::unique_ptr<Device> open(const PortSpec& options, EventLoop& loop) {
+    if (options.kind == PortKind::cable) return std::make_unique<CableDevice>(options, loop);
     auto device = std::make_unique<DpdkDevice>(options, loop);
     device->pass_pauses_to_software();
     return device;
@@ -41,14 +41,14 @@ std::uint64_t drops_of(Device& device) {
 
 }  // namespace
 
-Poller::Socket::Socket(Poller& owner, const Plan& plan, unsigned number, Options device_options)
+Poller::Socket::Socket(Poller& owner, const Plan& plan, unsigned number, PortSpec device_options)
     : index(number),
       owner_(owner),
       options_(std::move(device_options)),
       device_(open(options_, owner.loop_)),
       port_(*device_->queues().front()),
       tester(settings_for(plan)) {
-    if (options_.port == PortKind::vdev) {
+    if (options_.kind == PortKind::vdev) {
         safe_absence_ =
             time_for(std::uint64_t{options_.receive_ring_frames} * plan.setup.payload_bytes,
                      plan.setup.rate(index));
@@ -69,7 +69,7 @@ PortSettings Poller::Socket::settings_for(const Plan& plan) {
     settings.mac = decided.mac;
     settings.paced_bits_per_second = settings.link_bits_per_second;
     const std::uint32_t frames =
-        options_.port == PortKind::pci ? nic_slack_frames : cable_slack_frames;
+        options_.kind == PortKind::pci ? nic_slack_frames : cable_slack_frames;
     settings.slack = time_for(frames * plan.setup.payload_bytes, settings.link_bits_per_second);
     return settings;
 }
@@ -117,7 +117,7 @@ Poller::~Poller() {
     thread_.join();
 }
 
-void Poller::add(const Plan& plan, unsigned port, const Options& device_options) {
+void Poller::add(const Plan& plan, unsigned port, const PortSpec& device_options) {
     sockets_.emplace_back(*this, plan, port, device_options);
 }
 
@@ -136,7 +136,7 @@ void Poller::run() {
     }
     // For a cache of buffers.
     const auto is_dpdk = [](const Socket& socket) {
-        return socket.options_.port != PortKind::cable;
+        return socket.options_.kind != PortKind::cable;
     };
     const bool registered = std::ranges::any_of(sockets_, is_dpdk) && rte_thread_register() == 0;
     alarm_.ring_now();

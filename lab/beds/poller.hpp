@@ -5,9 +5,9 @@
 #include <future>
 #include <thread>
 
-#include "dpdk_app/devices/device.hpp"
 #include "lab/plan/plan.hpp"
 #include "lab/tester/tester_port.hpp"
+#include "ports/device.hpp"
 
 namespace uroce::tester {
 
@@ -15,7 +15,7 @@ class Poller {
 public:
     class Socket final : DeviceHost {
     public:
-        Socket(Poller& owner, const Plan& plan, unsigned number, Options device_options);
+        Socket(Poller& owner, const Plan& plan, unsigned number, PortSpec device_options);
         Socket(const Socket&) = delete;
         Socket& operator=(const Socket&) = delete;
         ~Socket() override;
@@ -37,7 +37,7 @@ public:
         void set_wake_descriptor(int descriptor) override;
 
         Poller& owner_;
-        const Options options_;
+        const PortSpec options_;
         std::optional<Watch> wake_;
         std::unique_ptr<Device> device_;
         Port& port_;
@@ -56,7 +56,7 @@ public:
     Poller& operator=(const Poller&) = delete;
     ~Poller();
 
-    void add(const Plan& plan, unsigned port, const Options& device_options);
+    void add(const Plan& plan, unsigned port, const PortSpec& device_options);
     // Once all ports are added.
     void start();
     // Runs `work` on each socket, between two turns. One call at a time.

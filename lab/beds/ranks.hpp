@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "roce_engine/support/time.hpp"
+#include "common/base/time.hpp"
 
 namespace uroce::tester {
 

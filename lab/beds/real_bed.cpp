@@ -4,11 +4,11 @@
 #include <net/if.h>
 #include <unistd.h>
 
-#include "dpdk_app/devices/shared_eal.hpp"
-#include "dpdk_app/system/clock.hpp"
-#include "dpdk_app/system/errors.hpp"
-#include "dpdk_app/system/pci.hpp"
+#include "common/os/clock.hpp"
+#include "common/os/errors.hpp"
 #include "lab/beds/poller.hpp"
+#include "ports/dpdk/pci.hpp"
+#include "ports/dpdk/shared_eal.hpp"
 
 namespace uroce::tester {
 namespace {
@@ -18,22 +18,22 @@ namespace {
 constexpr Time grace = std::chrono::seconds(3);
 constexpr std::uint32_t usual_mtu = 1500;
 
-Options device_options(const Plan& plan, unsigned index) {
+PortSpec device_options(const Plan& plan, unsigned index) {
     const PlannedPort& port = plan.ports[index];
-    Options options{.port = PortKind::vdev, .port_argument = port.device};
+    PortSpec options{.kind = PortKind::vdev, .argument = port.device};
     options.mtu = std::max(usual_mtu, plan.setup.payload_bytes + wire::max_overhead_bytes);
-    if (port.kind == DeviceKind::cable) options.port = PortKind::cable;
+    if (port.kind == DeviceKind::cable) options.kind = PortKind::cable;
     if (port.kind == DeviceKind::pci) {
         const std::size_t comma = port.device.find(',');
-        options.port = PortKind::pci;
-        options.port_argument = check_pci_device(port.device.substr(0, comma));
+        options.kind = PortKind::pci;
+        options.argument = check_pci_device(port.device.substr(0, comma));
         if (comma != std::string::npos) options.devargs = port.device.substr(comma + 1);
     }
     if (port.kind == DeviceKind::netdev) {
         if (::if_nametoindex(port.device.c_str()) == 0) {
             throw Error(ENODEV, "there is no interface " + port.device + "; `ip link` lists them");
         }
-        options.port_argument =
+        options.argument =
             fmt::format("net_af_packet_lab{},iface={},blocksz=8192,framesz=8192,framecnt={}", index,
                         port.device, options.receive_ring_frames);
     }
@@ -45,10 +45,10 @@ Options device_options(const Plan& plan, unsigned index) {
 }
 
 // DPDK can start only once in a process.
-void start_dpdk(const std::map<unsigned, Options>& devices) {
+void start_dpdk(const std::map<unsigned, PortSpec>& devices) {
     static std::unique_ptr<Eal> eal;
     if (eal) return;
-    std::vector<Options> ports;
+    std::vector<PortSpec> ports;
     ports.reserve(devices.size());
     for (const auto& [index, options] : devices) ports.push_back(options);
     eal = start_shared_eal(ports);
@@ -73,7 +73,7 @@ RealBed::~RealBed() = default;
 void RealBed::open_ports() {
     const PlannedPort* port = nullptr;
     try {
-        std::map<unsigned, Options> devices;
+        std::map<unsigned, PortSpec> devices;
         for (unsigned index = 0; index < plan_.ports.size(); ++index) {
             if (plan_.ports[index].rank != ranks_.own()) continue;
             port = &plan_.ports[index];

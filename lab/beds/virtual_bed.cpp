@@ -11,7 +11,7 @@ PortSettings settings_with_flaws(const Plan& plan, unsigned index) {
     return settings;
 }
 
-lab::SwitchSettings short_cable(double bits_per_second) {
+sim::SwitchSettings short_cable(double bits_per_second) {
     return {.defaults = {.bits_per_second = bits_per_second, .cable_delay = short_cable_delay}};
 }
 
@@ -47,15 +47,15 @@ std::size_t VirtualBed::Station::poll_frames(std::span<Frame> buffers, Time now)
     return count;
 }
 
-VirtualBed::VirtualBed(const Plan& plan, const lab::SwitchSettings& model)
-    : fabric_(model, lab::Topology::star(static_cast<unsigned>(plan.ports.size())), plan.seed) {
+VirtualBed::VirtualBed(const Plan& plan, const sim::SwitchSettings& model)
+    : fabric_(model, sim::Topology::star(static_cast<unsigned>(plan.ports.size())), plan.seed) {
     for (unsigned index = 0; index < plan.ports.size(); ++index) {
         fabric_.attach(index, stations_.emplace_back(plan, index));
     }
 }
 
 VirtualBed::VirtualBed(const Plan& plan, unsigned a, unsigned b)
-    : fabric_(short_cable(plan.setup.rate(a)), lab::Topology::back_to_back(), plan.seed) {
+    : fabric_(short_cable(plan.setup.rate(a)), sim::Topology::back_to_back(), plan.seed) {
     for (unsigned index = 0; index < plan.ports.size(); ++index)
         stations_.emplace_back(plan, index);
     fabric_.attach(0, stations_[a]);

@@ -3,16 +3,16 @@
 
 #include <deque>
 
-#include "lab/fabric/fabric.hpp"
 #include "lab/plan/plan.hpp"
 #include "lab/procedures/testbed.hpp"
+#include "sim/fabric/fabric.hpp"
 
 namespace uroce::tester {
 
 class VirtualBed final : public Testbed {
 public:
     // Every port on one switch.
-    VirtualBed(const Plan& plan, const lab::SwitchSettings& model);
+    VirtualBed(const Plan& plan, const sim::SwitchSettings& model);
     // Two ports of one rate on a short cable, and the others on nothing.
     VirtualBed(const Plan& plan, unsigned a, unsigned b);
 
@@ -20,7 +20,7 @@ public:
 
 private:
     // A tester port, with the plan's flaws between it and the wire.
-    class Station final : public lab::Station {
+    class Station final : public sim::Station {
     public:
         Station(const Plan& plan, unsigned index);
 
@@ -34,11 +34,11 @@ private:
 
     private:
         Flaws flaws_;
-        lab::Random random_;
+        Random random_;
     };
 
     std::deque<Station> stations_;
-    lab::Fabric fabric_;
+    sim::Fabric fabric_;
 };
 
 }  // namespace uroce::tester

@@ -1,8 +1,8 @@
 // The [expect] tables of a plan, a phase and a port.
 #include <fmt/core.h>
 
+#include "common/toml_file/units.hpp"
 #include "lab/plan/sections.hpp"
-#include "toml_file/units.hpp"
 
 namespace uroce::tester {
 namespace {

@@ -81,15 +81,15 @@ std::vector<Expectations> expectations_in(const Value& file, const Value& phase)
 }
 
 // As with expectations, what is said of one port outranks what a phase says of all.
-lab::SwitchSettings model_in(const Value& file, const Value& phase, const Plan& plan) {
-    lab::SwitchSettings model;
+sim::SwitchSettings model_in(const Value& file, const Value& phase, const Plan& plan) {
+    sim::SwitchSettings model;
     for (const PortFacts& port : plan.setup.ports)
         model.ports.push_back({.bits_per_second = port.bits_per_second});
     std::vector<const Value*> tables{file.find("model"), phase.find("model")};
     std::erase(tables, nullptr);
-    for (const Value* table : tables) lab::read_keys_for_all_ports(*table, {}, model);
+    for (const Value* table : tables) sim::read_keys_for_all_ports(*table, {}, model);
     for (const Value* table : tables) {
-        lab::read_keys_for_each_port(*table, {}, model);
+        sim::read_keys_for_each_port(*table, {}, model);
         if (model.ports.size() <= plan.ports.size()) continue;
         table->at("port").items().back().refuse(
             fmt::format("the model has more ports than the plan's {}", plan.ports.size()));

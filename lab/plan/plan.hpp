@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lab/procedures/setup.hpp"
-#include "lab/switch/settings.hpp"
+#include "sim/switch/settings.hpp"
 
 namespace uroce::tester {
 
@@ -24,7 +24,7 @@ struct PlannedPort {
     std::string origin;  // the file and line of its device
     DeviceKind kind = DeviceKind::virtual_time;
     std::string device;
-    abi::LinkAddress address{};
+    LinkAddress address{};
     std::optional<Gid> gateway;
     std::uint16_t vlan = 0;
     unsigned rank = 0;
@@ -42,7 +42,7 @@ struct Phase {
     // It changes with the phase, or with any of the plan outside its phases.
     std::string fingerprint;
     std::vector<Expectations> expected;  // for each port
-    lab::SwitchSettings model;
+    sim::SwitchSettings model;
     // A program and its arguments, or nothing.
     std::vector<std::string> configure;
     std::vector<std::string> counters;

@@ -10,8 +10,8 @@ namespace {
 constexpr std::array<std::string_view, 5> kind_names{"virtual time", "cable", "netdev", "pci",
                                                      "vdev"};
 
-abi::LinkAddress read_address(const Value& value) {
-    const std::optional<abi::LinkAddress> address = parse_link_address(value.text());
+LinkAddress read_address(const Value& value) {
+    const std::optional<LinkAddress> address = parse_link_address(value.text());
     if (!address || is_multicast(address->gid)) {
         value.refuse(fmt::format(R"({} cannot be "{}"; give an address such as "198.18.0.1/24")",
                                  value.key(), toml_file::shortened(value.text())));
@@ -63,10 +63,10 @@ PlannedPort read_port(const Value& table, std::size_t index) {
         table.at("name").refuse("a port's name has no comma");
     read_device(table, port);
     // No address is made up for a port that is on a real network.
-    port.address = table.find("address") != nullptr || port.is_hardware()
-                       ? read_address(table.at("address"))
-                       : parse_link_address(fmt::format("198.18.0.{}/24", index + 1))
-                             .value_or(abi::LinkAddress{});
+    port.address =
+        table.find("address") != nullptr || port.is_hardware()
+            ? read_address(table.at("address"))
+            : parse_link_address(fmt::format("198.18.0.{}/24", index + 1)).value_or(LinkAddress{});
     if (const Value* v = table.find("gateway")) {
         port.gateway = read_address(*v).gid;
         if (!on_subnet(port.address, *port.gateway))

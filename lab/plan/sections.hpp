@@ -1,8 +1,8 @@
 // The readers of a plan's larger parts.
 #pragma once
 
+#include "common/toml_file/value.hpp"
 #include "lab/plan/plan.hpp"
-#include "toml_file/value.hpp"
 
 namespace uroce::tester {
 

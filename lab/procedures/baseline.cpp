@@ -3,8 +3,8 @@
 
 #include <numeric>
 
+#include "common/report/text.hpp"
 #include "lab/procedures/procedure.hpp"
-#include "report/text.hpp"
 
 namespace uroce::tester {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <cmath>
 
+#include "common/report/text.hpp"
 #include "lab/procedures/mark_survey.hpp"
 #include "lab/procedures/procedure.hpp"
-#include "report/text.hpp"
 
 namespace uroce::tester {
 namespace {

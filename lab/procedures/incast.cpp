@@ -4,8 +4,8 @@
 #include <cmath>
 #include <map>
 
+#include "common/report/text.hpp"
 #include "lab/procedures/procedure.hpp"
-#include "report/text.hpp"
 
 namespace uroce::tester {
 namespace {

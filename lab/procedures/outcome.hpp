@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "common/report/chart.hpp"
 #include "lab/procedures/setup.hpp"
-#include "report/chart.hpp"
 
 namespace uroce::tester {
 

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "common/report/text.hpp"
 #include "lab/procedures/procedure.hpp"
-#include "report/text.hpp"
 
 namespace uroce::tester {
 namespace {

@@ -1,10 +1,10 @@
 // `uroce lab calibrate`
 #include <fmt/core.h>
 
+#include "common/toml_file/files.hpp"
 #include "lab/program/workbench.hpp"
 #include "lab/results/calibration_file.hpp"
 #include "lab/results/run.hpp"
-#include "toml_file/files.hpp"
 
 namespace uroce::tester {
 namespace {

@@ -9,10 +9,10 @@
 #include <csignal>
 #include <cstring>
 
-#include "dpdk_app/system/clock.hpp"
-#include "host_abi/unique_fd.hpp"
+#include "common/os/clock.hpp"
+#include "common/os/unique_fd.hpp"
+#include "common/toml_file/units.hpp"
 #include "lab/program/interruptions.hpp"
-#include "toml_file/units.hpp"
 
 namespace uroce::tester {
 namespace {

@@ -1,8 +1,8 @@
 // uroce-lab: the process behind `uroce lab`.
 #include <cstdio>
 
-#include "host_abi/process_limits.hpp"
-#include "host_abi/program_start.hpp"
+#include "common/os/process_limits.hpp"
+#include "common/os/program_start.hpp"
 #include "lab/program/interruptions.hpp"
 #include "lab/program/workbench.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "toml_file/files.hpp"
+#include "common/toml_file/files.hpp"
 
 namespace uroce::tester {
 namespace {

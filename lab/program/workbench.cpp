@@ -5,11 +5,11 @@
 #include <cstdio>
 #include <numeric>
 
+#include "common/toml_file/files.hpp"
 #include "lab/beds/real_bed.hpp"
 #include "lab/beds/virtual_bed.hpp"
 #include "lab/program/interruptions.hpp"
 #include "lab/results/calibration_file.hpp"
-#include "toml_file/files.hpp"
 
 namespace uroce::tester {
 namespace {

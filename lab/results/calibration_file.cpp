@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "toml_file/value.hpp"
+#include "common/toml_file/value.hpp"
 
 namespace uroce::tester {
 namespace {

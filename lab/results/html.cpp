@@ -1,8 +1,8 @@
 // The report that a person reads.
 #include <fmt/format.h>
 
+#include "common/report/text.hpp"
 #include "lab/results/run.hpp"
-#include "report/text.hpp"
 
 namespace uroce::tester {
 namespace {

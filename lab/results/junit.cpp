@@ -1,8 +1,8 @@
 // JUnit XML. An inconclusive test is an <error>, so that no CI system takes it for a pass.
 #include <fmt/core.h>
 
+#include "common/report/text.hpp"
 #include "lab/results/run.hpp"
-#include "report/text.hpp"
 
 namespace uroce::tester {
 namespace {

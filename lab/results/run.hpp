@@ -1,10 +1,10 @@
 // All that came of running a plan, and the forms in which it is shown.
 #pragma once
 
+#include "common/report/page.hpp"
 #include "lab/plan/plan.hpp"
 #include "lab/procedures/calibration.hpp"
 #include "lab/rotation/result.hpp"
-#include "report/page.hpp"
 
 namespace uroce::tester {
 

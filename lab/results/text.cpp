@@ -3,8 +3,8 @@
 
 #include <cmath>
 
+#include "common/report/text.hpp"
 #include "lab/results/run.hpp"
-#include "report/text.hpp"
 
 namespace uroce::tester {
 namespace {

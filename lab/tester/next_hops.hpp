@@ -5,7 +5,7 @@
 #include <map>
 
 #include "lab/tester/orders.hpp"
-#include "roce_engine/neighbours/neighbour_table.hpp"
+#include "roce_engine/ethernet/neighbour_table.hpp"
 
 namespace uroce::tester {
 

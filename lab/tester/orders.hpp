@@ -16,7 +16,7 @@ inline constexpr std::uint32_t max_message_bytes = 1 << 20;
 
 struct PortSettings {
     MacAddress mac{};
-    abi::LinkAddress address{};
+    LinkAddress address{};
     std::optional<Gid> gateway;
     std::uint16_t vlan = 0;
     std::vector<Gid> peers;  // the address of every port of the plan, this one too

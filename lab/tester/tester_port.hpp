@@ -4,11 +4,11 @@
 
 #include <memory>
 
+#include "common/net/frame.hpp"
 #include "lab/tester/next_hops.hpp"
 #include "lab/tester/storm.hpp"
 #include "lab/tester/streams.hpp"
 #include "roce_engine/congestion/pause_state.hpp"
-#include "roce_engine/frame.hpp"
 
 namespace uroce::tester {
 

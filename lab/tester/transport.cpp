@@ -1,7 +1,7 @@
 #include "lab/tester/transport.hpp"
 
-#include "lab/qp_setup.hpp"
 #include "lab/tester/next_hops.hpp"
+#include "sim/qp_setup.hpp"
 
 namespace uroce::tester {
 namespace {
@@ -95,7 +95,7 @@ void Transport::connect(const Endpoint& remote, const Gid& address, Time now) {
         .port = 1,
         .timeout = 1,  // the engine's floor decides
         .retry_count = 7};
-    lab::bring_up(engine_, connection.qp, attributes, now);
+    sim::bring_up(engine_, connection.qp, attributes, now);
 }
 
 void Transport::start(const WorkOrder& order, Time now) {

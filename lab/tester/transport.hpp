@@ -6,9 +6,9 @@
 #include <map>
 #include <unordered_map>
 
-#include "host_abi/owned_rings.hpp"
 #include "lab/tester/observation.hpp"
 #include "roce_engine/engine.hpp"
+#include "sim/owned_rings.hpp"
 
 namespace uroce::tester {
 

@@ -7,8 +7,8 @@
 #include <optional>
 #include <unordered_map>
 
+#include "common/base/time.hpp"
 #include "host_abi/cm.hpp"
-#include "roce_engine/support/time.hpp"
 
 namespace uroce::cm {
 

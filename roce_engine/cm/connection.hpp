@@ -1,8 +1,8 @@
 // What is known about one connection, and the timers that govern it.
 #pragma once
 
+#include "common/base/time.hpp"
 #include "roce_engine/cm/messages.hpp"
-#include "roce_engine/support/time.hpp"
 
 namespace uroce::cm {
 

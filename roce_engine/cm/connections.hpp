@@ -13,8 +13,8 @@
 #include <utility>
 #include <vector>
 
+#include "common/base/randomness.hpp"
 #include "roce_engine/cm/connection.hpp"
-#include "roce_engine/support/randomness.hpp"
 
 namespace uroce::cm {
 
@@ -58,7 +58,7 @@ public:
         abi::Handle owner;
         abi::QpType type;
         std::uint64_t service_id;
-        abi::Gid source;
+        Gid source;
         abi::AddressVector path;
         std::uint32_t path_mtu_bytes;
         std::uint8_t ack_timeout;
@@ -89,7 +89,7 @@ public:
 
 private:
     // A number means something only together with the address that it came from.
-    using PeerKey = std::pair<abi::Gid, std::uint32_t>;
+    using PeerKey = std::pair<Gid, std::uint32_t>;
 
     struct Arrival {
         abi::AddressVector reply_path;

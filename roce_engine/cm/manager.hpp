@@ -9,7 +9,7 @@
 #include "roce_engine/cm/closed_listeners.hpp"
 #include "roce_engine/cm/connections.hpp"
 #include "roce_engine/cm/port_table.hpp"
-#include "roce_engine/neighbours/neighbour_table.hpp"
+#include "roce_engine/ethernet/neighbour_table.hpp"
 
 namespace uroce::cm {
 
@@ -17,7 +17,7 @@ namespace uroce::cm {
 class ManagerHost {
 public:
     virtual void send(const ManagementDatagram& datagram) = 0;
-    virtual Reachability resolve(const abi::Gid& address) = 0;
+    virtual Reachability resolve(const Gid& address) = 0;
     // The channel was empty, and now holds an event.
     virtual void wake(abi::Handle channel) = 0;
     // The channel's last event has been taken or withdrawn.
@@ -165,7 +165,7 @@ private:
     Done run(Id& id, const abi::CmDisconnect& request);
     Outcome<abi::CmQpChange> run(Id& id, const abi::CmQpAttributes& request);
     Done run(Id& id, const abi::CmJoin& request);
-    std::optional<std::uint8_t> index_of(const abi::Gid& address) const;
+    std::optional<std::uint8_t> index_of(const Gid& address) const;
     std::optional<abi::AddressVector> path_to(const Id& id, const abi::CmAddress& peer) const;
     void go_on_resolving(Id& id, Reachability reachability);
     bool may_listen_again(std::uint16_t port);

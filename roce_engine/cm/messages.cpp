@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstring>
 
-#include "roce_engine/wire/address.hpp"
+#include "common/net/address.hpp"
 
 namespace uroce::cm {
 namespace {

@@ -70,8 +70,8 @@ struct Req {
     std::uint16_t pkey;
     std::uint16_t local_lid;
     std::uint16_t remote_lid;
-    abi::Gid local_gid;
-    abi::Gid remote_gid;
+    Gid local_gid;
+    Gid remote_gid;
     std::uint32_t flow_label;
     std::uint8_t packet_rate;
     std::uint8_t traffic_class;
@@ -178,7 +178,7 @@ constexpr std::uint64_t service_id(abi::CmPortSpace space, std::uint16_t port) {
 struct IpHeader {
     static constexpr std::uint8_t bytes = 36;
     abi::CmAddress source;
-    abi::Gid destination;
+    Gid destination;
 };
 
 std::optional<IpHeader> parse_ip_header(const Bytes<IpHeader::bytes>& bytes);

@@ -4,8 +4,8 @@
 #include <bit>
 #include <cerrno>
 
+#include "common/net/address.hpp"
 #include "roce_engine/cm/messages.hpp"
-#include "roce_engine/wire/address.hpp"
 
 namespace uroce::cm {
 namespace {

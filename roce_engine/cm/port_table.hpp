@@ -14,7 +14,7 @@ namespace uroce::cm {
 class PortTable {
 public:
     struct Binding {
-        abi::Gid ip;
+        Gid ip;
         bool wildcard;
         bool ipv6_only;
         bool reusable;         // until it listens
@@ -34,10 +34,10 @@ public:
     void set_options(abi::Handle id, std::uint64_t service, const abi::CmOptions& options);
     int listen(abi::Handle id, std::uint64_t service);
     // A wildcard becomes the one address that the id has come to use.
-    void narrow(abi::Handle id, std::uint64_t service, const abi::Gid& ip);
+    void narrow(abi::Handle id, std::uint64_t service, const Gid& ip);
 
     // 0 if there is none.
-    abi::Handle listener(std::uint64_t service, const abi::Gid& ip) const;
+    abi::Handle listener(std::uint64_t service, const Gid& ip) const;
 
 private:
     using PortBits = std::array<std::uint64_t, (1U << 16) / 64>;

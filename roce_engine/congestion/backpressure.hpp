@@ -6,9 +6,9 @@
 
 #include <atomic>
 
+#include "common/base/core_lock.hpp"
 #include "host_abi/limits.hpp"
 #include "roce_engine/congestion/settings.hpp"
-#include "roce_engine/support/core_lock.hpp"
 
 namespace uroce {
 

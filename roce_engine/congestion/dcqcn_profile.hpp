@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "roce_engine/support/time.hpp"
+#include "common/base/time.hpp"
 
 namespace uroce {
 

@@ -3,10 +3,10 @@
 
 #include <span>
 
+#include "common/base/number_table.hpp"
+#include "common/base/randomness.hpp"
 #include "host_abi/rings.hpp"
 #include "roce_engine/memory/region.hpp"
-#include "roce_engine/support/number_table.hpp"
-#include "roce_engine/support/randomness.hpp"
 
 namespace uroce {
 

@@ -5,7 +5,7 @@
 // retry must end where its first attempt did, whatever has happened to the window since.
 #pragma once
 
-#include "roce_engine/support/fixed_queue.hpp"
+#include "common/base/fixed_queue.hpp"
 #include "roce_engine/wire/numbers.hpp"
 
 namespace uroce {

@@ -4,8 +4,8 @@
 // that a burst costs one system call, and its packet is sealed when the burst ends.
 #pragma once
 
+#include "common/net/frame.hpp"
 #include "roce_engine/counters.hpp"
-#include "roce_engine/frame.hpp"
 #include "roce_engine/transport/queue_pair.hpp"
 #include "roce_engine/wire/icrc.hpp"
 

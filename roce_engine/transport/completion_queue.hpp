@@ -1,8 +1,8 @@
 // The NIC's end of a completion ring.
 #pragma once
 
+#include "common/base/core_lock.hpp"
 #include "host_abi/rings.hpp"
-#include "roce_engine/support/core_lock.hpp"
 #include "roce_engine/transport/observer.hpp"
 
 namespace uroce {

@@ -5,8 +5,8 @@
 
 #include "roce_engine/congestion/backpressure.hpp"
 #include "roce_engine/congestion/pause_state.hpp"
+#include "roce_engine/ethernet/neighbour_table.hpp"
 #include "roce_engine/memory/key_table.hpp"
-#include "roce_engine/neighbours/neighbour_table.hpp"
 #include "roce_engine/transport/burst.hpp"
 #include "roce_engine/transport/placement.hpp"
 

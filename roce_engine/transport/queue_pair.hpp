@@ -4,10 +4,10 @@
 #include <optional>
 #include <vector>
 
+#include "common/base/fixed_queue.hpp"
+#include "common/base/timer_wheel.hpp"
 #include "host_abi/qp_health.hpp"
 #include "roce_engine/congestion/pacer.hpp"
-#include "roce_engine/support/fixed_queue.hpp"
-#include "roce_engine/support/timer_wheel.hpp"
 #include "roce_engine/transport/awaited_replies.hpp"
 #include "roce_engine/transport/owner.hpp"
 #include "roce_engine/transport/receive_queue.hpp"

@@ -3,7 +3,7 @@
 #include <optional>
 #include <span>
 
-#include "roce_engine/wire/address.hpp"
+#include "common/net/address.hpp"
 #include "roce_engine/wire/layout.hpp"
 
 namespace uroce::wire {

@@ -1,7 +1,7 @@
 // Each is 0 over a message whose checksum is right, and the checksum over one that has 0 there.
 #pragma once
 
-#include "roce_engine/wire/address.hpp"
+#include "common/net/address.hpp"
 #include "roce_engine/wire/layout.hpp"
 
 namespace uroce::wire {

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "roce_engine/support/time.hpp"
+#include "common/base/time.hpp"
 #include "roce_engine/wire/ethernet.hpp"
 
 namespace uroce {

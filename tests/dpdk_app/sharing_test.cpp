@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "dpdk_app/dataplane/idle_policy.hpp"
-#include "dpdk_app/ports/store_chooser.hpp"
+#include "ports/cable/store_chooser.hpp"
 
 namespace uroce {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-#include "dpdk_app/system/clock.hpp"
+#include "common/os/clock.hpp"
 #include "tests/roce_engine/support/host.hpp"
 
 namespace uroce::test {
@@ -38,7 +38,7 @@ protected:
         relay.full = true;
     }
 
-    lab::Network network;
+    sim::Network network;
     Host host{network, config_for(1)};
     FakePort port;
     FakePort relay;

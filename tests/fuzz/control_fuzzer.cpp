@@ -9,11 +9,11 @@
 #include <future>
 #include <thread>
 
+#include "common/os/clock.hpp"
 #include "dpdk_app/control/server.hpp"
-#include "dpdk_app/devices/dpdk_device.hpp"
-#include "dpdk_app/system/clock.hpp"
 #include "host_abi/control_client.hpp"
 #include "host_abi/runtime_dir.hpp"
+#include "ports/dpdk/dpdk_device.hpp"
 #include "tests/fuzz/input.hpp"
 
 namespace uroce::test {
@@ -57,11 +57,11 @@ public:
         std::promise<void> ready;
         std::future<void> started = ready.get_future();
         thread_ = std::thread([&] {
-            const Options options =
+            const LinkSettings options =
                 check_arguments({.name = "fuzzed", .group = std::to_string(::getegid())});
             std::filesystem::permissions(folder_, std::filesystem::perms(0750));
             EventLoop loop;
-            Eal eal(folder_, {}, DpdkDevice::needs_of_eal(options));
+            Eal eal(folder_, {}, DpdkDevice::needs_of_eal(options.port));
             Link link(options, eal, loop);
             const Server server(link, loop, RuntimeDir().socket_path(options.name));
             ready.set_value();

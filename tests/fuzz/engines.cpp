@@ -35,7 +35,7 @@ bool leaks_secret(const Bytes& frame) {
     return false;
 }
 
-Side::Side(lab::Network& network, unsigned number, Input& input)
+Side::Side(sim::Network& network, unsigned number, Input& input)
     : host(network, config_with_everything(number)),
       srq(host.make_srq(depth)),
       xrc_srq(host.make_srq(depth, &host.make_cq(depth))) {

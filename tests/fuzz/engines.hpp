@@ -7,7 +7,7 @@
 namespace uroce::test {
 
 struct Side {
-    Side(lab::Network& network, unsigned number, Input& input);
+    Side(sim::Network& network, unsigned number, Input& input);
 
     Host host;
     Srq& srq;
@@ -33,7 +33,7 @@ public:
     // Keys and QP numbers, the bystander's too.
     std::vector<std::uint32_t> names() const;
 
-    lab::Network network;
+    sim::Network network;
     std::deque<Side> sides;
 
 private:

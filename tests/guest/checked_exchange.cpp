@@ -15,7 +15,7 @@
 #include <thread>
 #include <vector>
 
-#include "host_abi/unique_fd.hpp"
+#include "common/os/unique_fd.hpp"
 
 namespace {
 

@@ -9,7 +9,3 @@ target_link_libraries(rings_test PRIVATE GTest::gtest_main Threads::Threads)
 # This sanitizer cannot start under the wider address randomisation of recent kernels.
 add_test(NAME rings COMMAND setarch --addr-no-randomize $<TARGET_FILE:rings_test>)
 set_tests_properties(rings PROPERTIES TIMEOUT 120)
-
-add_executable(memory_map_test memory_map_test.cpp)
-target_link_libraries(memory_map_test PRIVATE host_abi GTest::gtest_main)
-add_test(NAME memory_map COMMAND memory_map_test)

@@ -1,6 +1,6 @@
 // A program and a NIC in two threads, under ThreadSanitizer. Each blocks whenever the rules allow,
 // so a lost wake-up stops the test.
-#include "host_abi/owned_rings.hpp"
+#include "sim/owned_rings.hpp"
 
 #include <gtest/gtest.h>
 

@@ -10,7 +10,7 @@ import pytest
 from support.installed import slow
 from support.lab import FAILED, PASSED, model_ports, port_name, run_plan, sign_off
 
-SETTINGS = Path(__file__).parents[2] / "lab/switch/settings.cpp"
+SETTINGS = Path(__file__).parents[2] / "sim/switch/settings.cpp"
 
 
 class Wrong(NamedTuple):

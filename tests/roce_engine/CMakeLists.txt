@@ -14,8 +14,7 @@ add_executable(engine_test
   memory/access_test.cpp
   memory/faults_test.cpp
   memory/revocation_test.cpp
-  neighbours/neighbours_test.cpp
-  support/timer_wheel_test.cpp
+  ethernet/neighbours_test.cpp
   transport/atomic_write_test.cpp
   transport/events_test.cpp
   transport/health_test.cpp

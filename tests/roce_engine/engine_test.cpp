@@ -98,7 +98,7 @@ TEST_F(PacketPath, AllocatesNothing) {
     }
     client.post({28, WorkOpcode::write, {local.whole()}, remote.remote(1)});
     Bytes buffer(wire::max_frame_bytes);
-    lab::Random random(1);
+    Random random(1);
 
     const std::size_t before = allocations;
     for (Time now{}; now < 1s; now += 20us) {

@@ -77,7 +77,7 @@ TEST_F(KnownFailure, ReadLosingPacketTwoThenThreeAsksOnlyForTheRemainder) {
 }
 
 // Drops the first response that has `psn`.
-void lose_response(lab::Network& network, std::uint32_t psn) {
+void lose_response(sim::Network& network, std::uint32_t psn) {
     network.filter = [psn, lost = false](const Engine&, Bytes& frame) mutable {
         const auto packet = packet_in(frame);
         return !packet || !packet->traits().is_response() || packet->psn() != Psn(psn) ||

@@ -16,7 +16,7 @@ public:
     bool has_posted(std::uint64_t id) const { return posted_.contains(id); }
 
     void owe() { ++owed_; }
-    void pay(lab::Random& random) {
+    void pay(Random& random) {
         if (owed_ == 0 || ring_.full()) return;
         --owed_;
         const Scatter& scatter = posted_[next_id_] = Scatter(random, host_, receive_bytes_);

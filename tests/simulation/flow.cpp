@@ -8,7 +8,7 @@ using abi::WorkOpcode;
 
 }  // namespace
 
-Flow::Flow(lab::Random& random, FlowSetup setup)
+Flow::Flow(Random& random, FlowSetup setup)
     : random_(random),
       setup_(setup),
       target_(random, responder().host, 2 * setup_.max_message_bytes),

@@ -26,7 +26,7 @@ struct FlowSetup {
 
 class Flow {
 public:
-    Flow(lab::Random& random, FlowSetup setup);
+    Flow(Random& random, FlowSetup setup);
 
     // The other direction of an RC connection, which binds the window that this one uses.
     void pair_with(Flow& reverse) { reverse_ = &reverse; }
@@ -144,7 +144,7 @@ private:
     void check_own_target(const Request& request) const;
     void free(const Scatter& memory);
 
-    lab::Random& random_;
+    Random& random_;
     FlowSetup setup_;
     Flow* reverse_ = nullptr;
     Target target_;

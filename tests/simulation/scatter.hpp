@@ -11,7 +11,7 @@ inline void require(bool holds, const char* complaint) {
     if (!holds) throw std::runtime_error(complaint);
 }
 
-inline Bytes random_bytes(lab::Random& random, std::size_t length) {
+inline Bytes random_bytes(Random& random, std::size_t length) {
     Bytes bytes(length + sizeof(std::uint64_t));
     const std::uint64_t step = random.bits() | 1;
     std::uint64_t word = random.bits();
@@ -22,7 +22,7 @@ inline Bytes random_bytes(lab::Random& random, std::size_t length) {
 
 inline constexpr std::byte untouched{0xee};
 
-inline Buffer& random_buffer(lab::Random& random, Host& host, std::size_t length) {
+inline Buffer& random_buffer(Random& random, Host& host, std::size_t length) {
     Buffer& buffer = host.make_buffer(
         length, {.reach = random.one_of({Reach::mapped, Reach::copied, Reach::mixed}),
                  .iova = random.bits() >> 20 << 3});
@@ -33,7 +33,7 @@ inline Buffer& random_buffer(lab::Random& random, Host& host, std::size_t length
 class Scatter {
 public:
     Scatter() = default;
-    Scatter(lab::Random& random, Host& host, std::uint32_t length)
+    Scatter(Random& random, Host& host, std::uint32_t length)
         : buffer_(&random_buffer(random, host, length + (sges_per_entry + 1) * max_gap)) {
         std::uint32_t offset = 0;
         for (std::uint32_t left = random.between(1, sges_per_entry); left != 0; --left) {

@@ -16,7 +16,7 @@ constexpr std::uint32_t least_rate_kbps = 2'000'000;
 
 // A host, and the queues that its QPs share.
 struct Node {
-    Node(lab::Network& network, const EngineConfig& config, std::uint32_t receive_bytes)
+    Node(sim::Network& network, const EngineConfig& config, std::uint32_t receive_bytes)
         : host(network, config) {
         constexpr std::uint32_t entries = 2 * max_connections * max_requests_per_flow;
         for (Cq*& cq : cqs) cq = &host.make_cq(entries);
@@ -35,7 +35,7 @@ struct Node {
     std::deque<Inbox> inboxes;  // those of `srqs` come first
 };
 
-lab::Impairments random_impairments(lab::Random& random) {
+sim::Impairments random_impairments(Random& random) {
     if (random.chance(0.1)) return {};
     const auto fraction = [&] { return random.one_of({0.0, 0.0, 0.01, 0.05, 0.2}); };
     return {.drop = fraction(),
@@ -50,7 +50,7 @@ lab::Impairments random_impairments(lab::Random& random) {
 
 class Simulation {
 public:
-    Simulation(std::uint64_t seed, const std::optional<lab::Impairments>& impairments)
+    Simulation(std::uint64_t seed, const std::optional<sim::Impairments>& impairments)
         : random_(seed),
           network_(random_.bits()),
           impairments_(impairments.value_or(random_impairments(random_))),
@@ -119,7 +119,7 @@ private:
         bool all = true;
         for (Node& asker : nodes_) {
             for (const Node& node : nodes_) {
-                for (const abi::LinkAddress& address : node.host.engine.config().addresses) {
+                for (const LinkAddress& address : node.host.engine.config().addresses) {
                     all &= asker.host.engine.resolve(address.gid, network_.now()) ==
                            Reachability::resolved;
                 }
@@ -335,7 +335,7 @@ private:
                 return qp.is_reliable() && qp.requester.retries_left <= 4 &&
                        !flow.from().has_stopped() && !flow.to().has_stopped();
             });
-            network_.impairments = spare_them ? lab::Impairments{} : impairments_;
+            network_.impairments = spare_them ? sim::Impairments{} : impairments_;
             for (Node& node : nodes_) poll(node);
         } while (!(is_enough && is_enough()) && network_.step(end));
     }
@@ -396,9 +396,9 @@ private:
         }
     }
 
-    lab::Random random_;
-    lab::Network network_;
-    const lab::Impairments impairments_;
+    Random random_;
+    sim::Network network_;
+    const sim::Impairments impairments_;
     const std::uint32_t max_message_bytes_;
     const bool congested_;
     const bool has_mishaps_;  // work fails, memory goes away and QPs are stopped
@@ -411,7 +411,7 @@ private:
 
 }  // namespace
 
-Outcome simulate(std::uint64_t seed, const std::optional<lab::Impairments>& impairments) {
+Outcome simulate(std::uint64_t seed, const std::optional<sim::Impairments>& impairments) {
     return Simulation(seed, impairments).run();
 }
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "lab/network.hpp"
+#include "sim/network.hpp"
 
 namespace uroce::test {
 
@@ -15,6 +15,6 @@ struct Outcome {
 };
 
 // The seed chooses everything, and the impairments too unless they are given.
-Outcome simulate(std::uint64_t seed, const std::optional<lab::Impairments>& impairments = {});
+Outcome simulate(std::uint64_t seed, const std::optional<sim::Impairments>& impairments = {});
 
 }  // namespace uroce::test

@@ -31,7 +31,7 @@ Seeds chosen_seeds(std::uint64_t usual_count) {
 
 // Stops at the first failure. Returns the sums of the counters.
 std::map<std::string, std::uint64_t> run_seeds(std::uint64_t usual_count,
-                                               const std::optional<lab::Impairments>& impairments) {
+                                               const std::optional<sim::Impairments>& impairments) {
     const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
     const auto [first, last] = chosen_seeds(usual_count);
     std::map<std::string, std::uint64_t> sums;
@@ -80,7 +80,7 @@ TEST(Simulation, ASeedReplaysExactly) {
 
 struct Kind {
     const char* name;
-    double lab::Impairments::*fraction;
+    double sim::Impairments::*fraction;
     const char* witness;  // a counter that shows that it happened
 };
 
@@ -88,7 +88,7 @@ using OneImpairment = testing::TestWithParam<std::tuple<Kind, int>>;
 
 TEST_P(OneImpairment, MixedTrafficArrivesOnceAndInOrder) {
     const auto& [kind, percent] = GetParam();
-    lab::Impairments impairments;
+    sim::Impairments impairments;
     impairments.*kind.fraction = percent / 100.0;
     auto sums = run_seeds(25, impairments);
     EXPECT_TRUE(!seeds_are_usual() || sums[kind.witness] > 0) << kind.witness;
@@ -97,11 +97,11 @@ TEST_P(OneImpairment, MixedTrafficArrivesOnceAndInOrder) {
 INSTANTIATE_TEST_SUITE_P(
     Simulation, OneImpairment,
     testing::Combine(
-        testing::Values(Kind{"drop", &lab::Impairments::drop, "local_ack_timeout_err"},
-                        Kind{"duplicate", &lab::Impairments::duplicate, "duplicate_request"},
-                        Kind{"reorder", &lab::Impairments::reorder, "packet_seq_err"},
-                        Kind{"straggle", &lab::Impairments::straggle, "duplicate_request"},
-                        Kind{"corrupt", &lab::Impairments::corrupt, "rx_icrc_encapsulated"}),
+        testing::Values(Kind{"drop", &sim::Impairments::drop, "local_ack_timeout_err"},
+                        Kind{"duplicate", &sim::Impairments::duplicate, "duplicate_request"},
+                        Kind{"reorder", &sim::Impairments::reorder, "packet_seq_err"},
+                        Kind{"straggle", &sim::Impairments::straggle, "duplicate_request"},
+                        Kind{"corrupt", &sim::Impairments::corrupt, "rx_icrc_encapsulated"}),
         testing::Values(1, 10)),
     [](const auto& one) {
         return std::string(std::get<0>(one.param).name) + '_' +

@@ -7,7 +7,7 @@ namespace uroce::test {
 
 class Target {
 public:
-    Target(lab::Random& random, Host& host, std::size_t length)
+    Target(Random& random, Host& host, std::size_t length)
         : buffer(random_buffer(random, host, length)) {}
 
     // What it holds, with each byte that has been reused as it was before that.

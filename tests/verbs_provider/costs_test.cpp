@@ -7,7 +7,7 @@
 
 #include <fstream>
 
-#include "host_abi/unique_fd.hpp"
+#include "common/os/unique_fd.hpp"
 #include "tests/verbs_provider/support/endpoint.hpp"
 
 namespace {

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "host_abi/unique_fd.hpp"
+#include "common/os/unique_fd.hpp"
 #include "tests/verbs_provider/support/endpoint.hpp"
 
 namespace uroce::test {

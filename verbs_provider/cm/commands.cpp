@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <climits>
 
-#include "verbs_provider/gid.hpp"
+#include "common/net/address.hpp"
 
 namespace uroce::provider::cm {
 namespace {
@@ -282,7 +282,7 @@ void Commands::resolve_address(Id& id, const rdma_ucm_resolve_ip& command) {
 }
 
 void Commands::listen(Id& id, std::uint32_t backlog) {
-    if (!id.is_bound()) bind(id, {gid_of(INADDR_ANY), 0});
+    if (!id.is_bound()) bind(id, {any_ipv4, 0});
     id.call(abi::CmListen{.backlog = backlog});
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "verbs_provider/gid.hpp"
+#include "common/net/address.hpp"
 
 namespace uroce::provider::cm {
 namespace {
@@ -23,7 +23,7 @@ void Id::bind(const Links& links, const abi::CmAddress& address) {
     }
     // To the kernel a loopback address is a wildcard, and libfabric starts by binding to one.
     require(is_loopback(address.ip), EADDRNOTAVAIL);
-    bind_everywhere(links, {is_ipv4(address.ip) ? ipv4_prefix : abi::Gid{}, address.port});
+    bind_everywhere(links, {is_ipv4(address.ip) ? any_ipv4 : Gid{}, address.port});
 }
 
 std::uint16_t Id::bind_on(const std::shared_ptr<Link>& link, const abi::CmAddress& address) {

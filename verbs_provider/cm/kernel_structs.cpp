@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "common/net/address.hpp"
 #include "verbs_provider/boundary.hpp"
 #include "verbs_provider/device.hpp"
-#include "verbs_provider/gid.hpp"
 
 namespace uroce::provider::cm {
 namespace {
@@ -18,7 +18,7 @@ sockaddr_in6 socket_address_of(const abi::CmAddress& address) {
     sockaddr_in6 result{.sin6_family = AF_INET6, .sin6_port = htons(address.port)};
     if (is_ipv4(address.ip)) {
         sockaddr_in ipv4{.sin_family = AF_INET, .sin_port = result.sin6_port};
-        std::memcpy(&ipv4.sin_addr, &address.ip[ipv4_offset], sizeof ipv4.sin_addr);
+        std::memcpy(&ipv4.sin_addr, &address.ip[ipv4_offset_in_gid], sizeof ipv4.sin_addr);
         std::memcpy(&result, &ipv4, sizeof ipv4);
     } else {
         result.sin6_addr = std::bit_cast<in6_addr>(address.ip);
@@ -53,12 +53,12 @@ void put_private_data(auto& target, const abi::CmParameters& parameters) {
 abi::CmAddress address_from(const sockaddr_in6& socket_address) {
     const std::uint16_t port = ntohs(socket_address.sin6_port);
     if (socket_address.sin6_family == AF_INET6) {
-        return {std::bit_cast<abi::Gid>(socket_address.sin6_addr), port};
+        return {std::bit_cast<Gid>(socket_address.sin6_addr), port};
     }
     require(socket_address.sin6_family == AF_INET, EAFNOSUPPORT);
     sockaddr_in ipv4{};
     std::memcpy(&ipv4, &socket_address, sizeof ipv4);
-    return {gid_of(ipv4.sin_addr.s_addr), port};
+    return {ipv4_gid(ipv4.sin_addr.s_addr), port};
 }
 
 abi::CmParameters private_data_from(std::span<const std::uint8_t> data) {

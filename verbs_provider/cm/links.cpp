@@ -3,30 +3,21 @@
 #include <algorithm>
 #include <optional>
 
+#include "common/net/address.hpp"
 #include "verbs_provider/discovery/running_links.hpp"
-#include "verbs_provider/gid.hpp"
 
 namespace uroce::provider::cm {
 namespace {
 
-using abi::Gid;
-
-std::span<const abi::LinkAddress> addresses_of(const Link& link) {
+std::span<const LinkAddress> addresses_of(const Link& link) {
     return std::span(link.info.addresses).first(link.info.address_count);
-}
-
-bool on_subnet(const abi::LinkAddress& own, const Gid& peer) {
-    for (unsigned bit = 0; bit < std::min<unsigned>(own.prefix_bits, 128); ++bit) {
-        if (((own.gid[bit / 8] ^ peer[bit / 8]) & (0x80U >> bit % 8)) != 0) return false;
-    }
-    return true;
 }
 
 // The first address of the destination's family, on any link, that is `suitable`.
 template <typename Predicate>
 std::optional<Way> first_way(const Links& links, const Gid& destination, Predicate suitable) {
     for (const auto& link : links) {
-        for (const abi::LinkAddress& own : addresses_of(*link)) {
+        for (const LinkAddress& own : addresses_of(*link)) {
             if (own.gid == Gid{}) continue;
             if (is_ipv4(own.gid) == is_ipv4(destination) && suitable(*link, own)) {
                 return Way{link, own.gid, destination};
@@ -52,7 +43,7 @@ Link::Link(const Device& link_device)
 }
 
 bool Link::owns(const Gid& address) const {
-    return std::ranges::count(addresses_of(*this), address, &abi::LinkAddress::gid) != 0;
+    return std::ranges::count(addresses_of(*this), address, &LinkAddress::gid) != 0;
 }
 
 void refresh(Links& links) {
@@ -75,7 +66,7 @@ void refresh(Links& links) {
 }
 
 Way choose_way(const Links& links, const Gid& destination) {
-    using Address = abi::LinkAddress;
+    using Address = LinkAddress;
     const auto any = [](const Link&, const Address&) { return true; };
     auto way = first_way(links, destination, [&](const Link& link, const Address& own) {
         if (link.owns(destination)) return own.gid == destination;

@@ -13,7 +13,7 @@ namespace uroce::provider::cm {
 struct Link {
     explicit Link(const Device& link_device);
 
-    bool owns(const abi::Gid& address) const;
+    bool owns(const Gid& address) const;
 
     const Device& device;
     ControlChannel control;
@@ -31,12 +31,12 @@ void refresh(Links& links);
 
 struct Way {
     std::shared_ptr<Link> link;
-    abi::Gid source;
-    abi::Gid destination;  // differs from the one asked for where that meant "this machine"
+    Gid source;
+    Gid destination;  // differs from the one asked for where that meant "this machine"
 };
 
 // The first link that has the destination as its own or on its subnet, or else the first that may
 // have a route to it. Fails if none has an address of its family.
-Way choose_way(const Links& links, const abi::Gid& destination);
+Way choose_way(const Links& links, const Gid& destination);
 
 }  // namespace uroce::provider::cm

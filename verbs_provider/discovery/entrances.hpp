@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include "common/os/unique_fd.hpp"
 #include "host_abi/control.hpp"
-#include "host_abi/unique_fd.hpp"
 #include "verbs_provider/descriptor_identity.hpp"
 #include "verbs_provider/device.hpp"
 

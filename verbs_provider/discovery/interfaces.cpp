@@ -2,13 +2,14 @@
 
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <netinet/in.h>
 
 #include <algorithm>
 #include <span>
 
+#include "common/net/address.hpp"
 #include "verbs_provider/boundary.hpp"
 #include "verbs_provider/discovery/running_links.hpp"
-#include "verbs_provider/gid.hpp"
 #include "verbs_provider/imports.hpp"
 
 namespace uroce::provider {
@@ -20,19 +21,19 @@ union SocketAddress {
     sockaddr_in6 ipv6;
 };
 
-SocketAddress socket_address(const abi::Gid& bytes, bool ipv4) {
+SocketAddress socket_address(const Gid& bytes, bool ipv4) {
     SocketAddress address{.ipv6 = {}};
     if (ipv4) {
         address.ipv4 = {.sin_family = AF_INET};
-        std::memcpy(&address.ipv4.sin_addr, &bytes[ipv4_offset], sizeof(in_addr));
+        std::memcpy(&address.ipv4.sin_addr, &bytes[ipv4_offset_in_gid], sizeof(in_addr));
     } else {
         address.ipv6 = {.sin6_family = AF_INET6, .sin6_addr = std::bit_cast<in6_addr>(bytes)};
     }
     return address;
 }
 
-abi::Gid netmask_of(unsigned prefix_bits) {
-    abi::Gid mask{};
+Gid netmask_of(unsigned prefix_bits) {
+    Gid mask{};
     for (unsigned bit = 0; bit < std::min(prefix_bits, 128U); ++bit) {
         mask[bit / 8] |= 0x80U >> bit % 8;
     }
@@ -41,7 +42,7 @@ abi::Gid netmask_of(unsigned prefix_bits) {
 
 // One address of a link. The C library never points `ifa_data` at the entry itself.
 struct Entry : ifaddrs {
-    Entry(Device& device, const abi::LinkAddress& own)
+    Entry(Device& device, const LinkAddress& own)
         : ifaddrs{.ifa_name = device.name, .ifa_flags = IFF_UP | IFF_RUNNING, .ifa_data = this},
           address(socket_address(own.gid, is_ipv4(own.gid))),
           netmask(socket_address(netmask_of(own.prefix_bits), is_ipv4(own.gid))) {
@@ -67,9 +68,9 @@ void append_links(ifaddrs** end) {
     while (*end != nullptr) end = &(*end)->ifa_next;
     for (const auto& [device, link] : running_links()) {
         if (!link) continue;
-        for (const abi::LinkAddress& own : std::span(link->addresses).first(link->address_count)) {
+        for (const LinkAddress& own : std::span(link->addresses).first(link->address_count)) {
             // A link-local address is of use only with the index of a real interface.
-            if (own.gid == abi::Gid{} || is_link_local(own.gid)) continue;
+            if (own.gid == Gid{} || is_link_local(own.gid)) continue;
             *end = new Entry(*device, own);
             end = &(*end)->ifa_next;
         }

@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "host_abi/memory_map.hpp"
-#include "host_abi/unique_fd.hpp"
+#include "common/os/memory_map.hpp"
+#include "common/os/unique_fd.hpp"
 
 namespace uroce::provider {
 

@@ -4,8 +4,8 @@
 
 #include <vector>
 
+#include "common/os/memory_map.hpp"
 #include "host_abi/control.hpp"
-#include "host_abi/memory_map.hpp"
 #include "verbs_provider/memory/shared_files.hpp"
 
 namespace uroce::provider {

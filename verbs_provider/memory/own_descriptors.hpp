@@ -1,7 +1,7 @@
 // Finds the descriptor that the program has for a file, without looking at all of them each time.
 #pragma once
 
-#include "host_abi/memory_map.hpp"
+#include "common/os/memory_map.hpp"
 
 namespace uroce::provider {
 

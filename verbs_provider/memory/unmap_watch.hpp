@@ -7,8 +7,8 @@
 #include <map>
 #include <utility>
 
+#include "common/os/memory_map.hpp"
 #include "host_abi/control.hpp"
-#include "host_abi/memory_map.hpp"
 #include "verbs_provider/lifeline.hpp"
 
 namespace uroce::provider {

@@ -16,7 +16,7 @@ constexpr std::uint16_t port = 7174;
 // An engine with its connection manager, and a program that does what librdmacm would.
 class Machine final : ManagerHost {
 public:
-    Machine(lab::Network& network, unsigned number)
+    Machine(sim::Network& network, unsigned number)
         : host(network, uroce::test::config_for(number)),
           manager_(*this, describe(host.engine.config()), Randomness(number)),
           program(manager_, now_) {
@@ -138,7 +138,7 @@ protected:
         EXPECT_EQ(echo.bytes, source.bytes);
     }
 
-    lab::Network network{static_cast<std::uint64_t>(GetParam())};
+    sim::Network network{static_cast<std::uint64_t>(GetParam())};
     Machine client{network, 1};
     Machine server{network, 2};
 };

@@ -18,7 +18,7 @@ const fs::path captures = uroce::test::rxe_folder();
 // As their receivers get them: `path.destination` is the sender.
 std::vector<ManagementDatagram> datagrams_in(const fs::path& capture) {
     std::vector<ManagementDatagram> datagrams;
-    for (const lab::Bytes& frame : uroce::test::read_capture(capture)) {
+    for (const sim::Bytes& frame : uroce::test::read_capture(capture)) {
         const wire::Packet packet = uroce::test::packet_in(frame).value();
         if (packet.destination_qpn() != Qpn::management) continue;
         datagrams.push_back({{.destination = packet.source(), .source_index = packet.is_ipv6()},

@@ -27,7 +27,7 @@ TEST(RevokedParts, MergeWhenTheyTouchOrOverlap) {
 
 TEST(RevokedParts, StopExactlyTheAccessesThatTouchThem) {
     constexpr std::uint32_t size = 24;
-    lab::Random random(1);
+    Random random(1);
     for (int round = 0; round != 200; ++round) {
         Region region;
         std::bitset<size> gone;

@@ -1,6 +1,6 @@
 add_library(engine_test_support STATIC host.cpp)
 uroce_publish_headers(engine_test_support PUBLIC)
-target_link_libraries(engine_test_support PUBLIC lab)
+target_link_libraries(engine_test_support PUBLIC sim)
 
 find_package(ZLIB REQUIRED)
 pkg_check_modules(pcap REQUIRED IMPORTED_TARGET libpcap)

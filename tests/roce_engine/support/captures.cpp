@@ -7,7 +7,7 @@
 namespace uroce::test {
 
 namespace fs = std::filesystem;
-using lab::Bytes;
+using sim::Bytes;
 
 fs::path hardware_folder() {
     const char* chosen = std::getenv("UROCE_HARDWARE_CAPTURES");

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "lab/network.hpp"
+#include "sim/network.hpp"
 
 namespace uroce::test {
 
@@ -11,6 +11,6 @@ std::filesystem::path rxe_folder();
 // Other people's data, so it is outside the project, and may not exist.
 std::filesystem::path hardware_folder();
 
-std::vector<lab::Bytes> read_capture(const std::filesystem::path& path);
+std::vector<sim::Bytes> read_capture(const std::filesystem::path& path);
 
 }  // namespace uroce::test

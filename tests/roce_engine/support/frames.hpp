@@ -3,11 +3,11 @@
 
 #include <string>
 
-#include "lab/network.hpp"
+#include "sim/network.hpp"
 
 namespace uroce::test {
 
-using lab::Bytes;
+using sim::Bytes;
 
 // Where things are in an untagged IPv4 frame.
 inline constexpr std::size_t ip_at = 14, udp_at = 34, bth_at = 42, extensions_at = 54;

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "lab/qp_setup.hpp"
+#include "sim/qp_setup.hpp"
 
 namespace uroce::test {
 namespace {
@@ -10,8 +10,8 @@ namespace {
 using abi::QpState;
 using abi::QpType;
 
-abi::LinkAddress link_address_of(unsigned number, bool ipv6) {
-    abi::LinkAddress address = parse_link_address(ipv6 ? "fd00:198:18::" : "198.18.0.0").value();
+LinkAddress link_address_of(unsigned number, bool ipv6) {
+    LinkAddress address = parse_link_address(ipv6 ? "fd00:198:18::" : "198.18.0.0").value();
     address.gid.back() = static_cast<std::uint8_t>(number);
     return address;
 }
@@ -116,7 +116,7 @@ void Qp::move_to(QpState state) {
 }
 
 void Qp::bring_up(abi::QpAttributes attributes, QpState last) {
-    lab::bring_up(host.engine, pair, attributes, host.network.now(), last);
+    sim::bring_up(host.engine, pair, attributes, host.network.now(), last);
 }
 
 void connect(Qp& a, Qp& b, abi::QpAttributes attributes) {
@@ -129,7 +129,7 @@ void connect(Qp& a, Qp& b, abi::QpAttributes attributes) {
     }
 }
 
-Host::Host(lab::Network& attached_to, EngineConfig config)
+Host::Host(sim::Network& attached_to, EngineConfig config)
     : network(attached_to), engine(std::move(config), *this) {
     network.attach(engine);
 }

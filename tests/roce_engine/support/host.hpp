@@ -1,6 +1,6 @@
 // An engine on a virtual-time network, with the programs' side of its queues and memory.
 //
-//     lab::Network network;
+//     sim::Network network;
 //     Host a(network, config_for(1)), b(network, config_for(2));
 //     Qp& client = a.make_qp();
 //     Qp& server = b.make_qp();
@@ -11,12 +11,12 @@
 
 #include <deque>
 
-#include "host_abi/owned_rings.hpp"
-#include "lab/network.hpp"
+#include "sim/network.hpp"
+#include "sim/owned_rings.hpp"
 
 namespace uroce::test {
 
-using lab::Bytes;
+using sim::Bytes;
 
 inline constexpr Domain default_pd{1};
 inline constexpr std::uint32_t default_qkey = 0x11111111;
@@ -150,7 +150,7 @@ void connect(Qp& a, Qp& b, abi::QpAttributes attributes = usual_attributes());
 
 class Host : public EngineHost {
 public:
-    Host(lab::Network& attached_to, EngineConfig config);
+    Host(sim::Network& attached_to, EngineConfig config);
     ~Host() override { network.detach(engine); }
 
     Buffer& make_buffer(std::size_t bytes, const BufferOptions& options = {});
@@ -160,7 +160,7 @@ public:
     Srq& make_srq(std::uint32_t entries = 64, Cq* xrc_cq = nullptr);
     Qp& make_qp(const QpOptions& options = {});
 
-    lab::Network& network;
+    sim::Network& network;
     Engine engine;
     Memory memory;
 

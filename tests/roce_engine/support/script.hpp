@@ -83,7 +83,7 @@ protected:
 
     const Counters& counters() const { return host.engine.counters(); }
 
-    lab::Network network;
+    sim::Network network;
     Host host;
     Buffer& source;  // holds pattern()
     Buffer& target;  // holds zeros
@@ -94,7 +94,7 @@ protected:
 // Two engines. connect() is left to the test.
 class TwoHosts : public testing::Test {
 protected:
-    lab::Network network;
+    sim::Network network;
     Host a{network, config_for(1)};
     Host b{network, config_for(2)};
     Qp& client = a.make_qp();

@@ -149,14 +149,14 @@ TEST_F(LongRead, ThatHasBegunIsFinishedInSqd) {
 struct Path {
     std::uint32_t mtu;
     std::uint8_t depth;
-    std::optional<lab::Bottleneck> bottleneck;
+    std::optional<sim::Bottleneck> bottleneck;
 };
 
 // Of one request of 12 MB, in virtual time.
 double megabits_per_second(WorkOpcode opcode, const Path& path) {
     constexpr std::uint32_t length = 12'000'000;
     static const Bytes data = pattern(length);
-    lab::Network network;
+    sim::Network network;
     network.bottleneck = path.bottleneck;
     if (path.bottleneck) network.gigabits_per_second = 5;  // as from a process on a veth
     Host a(network, config_for(1)), b(network, config_for(2));
@@ -193,7 +193,7 @@ Rates measure(const Path& path) {
 }
 
 constexpr std::array<std::uint8_t, 3> depths{1, 2, 16};
-constexpr lab::Bottleneck slow_link{80e6, 300'000};
+constexpr sim::Bottleneck slow_link{80e6, 300'000};
 
 TEST(ReadRate, ThroughABottleneckThatHoldsAWindowIsThatOfAWrite) {
     for (const std::uint8_t depth : depths) {

@@ -31,7 +31,7 @@ protected:
         return !server.receive_cq.drain().empty();
     }
 
-    lab::Network network;
+    sim::Network network;
     Host host{network, config()};
     Buffer& buffer = host.make_buffer(64);
     Qp& client = host.make_qp({.owner = {0, 1}});

@@ -11,7 +11,7 @@ namespace {
 // payload's own alignment, vary as they go.
 void compare_with_zlib(const wire::IcrcKernel& kernel, bool ipv6) {
     constexpr std::size_t alignments = 64;
-    lab::Random random(1);
+    Random random(1);
     Bytes noise(wire::max_frame_bytes);
     for (std::byte& byte : noise) byte = static_cast<std::byte>(random.bits());
     noise[0] = ipv6 ? std::byte{0x60} : std::byte{0x45};

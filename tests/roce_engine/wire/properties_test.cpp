@@ -162,9 +162,8 @@ RC_GTEST_PROP(WireProperty, WhateverParsesLiesInsideItsFrame, ()) {
 }
 
 RC_GTEST_PROP(WireProperty, AnAddressSurvivesBeingPrinted, (bool ipv6)) {
-    abi::LinkAddress address{address_of(below(256), ipv6),
-                             static_cast<std::uint8_t>(128 - below(33))};
-    const abi::LinkAddress parsed = parse_link_address(to_string(address)).value();
+    LinkAddress address{address_of(below(256), ipv6), static_cast<std::uint8_t>(128 - below(33))};
+    const LinkAddress parsed = parse_link_address(to_string(address)).value();
     RC_ASSERT(same(parsed.gid, address.gid));
     RC_ASSERT(parsed.prefix_bits == address.prefix_bits);
 }

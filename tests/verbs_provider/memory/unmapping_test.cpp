@@ -11,7 +11,7 @@
 #include <atomic>
 #include <thread>
 
-#include "host_abi/unique_fd.hpp"
+#include "common/os/unique_fd.hpp"
 #include "tests/verbs_provider/support/endpoint.hpp"
 #include "tests/verbs_provider/support/sleeper.hpp"
 

@@ -1,0 +1,2 @@
+add_library(base STATIC timer_wheel.cpp)
+uroce_publish_headers(base PUBLIC)

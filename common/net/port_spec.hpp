@@ -1,0 +1,33 @@
+// Which port to open, and how: what a link, the switch and the lab all say about one.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+
+namespace uroce {
+
+enum class PortKind { loopback, cable, netdev, pci, vdev };
+enum class NetdevDriver { automatic, af_packet, af_xdp };
+
+// As in its flag.
+constexpr const char* name_of(PortKind kind) {
+    constexpr std::array names{"loopback", "cable", "netdev", "pci", "vdev"};
+    return names.at(static_cast<std::size_t>(kind));
+}
+
+struct PortSpec {
+    PortKind kind = PortKind::loopback;
+    std::string argument;  // the cable's path, the interface, the PCI address or the vdev
+    NetdevDriver driver = NetdevDriver::automatic;
+    std::string devargs;
+    std::uint32_t receive_ring_frames = 2048;
+    std::uint32_t transmit_ring_frames = 1024;
+    std::uint32_t mtu = 0;
+    unsigned most_queues = 1;
+    std::uint8_t lossless_priorities = 0;  // a bit for each
+    bool global_pause = false;
+    bool decides_speed = false;
+};
+
+}  // namespace uroce

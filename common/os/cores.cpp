@@ -1,0 +1,28 @@
+#include "common/os/cores.hpp"
+
+#include <sched.h>
+
+#include "common/os/errors.hpp"
+
+namespace uroce {
+
+std::vector<unsigned> allowed_cores() {
+    cpu_set_t set;
+    if (::sched_getaffinity(0, sizeof set, &set) != 0) throw_errno("read the CPU affinity");
+    std::vector<unsigned> cores;
+    for (unsigned core = 0; core < CPU_SETSIZE; ++core) {
+        if (CPU_ISSET(core, &set)) cores.push_back(core);
+    }
+    return cores;
+}
+
+void move_to_another_core() {
+    cpu_set_t allowed;
+    if (::sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+    cpu_set_t others = allowed;
+    CPU_CLR(::sched_getcpu(), &others);
+    if (CPU_COUNT(&others) == 0 || ::sched_setaffinity(0, sizeof others, &others) != 0) return;
+    ::sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
+}  // namespace uroce

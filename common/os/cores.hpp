@@ -1,0 +1,13 @@
+// The processor cores of the calling thread.
+#pragma once
+
+#include <vector>
+
+namespace uroce {
+
+// The cores that the calling thread may run on.
+std::vector<unsigned> allowed_cores();
+// If this thread may use another. It stays free to come back.
+void move_to_another_core();
+
+}  // namespace uroce

@@ -1,0 +1,40 @@
+// uroced's command line, checked.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/net/address.hpp"
+#include "common/net/port_spec.hpp"
+#include "link_settings/arguments.hpp"
+#include "roce_engine/congestion/settings.hpp"
+
+namespace uroce {
+
+struct Group {
+    std::string name;
+    gid_t id;
+};
+
+struct LinkSettings {
+    std::string name;
+    PortSpec port;
+    std::vector<LinkAddress> addresses;  // the GID table, unless the kernel decides it
+    std::vector<Gid> gateways;
+    std::uint16_t vlan = 0;
+    std::vector<unsigned> cores;  // one for each dataplane thread; none: one that is not pinned
+    CongestionSettings congestion;
+    std::optional<Group> group;  // whose members may use the link
+    bool lid = false;
+    bool leave_when_unused = false;
+
+    unsigned core_count() const { return cores.empty() ? 1 : static_cast<unsigned>(cores.size()); }
+};
+
+// Throws an Error that says what is wrong.
+LinkSettings check_arguments(const Arguments& arguments);
+
+}  // namespace uroce

@@ -1,0 +1,133 @@
+#include "ports/cable/cable_port.hpp"
+
+#include <rte_atomic.h>
+#include <sched.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+
+#include "common/os/clock.hpp"
+#include "ports/dpdk/eal.hpp"
+
+namespace uroce {
+
+using cable::Sleep;
+using cable::slot_count;
+
+namespace {
+
+constexpr std::uint32_t bulk_burst_bytes = 32 << 10;
+constexpr Time least_move_interval = std::chrono::milliseconds(1),
+               longest_move_interval = std::chrono::milliseconds(128);
+
+std::uint32_t core_mark() {
+    return static_cast<std::uint32_t>(::sched_getcpu() + 1);
+}
+
+}  // namespace
+
+void CablePort::plug(const cable::Connection* connection) {
+    own_ = peer_ = nullptr;
+    sent_ = received_ = known_peer_received_ = 0;
+    if (connection == nullptr) return;
+    auto& ends = *reinterpret_cast<cable::Layout*>(connection->memory.data());
+    own_ = &ends[connection->side];
+    peer_ = &ends[1 - connection->side];
+    wake_peer_ = connection->wake_peer.get();
+}
+
+std::span<const Frame> CablePort::receive() {
+    if (peer_ == nullptr) return {};
+    unreleased_ = std::min(peer_->sent.load(std::memory_order_acquire) - received_, burst_frames);
+    // Where it is woken is the scheduler's choice, and the best one unless it is kept busy.
+    if (unreleased_ != 0 && (!std::exchange(has_blocked_, false) || unreleased_ == burst_frames))
+        keep_off_peers_core();
+
+    std::size_t count = 0;
+    for (std::uint32_t i = 0; i < unreleased_; ++i) {
+        cable::Slot& slot = peer_->slots[(received_ + i) % slot_count];
+        const std::uint32_t length = std::min(slot.length, wire::max_frame_bytes);
+        if (length != 0) incoming_[count++] = {slot.frame.data(), length};
+    }
+    if (count == 0 && unreleased_ != 0) release_received();
+    return std::span(incoming_).first(count);
+}
+
+// Two ends that take turns look to the scheduler like half a load each, so it leaves them together.
+void CablePort::keep_off_peers_core() {
+    if (peer_->core.load(std::memory_order_relaxed) != core_mark()) return;
+    const Time now = monotonic_now();
+    if (now < next_move_) return;
+    // With more ends than cores, no move helps.
+    move_interval_ = now - next_move_ < move_interval_
+                         ? std::min(2 * move_interval_, longest_move_interval)
+                         : least_move_interval;
+    next_move_ = now + move_interval_;
+    own_->core.store(0, std::memory_order_relaxed);  // or the peer might follow
+    move_to_another_core();
+}
+
+void CablePort::release_received() {
+    received_ += unreleased_;
+    own_->received.store(received_);
+    wake_peer_if(Sleep::until_frames_or_room);
+}
+
+std::span<Frame> CablePort::transmit_buffers() {
+    const std::uint32_t count = own_ != nullptr ? std::min(room(), burst_frames) : burst_frames;
+    for (std::uint32_t i = 0; i < count; ++i) {
+        cable::Slot& slot = own_ != nullptr ? own_->slots[(sent_ + i) % slot_count] : (*floor_)[i];
+        outgoing_[i] = {slot.frame.data(), 0, in_bulk_ && stores_.bypasses_cache()};
+    }
+
+    return std::span(outgoing_).first(count);
+}
+
+void CablePort::transmit(std::size_t count) {
+    while (count != 0 && outgoing_[count - 1].length == 0) --count;
+    if (std::exchange(in_bulk_, false)) rte_wmb();  // for stores that bypassed the cache
+    if (own_ == nullptr || count == 0) return;
+    std::uint32_t bytes = 0;
+    for (std::size_t i = 0; i < count; ++i) {
+        own_->slots[sent_++ % slot_count].length = outgoing_[i].length;
+        bytes += outgoing_[i].length;
+    }
+    in_bulk_ = bytes >= bulk_burst_bytes;
+    if (in_bulk_) stores_.note_burst(bytes, monotonic_now);
+    own_->core.store(core_mark(), std::memory_order_relaxed);
+    own_->sent.store(sent_);
+    wake_peer_if(Sleep::until_frames);
+
+    // The engine prefetches within a burst. The next is likely to begin as this one ended.
+    const std::size_t known_room = slot_count - std::min(sent_ - known_peer_received_, slot_count);
+    for (std::uint32_t i = 0; i < std::min({count, known_room, prefetch_distance}); ++i) {
+        prefetch_ends<true>({own_->slots[(sent_ + i) % slot_count].frame.data(), 0, in_bulk_},
+                            outgoing_[count - 1].length);
+    }
+}
+
+Time CablePort::prepare_to_block(bool wants_room, Time /*idle_for*/) {
+    if (own_ == nullptr) return never;
+    own_->sleep.store(wants_room ? Sleep::until_frames_or_room : Sleep::until_frames);
+    return peer_->sent.load() != received_ || (wants_room && room() != 0) ? Time{} : never;
+}
+
+void CablePort::resume() {
+    has_blocked_ = true;
+    if (own_ != nullptr) own_->sleep.store(Sleep::awake, std::memory_order_relaxed);
+}
+
+std::uint32_t CablePort::room() {
+    if (sent_ - known_peer_received_ > slot_count - burst_frames) {
+        known_peer_received_ = peer_->received.load();
+    }
+    return slot_count - std::min(sent_ - known_peer_received_, slot_count);
+}
+
+void CablePort::wake_peer_if(Sleep at_least) {
+    if (peer_->sleep.load() >= at_least && peer_->sleep.exchange(Sleep::awake) != Sleep::awake) {
+        ::eventfd_write(wake_peer_, 1);
+    }
+}
+
+}  // namespace uroce

@@ -1,0 +1,51 @@
+// The dataplane's end of a cable. While the other end is missing, frames fall on the floor.
+#pragma once
+
+#include <memory>
+
+#include "ports/cable/cable_layout.hpp"
+#include "ports/cable/store_chooser.hpp"
+#include "ports/port.hpp"
+
+namespace uroce {
+
+class CablePort final : public Port {
+public:
+    // Null unplugs it. The connection must last until the next call.
+    void plug(const cable::Connection* connection);
+
+    std::span<const Frame> receive() override;
+    void release_received() override;
+    std::span<Frame> transmit_buffers() override;
+    void transmit(std::size_t count) override;
+    bool peer_has_caught_up() override {
+        return peer_ != nullptr && peer_->received.load() == sent_;
+    }
+    Time prepare_to_block(bool wants_room, Time idle_for) override;
+    void resume() override;
+
+private:
+    std::uint32_t room();
+    void keep_off_peers_core();
+    void wake_peer_if(cable::Sleep at_least);
+
+    cable::End* own_ = nullptr;
+    cable::End* peer_ = nullptr;
+    int wake_peer_ = -1;
+    std::uint32_t sent_ = 0;
+    std::uint32_t received_ = 0;
+    std::uint32_t known_peer_received_ = 0;
+    std::uint32_t unreleased_ = 0;
+    StoreChooser stores_;
+    bool in_bulk_ = false;  // the last burst was of many large frames
+
+    bool has_blocked_ = false;  // since the last frame came
+    Time next_move_{};
+    Time move_interval_{};
+    std::array<Frame, burst_frames> incoming_{};
+    std::array<Frame, burst_frames> outgoing_{};
+    std::unique_ptr<std::array<cable::Slot, burst_frames>> floor_ =
+        std::make_unique<std::array<cable::Slot, burst_frames>>();
+};
+
+}  // namespace uroce

@@ -1,0 +1,40 @@
+#include "ports/dpdk/flow_control.hpp"
+
+#include <rte_ethdev.h>
+#include <spdlog/spdlog.h>
+
+#include <cstring>
+
+namespace uroce {
+namespace {
+
+// Returns a negative errno, or 0. The water marks stay the driver's own.
+int ask_device(std::uint16_t device, const PortSpec& port) {
+    rte_eth_fc_conf pauses{};
+    if (const int result = rte_eth_dev_flow_ctrl_get(device, &pauses)) return result;
+    pauses.mode = RTE_ETH_FC_FULL;
+    if (port.global_pause) return rte_eth_dev_flow_ctrl_set(device, &pauses);
+
+    for (std::uint8_t priority = 0; priority < RTE_ETH_DCB_NUM_USER_PRIORITIES; ++priority) {
+        if ((port.lossless_priorities >> priority & 1) == 0) continue;
+        rte_eth_pfc_conf one{pauses, priority};
+        if (const int result = rte_eth_dev_priority_flow_ctrl_set(device, &one)) return result;
+    }
+    return 0;
+}
+
+}  // namespace
+
+bool start_flow_control(std::uint16_t device, const PortSpec& port) {
+    if (port.lossless_priorities == 0) return false;
+    const int result = ask_device(device, port);
+    if (result == 0) {
+        spdlog::info("the port sends and obeys pause frames itself");
+    } else {
+        spdlog::info("pause frames are left to software, since the port answered: {}",
+                     std::strerror(-result));
+    }
+    return result == 0;
+}
+
+}  // namespace uroce

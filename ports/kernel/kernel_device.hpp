@@ -1,0 +1,45 @@
+// An interface that the link shares with the kernel, whose settings it follows.
+#pragma once
+
+#include "ports/device.hpp"
+#include "ports/kernel/gid_table.hpp"
+#include "ports/kernel/kernel_neighbours.hpp"
+#include "ports/kernel/socket_port.hpp"
+
+namespace uroce {
+
+class KernelDevice final : public Device {
+public:
+    KernelDevice(const PortSpec& options, EventLoop& loop);
+
+    std::string driver() const override { return uses_xdp_ ? "af_xdp" : "af_packet"; }
+    std::uint32_t mtu() const override { return state_.mtu; }
+    std::vector<Port*> queues() override { return {port_.get()}; }
+    void configure(EngineConfig& config) override;
+    void start(DeviceHost& host) override;
+    void set_membership(const Gid& group, bool joined) override;
+    Counters counters() override;
+
+private:
+    void open_port();
+    void open_xdp_port();
+    void handle(const Netlink::News& news);
+
+    const PortSpec& options_;
+    unsigned interface_;
+    UniqueFd claim_;
+    Netlink netlink_;
+    InterfaceState state_;
+    // Not asked for in configure(), since a driver may take milliseconds to answer.
+    std::uint32_t speed_megabits_;
+    GidTable gids_;
+    std::vector<LinkAddress> addresses_;
+    std::optional<KernelNeighbours> neighbours_;
+    bool uses_xdp_ = false;
+    std::unique_ptr<SocketPort> port_;
+    std::vector<UniqueFd> roce_sockets_;
+    std::map<Gid, UniqueFd> memberships_;
+    DeviceHost* host_ = nullptr;
+};
+
+}  // namespace uroce

@@ -1,0 +1,76 @@
+// Questions to the kernel about one interface, and news of it, by routing netlink.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/net/address.hpp"
+#include "common/os/event_loop.hpp"
+
+struct mnl_socket;
+struct nlmsghdr;
+
+namespace uroce {
+
+struct InterfaceState {
+    bool is_ethernet = false;
+    bool is_virtual = false;
+    bool up = false;
+    MacAddress mac{};
+    std::uint32_t mtu = 0;
+    std::uint32_t most_queues = 1;  // to receive on
+};
+
+struct KernelNeighbour {
+    std::optional<MacAddress> mac;
+    bool is_fresh = false;  // the kernel sees no need to ask again
+};
+
+class Netlink {
+public:
+    struct News {
+        bool interface = false;  // its state or its addresses
+        bool routes = false;
+        std::vector<Gid> neighbours;
+    };
+
+    Netlink(EventLoop& loop, unsigned interface, std::function<void(const News&)> on_news);
+
+    // Nothing once the interface is gone.
+    std::optional<InterfaceState> state() { return state_of(interface_); }
+    std::vector<LinkAddress> addresses();
+    // Nothing if no route leads there through the interface.
+    std::optional<Gid> next_hop(const Gid& destination);
+    KernelNeighbour neighbour(const Gid& address);
+    // That of the interface, if one on this machine has the address.
+    std::optional<MacAddress> local_mac(const Gid& address);
+
+private:
+    struct Closer {
+        void operator()(mnl_socket* socket) const;
+    };
+    using Socket = std::unique_ptr<mnl_socket, Closer>;
+    using Reader = std::function<void(const nlmsghdr&)>;
+
+    static Socket open(unsigned groups, int flags);
+    template <typename Header>
+    nlmsghdr* begin_request(std::uint16_t type, const Header& header);
+    bool ask(nlmsghdr* request, Reader read);
+    nlmsghdr* begin_route_request(const Gid& destination, unsigned flags);
+    std::optional<InterfaceState> state_of(unsigned interface);
+    void read_news();
+    void note(const nlmsghdr& message, News& news) const;
+
+    unsigned interface_;
+    std::function<void(const News&)> on_news_;
+    std::vector<char> buffer_;
+    std::uint32_t sequence_ = 0;
+    Socket questions_;
+    Socket news_;
+    Watch watch_;
+};
+
+}  // namespace uroce

@@ -1,5 +1,0 @@
-add_executable(fabric_test cluster.cpp congestion_test.cpp fabric_test.cpp ../switch/switch_test.cpp)
-uroce_publish_headers(fabric_test PRIVATE)
-target_compile_options(fabric_test PRIVATE -O0)
-target_link_libraries(fabric_test PRIVATE lab_fabric GTest::gtest_main)
-add_test(NAME fabric COMMAND fabric_test)
