@@ -7,8 +7,8 @@
 #include "common/base/randomness.hpp"
 #include "common/base/time.hpp"
 #include "common/net/address.hpp"
+#include "common/net/neighbour_source.hpp"
 #include "roce_engine/congestion/settings.hpp"
-#include "roce_engine/ethernet/neighbour_source.hpp"
 #include "roce_engine/wire/layout.hpp"
 
 namespace uroce {

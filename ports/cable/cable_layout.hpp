@@ -7,10 +7,10 @@
 #include <array>
 #include <atomic>
 
+#include "common/net/ethernet.hpp"
 #include "common/os/mapping.hpp"
 #include "common/os/unique_fd.hpp"
 #include "host_abi/limits.hpp"
-#include "roce_engine/wire/layout.hpp"
 
 namespace uroce::cable {
 

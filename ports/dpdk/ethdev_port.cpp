@@ -6,7 +6,7 @@
 #include <cstring>
 #include <utility>
 
-#include "roce_engine/wire/layout.hpp"
+#include "common/net/ethernet.hpp"
 
 namespace uroce {
 namespace {

@@ -4,8 +4,8 @@
 #include <map>
 #include <mutex>
 
+#include "common/net/neighbour_source.hpp"
 #include "ports/kernel/netlink.hpp"
-#include "roce_engine/ethernet/neighbour_source.hpp"
 
 namespace uroce {
 

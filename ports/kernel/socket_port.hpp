@@ -4,10 +4,10 @@
 #include <array>
 #include <vector>
 
+#include "common/net/ethernet.hpp"
 #include "host_abi/control.hpp"
 #include "ports/port.hpp"
 #include "ports/refusals.hpp"
-#include "roce_engine/wire/layout.hpp"
 
 namespace uroce {
 

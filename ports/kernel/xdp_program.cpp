@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "common/net/address.hpp"
+#include "common/net/ethernet.hpp"
 #include "common/os/errors.hpp"
-#include "roce_engine/wire/layout.hpp"
 
 namespace uroce {
 namespace {

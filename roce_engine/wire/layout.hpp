@@ -1,24 +1,14 @@
 // The sizes and fixed values of the headers in a RoCEv2 frame.
 #pragma once
 
-#include <cstdint>
+#include "common/net/ethernet.hpp"
 
 namespace uroce::wire {
 
-inline constexpr std::uint32_t ethernet_bytes = 14, vlan_bytes = 4, ipv4_bytes = 20,
-                               ipv6_bytes = 40, udp_bytes = 8, bth_bytes = 12, deth_bytes = 8,
-                               xrceth_bytes = 4, reth_bytes = 16, aeth_bytes = 4,
-                               atomic_eth_bytes = 28, atomic_bytes = 8, immediate_bytes = 4,
-                               icrc_bytes = 4, grh_bytes = 40;
+inline constexpr std::uint32_t bth_bytes = 12, deth_bytes = 8, xrceth_bytes = 4, reth_bytes = 16,
+                               aeth_bytes = 4, atomic_eth_bytes = 28, atomic_bytes = 8,
+                               immediate_bytes = 4, icrc_bytes = 4, grh_bytes = 40;
 
-inline constexpr std::uint16_t ether_type_ipv4 = 0x0800, ether_type_arp = 0x0806,
-                               ether_type_vlan = 0x8100, ether_type_ipv6 = 0x86dd,
-                               ether_type_mac_control = 0x8808;
-
-inline constexpr std::uint8_t ip_protocol_icmp = 1, ip_protocol_udp = 17, ip_protocol_icmpv6 = 58;
-inline constexpr std::uint8_t default_hop_limit = 64;
-inline constexpr std::uint16_t ipv4_fragment_bits = 0x3fff, vlan_id_bits = 0x0fff;
-inline constexpr std::uint16_t roce_udp_port = 4791;
 inline constexpr std::uint16_t default_pkey = 0xffff;
 inline constexpr std::uint32_t management_qkey = 0x80010000;
 
@@ -27,11 +17,7 @@ inline constexpr std::uint32_t min_path_mtu = 256, max_path_mtu = 4096;
 // What an IP packet may hold besides its payload.
 inline constexpr std::uint32_t max_overhead_bytes =
     ipv6_bytes + udp_bytes + bth_bytes + xrceth_bytes + reth_bytes + immediate_bytes + icrc_bytes;
-inline constexpr std::uint32_t max_frame_bytes =
-    ethernet_bytes + vlan_bytes + max_overhead_bytes + max_path_mtu;
-
-// Without the FCS, as every length here is.
-inline constexpr std::uint32_t least_frame_bytes = 60;
+static_assert(max_frame_bytes == ethernet_bytes + vlan_bytes + max_overhead_bytes + max_path_mtu);
 
 // What a frame takes of a link's time: with its padding, FCS, preamble and the gap after it.
 constexpr std::uint32_t bytes_on_wire(std::uint32_t frame_bytes) {

@@ -11,7 +11,7 @@ class NeighbourSource {
 public:
     virtual ~NeighbourSource() = default;
 
-    // The Ethernet address of the next hop. Answers change only around Engine::reconfigure().
+    // The Ethernet address of the next hop. Answers change only while no core is asking.
     virtual std::optional<MacAddress> find(const Gid& destination) const = 0;
 
     // Starts finding out, or checking the answer. It does not wait, and any core may call it.
