@@ -1,6 +1,5 @@
 // Times a connection manager's answer to a service lookup (SIDR) for port 0. Nothing can listen
 // there, so every stack answers at once that it has no such service, and no program is disturbed.
-#include <arpa/inet.h>
 #include <fmt/core.h>
 #include <poll.h>
 
@@ -21,37 +20,19 @@ namespace {
 using abi::CmEventType;
 
 constexpr int no_answer_status = 1;
-constexpr std::size_t ipv4_offset = 12;
 constexpr double first_resend_ms = 67;  // when the connection manager repeats a request
 
-bool is_ipv4(const Gid& address) {
-    const auto ipv6 = std::bit_cast<in6_addr>(address);
-    return IN6_IS_ADDR_V4MAPPED(&ipv6);
-}
-
-bool is_link_local(const Gid& address) {
-    const auto ipv6 = std::bit_cast<in6_addr>(address);
-    return IN6_IS_ADDR_LINKLOCAL(&ipv6);
-}
-
-std::string to_text(const Gid& address) {
-    std::array<char, INET6_ADDRSTRLEN> text{};
-    return is_ipv4(address) ? ::inet_ntop(AF_INET, &address[ipv4_offset], text.data(), text.size())
-                            : ::inet_ntop(AF_INET6, address.data(), text.data(), text.size());
-}
-
 Gid parse_peer(const std::string& text) {
-    Gid address{};
-    const std::string ipv6 = text.find(':') == std::string::npos ? "::ffff:" + text : text;
-    if (::inet_pton(AF_INET6, ipv6.c_str(), address.data()) != 1) {
+    const std::optional<Gid> address = parse_address(text);
+    if (!address) {
         throw Failure("'" + printable(text) +
                       "' is not an IP address; write it like 198.18.0.2 or fd00:198:18::2");
     }
-    if (abi::CmAddress{address}.is_wildcard() ||
-        (is_ipv4(address) ? address[ipv4_offset] >= 224 : address[0] == 0xff)) {
+    if (is_wildcard(*address) ||
+        (is_ipv4(*address) ? (*address)[ipv4_offset_in_gid] >= 224 : is_multicast(*address))) {
         throw Failure(text + " is not one host's address; give a unicast one");
     }
-    return address;
+    return *address;
 }
 
 // From worst to best. A link beside the peer beats the peer itself, so that the wire is tested.
@@ -67,10 +48,7 @@ Reach reach_of(const abi::LinkInfo& link, const LinkAddress& source, const Gid& 
     if (source.gid == Gid{} || (is_link_local(source.gid) && !is_link_local(peer))) {
         return Reach::none;
     }
-    const auto [ours, theirs] = std::ranges::mismatch(source.gid, peer);
-    const auto shared_bits =
-        8 * (theirs - peer.begin()) + std::countl_zero(static_cast<std::uint8_t>(*ours ^ *theirs));
-    return shared_bits >= source.prefix_bits ? Reach::same_subnet : Reach::routed;
+    return on_subnet(source, peer) ? Reach::same_subnet : Reach::routed;
 }
 
 template <typename Request>
@@ -101,7 +79,7 @@ Source choose_source(const std::vector<std::string>& links, const Gid& peer) {
     throw Failure(fmt::format(
         "{} cannot be reached from {}; that needs a link with a port and an {} address (see "
         "`uroce link add --help`)",
-        to_text(peer), comma_separated(links), is_ipv4(peer) ? "IPv4" : "IPv6"));
+        to_string(peer), comma_separated(links), is_ipv4(peer) ? "IPv4" : "IPv6"));
 }
 
 struct Outcome {
@@ -186,11 +164,11 @@ void print_statistics(const std::string& peer, std::uint64_t sent, const std::ve
 
 int ping(const PingOptions& options) {
     const Gid peer = parse_peer(options.address);
-    const std::string name = to_text(peer);
+    const std::string name = to_string(peer);
     const Source source = choose_source(open_view(options.view, Hold::while_we_live).links, peer);
     Prober prober(source, peer);
     catch_interrupts();
-    std::cout << fmt::format("RoCE PING {} from {} on link {}", name, to_text(source.address),
+    std::cout << fmt::format("RoCE PING {} from {} on link {}", name, to_string(source.address),
                              source.link)
               << std::endl;
 

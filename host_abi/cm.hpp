@@ -41,9 +41,7 @@ struct CmAddress {
     Gid ip;  // the wildcards are ::ffff:0.0.0.0 and ::
     std::uint16_t port;
 
-    bool is_wildcard() const {
-        return ip == Gid{} || ip == Gid{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
-    }
+    bool is_wildcard() const { return uroce::is_wildcard(ip); }
 };
 
 // Flags are bytes, since any byte may arrive and only two are a bool.

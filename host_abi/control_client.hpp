@@ -11,10 +11,12 @@
 #include <utility>
 #include <vector>
 
+#include "common/os/message_socket.hpp"
 #include "host_abi/control.hpp"
-#include "host_abi/message_socket.hpp"
 
 namespace uroce::abi {
+
+static_assert(max_mapped_spans <= max_message_fds, "a region's files travel in one request");
 
 template <typename Reply>
 struct Answer {
@@ -59,7 +61,7 @@ inline std::vector<bool> await_answers(std::span<const int> sockets) {
 template <typename Reply>
 Answer<Reply> receive_answer(int socket, std::uint64_t serial = 0) {
     Answer<Reply> answer;
-    Message message;
+    SocketMessage message;
     ReplyHeader header{~serial, 0, 0};
     while (answer.error == 0 && header.serial != serial) {
         answer.error = receive_message(socket, message);

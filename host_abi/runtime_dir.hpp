@@ -13,7 +13,7 @@
 #include <string_view>
 #include <vector>
 
-#include "host_abi/message_socket.hpp"
+#include "common/os/message_socket.hpp"
 
 namespace uroce::abi {
 

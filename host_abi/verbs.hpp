@@ -9,7 +9,6 @@
 
 namespace uroce::abi {
 
-// An IPv6 address, or an IPv4 address as ::ffff:a.b.c.d.
 enum class QpType : std::uint8_t { rc = 2, uc = 3, ud = 4, xrc_send = 9, xrc_receive = 10 };
 enum class QpState : std::uint8_t { reset, init, rtr, rts, sqd, sqe, error };
 

@@ -16,8 +16,7 @@ void add_unless_present(std::vector<LinkAddress>& addresses, const LinkAddress& 
 }
 
 bool is_unicast(const Gid& gid) {
-    const std::array<std::byte, 4> any{};
-    return !is_multicast(gid) && gid != Gid{} && gid != ipv4_gid(any.data());
+    return !is_multicast(gid) && !is_wildcard(gid);
 }
 
 LinkAddress check_address(const std::string& text) {
@@ -30,15 +29,6 @@ LinkAddress check_address(const std::string& text) {
         refuse("--address " + text + " is not one host's address; give a unicast one");
     }
     return *address;
-}
-
-std::optional<Gid> gid_of(const sockaddr* address) {
-    if (address != nullptr && address->sa_family == AF_INET) {
-        const auto& ipv4 = reinterpret_cast<const sockaddr_in*>(address)->sin_addr;
-        return ipv4_gid(reinterpret_cast<const std::byte*>(&ipv4));
-    }
-    if (address == nullptr || address->sa_family != AF_INET6) return std::nullopt;
-    return std::to_array(reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr.s6_addr);
 }
 
 // Programs name their own machine in many ways, and a loopback link answers to all of them.

@@ -33,7 +33,7 @@ struct Wire {
 // An engine with one RC QP and one mapped region, and the program's side of its rings.
 struct Nic : EngineHost, Observer {
     static Gid address_of(std::uint8_t host) {
-        return {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 198, 18, 0, host};
+        return ipv4_gid(htonl(198U << 24 | 18U << 16 | host));
     }
 
     explicit Nic(std::uint8_t host)

@@ -34,8 +34,8 @@ void ControlChannel::destroy(abi::Handle handle) {
 void ControlChannel::hang_up() {
     const std::lock_guard lock(turn());
     ::shutdown(socket_.get(), SHUT_WR);
-    abi::Message unclaimed;
-    while (abi::receive_message(socket_.get(), unclaimed) == 0) {
+    SocketMessage unclaimed;
+    while (receive_message(socket_.get(), unclaimed) == 0) {
     }
 }
 

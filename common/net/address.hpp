@@ -1,6 +1,8 @@
 // IP addresses, held as GIDs, and Ethernet addresses.
 #pragma once
 
+#include <netinet/in.h>
+
 #include <algorithm>
 #include <array>
 #include <optional>
@@ -11,7 +13,7 @@
 
 namespace uroce {
 
-using Gid = std::array<std::uint8_t, 16>;
+using Gid = std::array<std::uint8_t, 16>;  // an IPv6 address, or an IPv4 one as ::ffff:a.b.c.d
 using MacAddress = std::array<std::uint8_t, 6>;
 
 struct LinkAddress {
@@ -21,6 +23,7 @@ struct LinkAddress {
 
 inline constexpr MacAddress broadcast_mac{0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
 inline constexpr std::size_t ipv4_offset_in_gid = 12;
+inline constexpr unsigned ipv4_prefix_offset = 96;
 
 inline bool same(const Gid& a, const Gid& b) {
     using Halves = std::array<std::uint64_t, 2>;
@@ -41,6 +44,14 @@ inline Gid ipv4_gid(const std::byte* address) {
     return ipv4_gid(wire::load<std::uint32_t>(address));
 }
 
+inline in_addr ipv4_of(const Gid& gid) {
+    return std::bit_cast<std::array<in_addr, 4>>(gid).back();
+}
+
+inline bool is_wildcard(const Gid& gid) {
+    return gid == Gid{} || gid == any_ipv4;
+}
+
 inline bool is_ipv4(const Gid& gid) {
     return std::memcmp(&gid, &any_ipv4, ipv4_offset_in_gid) == 0;
 }
@@ -58,7 +69,19 @@ inline bool is_loopback(const Gid& gid) {
     return is_ipv4(gid) ? gid[ipv4_offset_in_gid] == 127 : gid == ipv6_loopback;
 }
 
+// A prefix may come over a socket, so these take any length above 128 to be 128.
+Gid netmask_of(unsigned prefix_bits);
 bool on_subnet(const LinkAddress& own, const Gid& peer);
+
+union SocketAddress {
+    sockaddr_in6 ipv6;
+    sockaddr_in ipv4;
+    sockaddr any;
+};
+
+SocketAddress socket_address_of(const Gid& address, std::uint16_t port = 0);
+std::optional<Gid> gid_of(
+    const sockaddr* address);  // none for null, or for a family that is not IP
 
 inline MacAddress multicast_mac(const Gid& group) {
     if (!is_ipv4(group)) return {0x33, 0x33, group[12], group[13], group[14], group[15]};
@@ -67,6 +90,8 @@ inline MacAddress multicast_mac(const Gid& group) {
 
 // A locally administered address, the same on every start, and distinct for distinct IPv4 hosts.
 MacAddress mac_derived_from(const Gid& address);
+
+std::optional<Gid> parse_address(const std::string& text);
 
 // "198.18.0.1/24" or "fd00:198:18::1/64". Without a prefix, those two lengths are meant.
 std::optional<LinkAddress> parse_link_address(std::string_view text);

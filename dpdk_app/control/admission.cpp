@@ -9,7 +9,7 @@
 #include <limits>
 
 #include "common/os/errors.hpp"
-#include "host_abi/message_socket.hpp"
+#include "common/os/message_socket.hpp"
 
 namespace uroce {
 namespace {
@@ -45,7 +45,7 @@ bool acts_like_memory(int fd) {
 UniqueFd listen_at(const std::string& path, const std::optional<Group>& group) {
     if (group) check_folder_is_open(std::filesystem::path(path).parent_path(), *group);
     ::unlink(path.c_str());
-    UniqueFd socket = abi::socket_at(path, ::bind, SOCK_NONBLOCK);
+    UniqueFd socket = socket_at(path, ::bind, SOCK_NONBLOCK);
     if (!socket) throw_errno("listen on " + path);
     if (group && ::chown(path.c_str(), static_cast<uid_t>(-1), group->id) != 0) {
         const int error = errno;

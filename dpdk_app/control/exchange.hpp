@@ -2,14 +2,14 @@
 #pragma once
 
 #include "common/os/errors.hpp"
+#include "common/os/message_socket.hpp"
 #include "host_abi/control.hpp"
-#include "host_abi/message_socket.hpp"
 
 namespace uroce {
 
 class Exchange {
 public:
-    Exchange(int socket, abi::Message& message) : socket_(socket), message_(message) {
+    Exchange(int socket, SocketMessage& message) : socket_(socket), message_(message) {
         std::memcpy(&header_, message.bytes.data(), std::min(message.size, sizeof header_));
     }
 
@@ -51,13 +51,13 @@ private:
         std::memcpy(&request, &message_.bytes[sizeof header_], sizeof request);
         // Not __builtin_clear_padding: in LinkInfo, GCC 12 clears the first address too.
         const typename Request::Reply reply = server.answer(request, *this);
-        send(0, abi::bytes_of(reply));
+        send(0, bytes_of(reply));
         return true;
     }
 
     void send(int error, std::span<const std::byte> body) {
         const abi::ReplyHeader header{header_.serial, error, 0};
-        const int failure = abi::send_message(socket_, abi::bytes_of(header), body, reply_fds_);
+        const int failure = send_message(socket_, bytes_of(header), body, reply_fds_);
         // Not this client's doing, so it keeps its device.
         if (failure == ETOOMANYREFS)
             throw Error(ENOMEM, "too many descriptors wait in unread sockets");
@@ -65,7 +65,7 @@ private:
     }
 
     int socket_;
-    abi::Message& message_;
+    SocketMessage& message_;
     abi::RequestHeader header_{};
     std::vector<int> reply_fds_;
     std::vector<UniqueFd> owned_;

@@ -103,8 +103,8 @@ void Server::admit(UniqueFd socket, const Caller& caller) {
 }
 
 void Server::serve(Connection& connection) {
-    abi::Message message;
-    if (const int error = abi::receive_message(connection.socket->fd(), message)) {
+    SocketMessage message;
+    if (const int error = receive_message(connection.socket->fd(), message)) {
         if (error != EAGAIN) close(connection);
         return;
     }

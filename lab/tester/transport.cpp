@@ -21,9 +21,7 @@ EngineConfig engine_config(const PortSettings& settings, NeighbourSource& next_h
     config.window_packets = window_packets;
     config.min_ack_timeout = order.ack_timeout;
     config.early_retry = false;  // a trace must show the cause of every rewind
-    config.seed =
-        std::uint64_t{epoch} << 32 |
-        wire::load_be<std::uint32_t>(reinterpret_cast<const std::byte*>(&settings.address.gid[12]));
+    config.seed = std::uint64_t{epoch} << 32 | ntohl(ipv4_of(settings.address.gid).s_addr);
 
     CongestionSettings& congestion = config.congestion;
     congestion.link_bits_per_second = settings.link_bits_per_second;

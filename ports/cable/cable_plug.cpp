@@ -10,8 +10,8 @@
 
 #include "common/os/clock.hpp"
 #include "common/os/errors.hpp"
+#include "common/os/message_socket.hpp"
 #include "common/os/shared_memory.hpp"
-#include "host_abi/message_socket.hpp"
 
 namespace uroce {
 namespace {
@@ -27,7 +27,7 @@ struct Offer {
     std::uint32_t version;
 };
 
-std::uint32_t version_in(const abi::Message& message) {
+std::uint32_t version_in(const SocketMessage& message) {
     Offer offer{};
     std::memcpy(&offer, message.bytes.data(), std::min(message.size, sizeof offer));
     return offer.version;
@@ -94,13 +94,13 @@ void CablePlug::take_a_role() {
     if (::stat(path_.c_str(), &status) == 0 && !S_ISSOCK(status.st_mode)) {
         throw Error(EEXIST, path_ + " exists and is not a cable; give --cable another path");
     }
-    if (UniqueFd socket = abi::socket_at(path_, ::connect, SOCK_NONBLOCK)) {
+    if (UniqueFd socket = socket_at(path_, ::connect, SOCK_NONBLOCK)) {
         peer_.emplace(loop_, std::move(socket), [this] { handle_peer(); });
         return;
     }
     if (errno != ENOENT && errno != ECONNREFUSED) throw_errno("plug into the cable " + path_);
     ::unlink(path_.c_str());
-    UniqueFd socket = abi::socket_at(path_, ::bind, SOCK_NONBLOCK);
+    UniqueFd socket = socket_at(path_, ::bind, SOCK_NONBLOCK);
     if (!socket || ::chmod(path_.c_str(), S_IRUSR | S_IWUSR) != 0 ||
         ::listen(socket.get(), SOMAXCONN) != 0) {
         throw_errno("make the cable " + path_);
@@ -113,7 +113,7 @@ void CablePlug::handle_newcomer() {
     if (!socket) return;
     const Offer offer{cable::version};
     if (peer_ && !is_readable(peer_->fd(), 0ms)) {
-        abi::send_message(socket.get(), abi::bytes_of(offer), {});
+        send_message(socket.get(), bytes_of(offer), {});
         return;
     }
     lose_peer();
@@ -124,7 +124,7 @@ void CablePlug::handle_newcomer() {
         peer_.emplace(loop_, std::move(socket), [this] { handle_peer(); });
         const std::array fds{memory.fd.get(), connection_->wake_peer.get(),
                              connection_->wake_us.get()};
-        abi::send_message(peer_->fd(), abi::bytes_of(offer), {}, fds);
+        send_message(peer_->fd(), bytes_of(offer), {}, fds);
     } catch (const Error& error) {
         spdlog::error("{}", error.what());
         lose_peer();
@@ -133,7 +133,7 @@ void CablePlug::handle_newcomer() {
 
 void CablePlug::handle_peer() {
     if (connection_) {  // after the offer, nothing comes but a refusal or the end
-        if (abi::Message refusal; abi::receive_message(peer_->fd(), refusal) == 0) {
+        if (SocketMessage refusal; receive_message(peer_->fd(), refusal) == 0) {
             spdlog::warn("{}", other_version(path_, version_in(refusal)));
         }
         return lose_peer();
@@ -148,10 +148,10 @@ void CablePlug::handle_peer() {
 }
 
 void CablePlug::receive_offer() {
-    abi::Message message;
-    if (abi::receive_message(peer_->fd(), message) != 0) return lose_peer();
+    SocketMessage message;
+    if (receive_message(peer_->fd(), message) != 0) return lose_peer();
     if (version_in(message) != cable::version) {
-        abi::send_message(peer_->fd(), abi::bytes_of(Offer{cable::version}), {});
+        send_message(peer_->fd(), bytes_of(Offer{cable::version}), {});
         throw Error(EPROTO, other_version(path_, version_in(message)));
     }
     if (message.fds.size() != 3) {

@@ -171,8 +171,7 @@ void KernelDevice::set_membership(const Gid& group, bool joined) {
     memberships_.erase(group);
     if (!joined) return;
     UniqueFd socket(::socket(is_ipv4(group) ? AF_INET : AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-    ip_mreqn ipv4{.imr_ifindex = static_cast<int>(interface_)};
-    std::memcpy(&ipv4.imr_multiaddr, &group[ipv4_offset_in_gid], sizeof ipv4.imr_multiaddr);
+    const ip_mreqn ipv4{ipv4_of(group), {}, static_cast<int>(interface_)};
     const ipv6_mreq ipv6{std::bit_cast<in6_addr>(group), interface_};
     if (is_ipv4(group) ? try_option(socket, IPPROTO_IP, IP_ADD_MEMBERSHIP, ipv4)
                        : try_option(socket, IPPROTO_IPV6, IPV6_JOIN_GROUP, ipv6)) {

@@ -83,12 +83,10 @@ bool KernelNeighbours::look_up(const Gid& destination, bool provoking) {
 // Telling the kernel to resolve an address takes CAP_NET_ADMIN. Giving it a ping to send does not.
 void KernelNeighbours::provoke(const Gid& neighbour) const {
     if (is_ipv4(neighbour)) {
-        sockaddr_in to{AF_INET};
-        std::memcpy(&to.sin_addr, &neighbour[ipv4_offset_in_gid], sizeof to.sin_addr);
-        send_ping(icmp_, {8, 0, 0xf7, 0xff}, to);
+        send_ping(icmp_, {8, 0, 0xf7, 0xff}, socket_address_of(neighbour).ipv4);
     } else {
         // The kernel fills in this checksum.
-        send_ping(icmpv6_, {128}, sockaddr_in6{AF_INET6, 0, 0, std::bit_cast<in6_addr>(neighbour)});
+        send_ping(icmpv6_, {128}, socket_address_of(neighbour).ipv6);
     }
 }
 

@@ -146,7 +146,8 @@ std::vector<LinkAddress> Netlink::addresses() {
         const auto gid = as_address(address[address[IFA_LOCAL].empty() ? IFA_ADDRESS : IFA_LOCAL]);
         if (gid && address.header.ifa_index == interface_ &&
             (address.header.ifa_flags & IFA_F_DADFAILED) == 0) {
-            const unsigned prefix = address.header.ifa_prefixlen + (is_ipv4(*gid) ? 96 : 0);
+            const unsigned prefix =
+                address.header.ifa_prefixlen + (is_ipv4(*gid) ? ipv4_prefix_offset : 0);
             found.push_back({*gid, static_cast<std::uint8_t>(prefix)});
         }
     };

@@ -16,11 +16,10 @@ constexpr std::uint32_t completion_entries = 16 * VirtualHost::max_depth;
 
 EngineConfig host_config(unsigned number, const PortSettings& port, std::uint64_t seed) {
     const std::uint32_t ip = (198U << 24 | 18U << 16) + number + 1;
-    Gid gid{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
-    wire::store_be(reinterpret_cast<std::byte*>(&gid[ipv4_offset_in_gid]), ip);
+    const Gid gid = ipv4_gid(htonl(ip));
     const bool global = port.pfc.global == GlobalPause::on;
     return {.mac = mac_derived_from(gid),
-            .addresses = {{gid, 96 + 15}},
+            .addresses = {{gid, ipv4_prefix_offset + 15}},
             .min_ack_timeout = {},
             .congestion = {.link_bits_per_second = port.bits_per_second,
                            .trust = port.trust,

@@ -82,8 +82,7 @@ TEST(Clients, OneThatNeverPollsOrReadsHoldsNobodyUp) {
     const UniqueFd socket = abi::RuntimeDir().connect(link.name());
     const abi::RequestHeader question{abi::version, abi::DescribeLink::operation};
     EXPECT_TRUE(eventually([&] {
-        return abi::send_message(socket.get(), abi::bytes_of(question),
-                                 abi::bytes_of(abi::DescribeLink{})) != 0;
+        return send_message(socket.get(), bytes_of(question), bytes_of(abi::DescribeLink{})) != 0;
     })) << "the link hangs up on a caller that takes no answers";
     EXPECT_TRUE(verifier.advances());
     EXPECT_TRUE(verifier.ends_well());

@@ -83,7 +83,7 @@ private:
         std::vector<std::uint8_t> body(size);
         scribble(body, 4);
         body[0] = static_cast<std::uint8_t>(random_() % 8);
-        Message answer;
+        SocketMessage answer;
         if (send_message(socket, bytes_of(RequestHeader{version, operation}),
                          std::as_bytes(Bytes(body))) != 0 ||
             receive_message(socket, answer) != 0) {

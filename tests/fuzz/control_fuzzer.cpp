@@ -139,7 +139,7 @@ public:
             }
         }
         ::shutdown(socket_.get(), SHUT_WR);
-        for (Message message; receive_message(socket_.get(), message) == 0;) {
+        for (SocketMessage message; receive_message(socket_.get(), message) == 0;) {
         }
     }
 
@@ -258,7 +258,7 @@ private:
         }
         std::vector<std::byte> body(input_.below(4) != 3 ? input_.below(128) : input_.below(5000));
         input_.damage(body, words_);
-        Message answer;
+        SocketMessage answer;
         if (send_message(socket_.get(), bytes_of(header), body) == 0)
             receive_message(socket_.get(), answer);
     }

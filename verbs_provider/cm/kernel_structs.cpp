@@ -14,16 +14,9 @@ constexpr std::uint16_t default_pkey = 0xffff;
 constexpr std::uint8_t selector_exactly = 2;
 constexpr std::uint32_t no_device_index = ~0U;
 
-sockaddr_in6 socket_address_of(const abi::CmAddress& address) {
-    sockaddr_in6 result{.sin6_family = AF_INET6, .sin6_port = htons(address.port)};
-    if (is_ipv4(address.ip)) {
-        sockaddr_in ipv4{.sin_family = AF_INET, .sin_port = result.sin6_port};
-        std::memcpy(&ipv4.sin_addr, &address.ip[ipv4_offset_in_gid], sizeof ipv4.sin_addr);
-        std::memcpy(&result, &ipv4, sizeof ipv4);
-    } else {
-        result.sin6_addr = std::bit_cast<in6_addr>(address.ip);
-    }
-    return result;
+// The kernel's structures hold an address of either family in a sockaddr_in6.
+sockaddr_in6 to_kernel(const abi::CmAddress& address) {
+    return std::bit_cast<sockaddr_in6>(socket_address_of(address.ip, address.port));
 }
 
 // As enum ibv_mtu, where 256 bytes are 1.
@@ -51,14 +44,9 @@ void put_private_data(auto& target, const abi::CmParameters& parameters) {
 }  // namespace
 
 abi::CmAddress address_from(const sockaddr_in6& socket_address) {
-    const std::uint16_t port = ntohs(socket_address.sin6_port);
-    if (socket_address.sin6_family == AF_INET6) {
-        return {std::bit_cast<Gid>(socket_address.sin6_addr), port};
-    }
-    require(socket_address.sin6_family == AF_INET, EAFNOSUPPORT);
-    sockaddr_in ipv4{};
-    std::memcpy(&ipv4, &socket_address, sizeof ipv4);
-    return {ipv4_gid(ipv4.sin_addr.s_addr), port};
+    const std::optional<Gid> ip = gid_of(reinterpret_cast<const sockaddr*>(&socket_address));
+    require(ip.has_value(), EAFNOSUPPORT);
+    return {*ip, ntohs(socket_address.sin6_port)};
 }
 
 abi::CmParameters private_data_from(std::span<const std::uint8_t> data) {
@@ -84,8 +72,8 @@ abi::CmParameters parameters_from(const rdma_ucm_conn_param& parameters) {
 
 rdma_ucm_query_route_resp to_kernel(const abi::CmRoute& route, std::uint64_t guid) {
     rdma_ucm_query_route_resp result{.node_guid = guid, .ibdev_index = no_device_index};
-    result.src_addr = socket_address_of(route.source);
-    if (!route.destination.is_wildcard()) result.dst_addr = socket_address_of(route.destination);
+    result.src_addr = to_kernel(route.source);
+    if (!route.destination.is_wildcard()) result.dst_addr = to_kernel(route.destination);
     if (guid == 0) return result;
 
     result.port_num = only_port;

@@ -74,7 +74,7 @@ Way choose_way(const Links& links, const Gid& destination) {
     });
     if (way) return *way;
 
-    const bool this_machine = is_loopback(destination) || abi::CmAddress{destination}.is_wildcard();
+    const bool this_machine = is_loopback(destination) || is_wildcard(destination);
     if (!is_multicast(destination)) {
         way = first_way(links, destination, [&](const Link& link, const Address& own) {
             if (this_machine) return is_loopback(own.gid);

@@ -2,9 +2,7 @@
 
 #include <ifaddrs.h>
 #include <net/if.h>
-#include <netinet/in.h>
 
-#include <algorithm>
 #include <span>
 
 #include "common/net/address.hpp"
@@ -15,37 +13,17 @@
 namespace uroce::provider {
 namespace {
 
-union SocketAddress {
-    sockaddr any;
-    sockaddr_in ipv4;
-    sockaddr_in6 ipv6;
-};
-
-SocketAddress socket_address(const Gid& bytes, bool ipv4) {
-    SocketAddress address{.ipv6 = {}};
-    if (ipv4) {
-        address.ipv4 = {.sin_family = AF_INET};
-        std::memcpy(&address.ipv4.sin_addr, &bytes[ipv4_offset_in_gid], sizeof(in_addr));
-    } else {
-        address.ipv6 = {.sin6_family = AF_INET6, .sin6_addr = std::bit_cast<in6_addr>(bytes)};
-    }
-    return address;
-}
-
-Gid netmask_of(unsigned prefix_bits) {
-    Gid mask{};
-    for (unsigned bit = 0; bit < std::min(prefix_bits, 128U); ++bit) {
-        mask[bit / 8] |= 0x80U >> bit % 8;
-    }
-    return mask;
+SocketAddress netmask_for(const LinkAddress& own) {
+    const Gid mask = netmask_of(own.prefix_bits);
+    return socket_address_of(is_ipv4(own.gid) ? ipv4_gid(ipv4_of(mask).s_addr) : mask);
 }
 
 // One address of a link. The C library never points `ifa_data` at the entry itself.
 struct Entry : ifaddrs {
     Entry(Device& device, const LinkAddress& own)
         : ifaddrs{.ifa_name = device.name, .ifa_flags = IFF_UP | IFF_RUNNING, .ifa_data = this},
-          address(socket_address(own.gid, is_ipv4(own.gid))),
-          netmask(socket_address(netmask_of(own.prefix_bits), is_ipv4(own.gid))) {
+          address(socket_address_of(own.gid)),
+          netmask(netmask_for(own)) {
         ifa_addr = &address.any;
         ifa_netmask = &netmask.any;
     }

@@ -20,7 +20,6 @@ inline Gid ip(std::string_view text) {
     return parse_link_address(text).value().gid;
 }
 
-inline const Gid any_ipv4 = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
 inline const Gid any_ipv6 = {};
 
 inline abi::CmParameters with_text(std::string_view text, abi::CmParameters parameters = {}) {

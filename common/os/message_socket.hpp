@@ -13,15 +13,14 @@
 #include <vector>
 
 #include "common/os/unique_fd.hpp"
-#include "host_abi/limits.hpp"
 
-namespace uroce::abi {
+namespace uroce {
 
-inline constexpr std::size_t max_control_message_bytes = 4096;
-inline constexpr std::size_t max_message_fds = max_mapped_spans;
+inline constexpr std::size_t max_socket_message_bytes = 4096;
+inline constexpr std::size_t max_message_fds = 16;
 
-struct Message {
-    std::array<std::byte, max_control_message_bytes> bytes;
+struct SocketMessage {
+    std::array<std::byte, max_socket_message_bytes> bytes;
     std::size_t size = 0;
     std::vector<UniqueFd> fds;
     bool fds_lost = false;  // the receiver is out of descriptors
@@ -58,7 +57,7 @@ inline int send_message(int socket, std::span<const std::byte> head,
 }
 
 // Returns an errno, or 0. The peer's departure is ECONNRESET.
-inline int receive_message(int socket, Message& message) {
+inline int receive_message(int socket, SocketMessage& message) {
     iovec part{message.bytes.data(), message.bytes.size()};
     alignas(cmsghdr) std::array<char, CMSG_SPACE(max_message_fds * sizeof(int))> control{};
     msghdr header{};
@@ -114,4 +113,4 @@ inline UniqueFd socket_at(const std::string& path, int (*attach)(int, const sock
     return socket;
 }
 
-}  // namespace uroce::abi
+}  // namespace uroce
