@@ -15,7 +15,7 @@
 namespace uroce::abi {
 
 // Covers every layout in this folder. The two headers never change, so a mismatch can be reported.
-inline constexpr std::uint32_t version = 5;
+inline constexpr std::uint32_t version = 6;
 
 enum class Operation : std::uint32_t {
     describe_link,

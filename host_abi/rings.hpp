@@ -66,6 +66,9 @@ struct ReceiveEntry {
 };
 static_assert(sizeof(ReceiveEntry) == sizeof(Sge));
 
+// The header that a datagram came with. Other completions have none.
+enum class NetworkHeader : std::uint8_t { none, ipv6, ipv4 };
+
 struct Completion {
     std::uint64_t id;
     std::uint64_t timestamp_ns;  // CLOCK_MONOTONIC
@@ -76,7 +79,7 @@ struct Completion {
     CompletionStatus status;
     CompletionOpcode opcode;
     std::uint8_t flags;  // completion_flag
-    std::uint8_t service_level;
+    NetworkHeader network_header;
     std::uint8_t solicited;  // or failed: of the kind that Arm::solicited waits for
 };
 

@@ -71,6 +71,14 @@ int take(CompletionQueue& queue, int room, Deliver&& deliver) {
     return taken;
 }
 
+// RoCE carries no service level. In its place mlx5 reports the kind of a datagram's headers, and
+// UCX 1.13 drops every IPv4 datagram of a NIC that does not.
+std::uint8_t service_level_of(const abi::Completion& completion) {
+    constexpr std::uint8_t udp_over_ipv6 = 0x9, udp_over_ipv4 = 0xa;
+    if (completion.network_header == abi::NetworkHeader::none) return 0;
+    return completion.network_header == abi::NetworkHeader::ipv4 ? udp_over_ipv4 : udp_over_ipv6;
+}
+
 int advance(CompletionQueue& queue) {
     return take(queue, 1, [&](const abi::Completion& completion, int /*position*/) {
         queue.current = completion;
@@ -151,7 +159,7 @@ int poll_cq(ibv_cq* cq, int room, ibv_wc* completions) {
         out.wc_flags = completion.flags;
         out.pkey_index = 0;
         out.slid = queue.lid;
-        out.sl = completion.service_level;
+        out.sl = service_level_of(completion);
         out.dlid_path_bits = 0;
     };
     return poll_and_give_way(queue, [&] {
@@ -183,7 +191,7 @@ void install_extended_polling(ibv_cq_ex& cq) {
     cq.read_src_qp = read_field<std::uint32_t, &Completion::source_qpn>;
     cq.read_wc_flags = read_field<unsigned, &Completion::flags>;
     cq.read_slid = [](ibv_cq_ex* polled) -> std::uint32_t { return ours(polled).lid; };
-    cq.read_sl = read_field<std::uint8_t, &Completion::service_level>;
+    cq.read_sl = [](ibv_cq_ex* polled) { return service_level_of(ours(polled).current); };
     cq.read_dlid_path_bits = read_zero<std::uint8_t>;
     cq.read_completion_ts = read_field<std::uint64_t, &Completion::timestamp_ns>;
     cq.read_completion_wallclock_ns = read_wallclock;

@@ -5,11 +5,6 @@
 namespace uroce::responder {
 namespace {
 
-// RoCE carries no service level. In its place mlx5 reports the kind of a datagram's headers, and
-// UCX 1.13 drops every IPv4 datagram of a NIC that does not.
-constexpr std::uint8_t udp_over_ipv6 = 0x9;
-constexpr std::uint8_t udp_over_ipv4 = 0xa;
-
 namespace syndrome = wire::syndrome;
 
 using Taking = ReceiveQueue::Taking;
@@ -210,7 +205,7 @@ void handle_datagram(Core& core, QueuePair& qp, const wire::Packet& packet) {
     abi::Completion completion = completion_for(packet, wire::grh_bytes + packet.payload_bytes(),
                                                 static_cast<std::uint32_t>(packet.source_qpn()));
     completion.flags |= abi::completion_flag::grh;
-    completion.service_level = gap != 0 ? udp_over_ipv4 : udp_over_ipv6;
+    completion.network_header = gap != 0 ? abi::NetworkHeader::ipv4 : abi::NetworkHeader::ipv6;
     complete_receive(core, qp, completion, packet.solicited());
 }
 
