@@ -3,13 +3,13 @@
 #include <spdlog/spdlog.h>
 
 #include "common/os/entropy.hpp"
+#include "dpdk_app/device_facts.hpp"
 
 namespace uroce {
 namespace {
 
 EngineConfig make_config(const LinkSettings& options, Device& device) {
     EngineConfig config{.addresses = options.addresses,
-                        .max_path_mtu = wire::path_mtu_for(options.port.mtu),
                         .gateways = options.gateways,
                         .vlan = options.vlan,
                         .loopback = options.port.kind == PortKind::loopback,
@@ -17,7 +17,7 @@ EngineConfig make_config(const LinkSettings& options, Device& device) {
                         .seed = unguessable_number(),
                         .key_source = unguessable_number};
     if (!options.addresses.empty()) config.mac = mac_derived_from(options.addresses.front().gid);
-    device.configure(config);
+    apply_facts(device.current_facts(), options.port.decides_speed, config);
     return config;
 }
 
@@ -103,7 +103,7 @@ void Link::reconfigure() {
     const EngineConfig before = dataplane_.config();
     dataplane_.call([&](Engine& engine) {
         EngineConfig config = before;
-        device_->configure(config);
+        apply_facts(device_->current_facts(), options_.port.decides_speed, config);
         engine.reconfigure(config);
     });
     const bool new_gids = !std::ranges::equal(before.addresses, dataplane_.config().addresses, {},

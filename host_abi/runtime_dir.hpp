@@ -13,6 +13,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/os/errors.hpp"
 #include "common/os/message_socket.hpp"
 
 namespace uroce::abi {
@@ -126,5 +127,13 @@ private:
     std::string path_;
     bool is_default_;
 };
+
+// Returns the folder's path, or throws an Error that says why it cannot be used.
+inline std::string prepare_runtime_dir() {
+    const RuntimeDir folder;
+    if (const std::string complaint = folder.prepare(); !complaint.empty())
+        throw Error(EACCES, complaint);
+    return folder.path();
+}
 
 }  // namespace uroce::abi

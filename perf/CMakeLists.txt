@@ -3,7 +3,7 @@ pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
 
 add_executable(uroce-ceiling ceiling.cpp)
-target_link_libraries(uroce-ceiling PRIVATE ports Threads::Threads)
+target_link_libraries(uroce-ceiling PRIVATE ports roce_engine Threads::Threads)
 
 add_executable(uroce-microbenchmarks microbenchmarks.cpp)
 target_link_libraries(uroce-microbenchmarks PRIVATE roce_engine PkgConfig::isal benchmark::benchmark)

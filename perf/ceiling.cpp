@@ -9,9 +9,9 @@
 
 #include "common/net/bytes.hpp"
 #include "common/os/clock.hpp"
+#include "common/os/cores.hpp"
 #include "common/os/shared_memory.hpp"
 #include "ports/cable/cable_port.hpp"
-#include "ports/dpdk/eal.hpp"
 #include "roce_engine/wire/icrc.hpp"
 
 namespace uroce {

@@ -4,14 +4,14 @@
 
 namespace uroce {
 
-std::unique_ptr<Device> open_device(const PortSpec& options, EventLoop& loop) {
-    switch (options.kind) {
+std::unique_ptr<Device> open_device(const PortSpec& spec, EventLoop& loop) {
+    switch (spec.kind) {
         case PortKind::cable:
-            return std::make_unique<CableDevice>(options, loop);
+            return std::make_unique<CableDevice>(spec, loop);
         case PortKind::netdev:
-            return std::make_unique<KernelDevice>(options, loop);
+            return std::make_unique<KernelDevice>(spec, loop);
         default:
-            return std::make_unique<DpdkDevice>(options, loop);
+            return std::make_unique<DpdkDevice>(spec, loop);
     }
 }
 

@@ -1,27 +1,44 @@
-// What a link is attached to, as the control thread sees it. The dataplane sees only its Ports.
+// A cable, an interface or a NIC, as the thread that sets it up sees it. The threads that move
+// frames see only its Ports.
 #pragma once
 
 #include <functional>
 #include <memory>
+#include <vector>
 
+#include "common/net/neighbour_source.hpp"
 #include "common/net/port_spec.hpp"
 #include "common/os/event_loop.hpp"
 #include "ports/port.hpp"
-#include "roce_engine/config.hpp"
 
 namespace uroce {
 
-// What a device needs of its link.
+// What a device knows of itself. It leaves what it does not know empty or 0, for its host to
+// choose.
+struct DeviceFacts {
+    static constexpr std::uint32_t max_addresses = 64;
+
+    std::uint32_t usable_mtu;  // which the driver may keep below the device's
+    std::optional<MacAddress> mac;
+    // An address keeps its index while others come and go, so an entry may be zero.
+    std::optional<std::vector<LinkAddress>> addresses;
+    NeighbourSource* neighbours = nullptr;
+    std::uint32_t receive_ring_frames = 0;  // 0 also for a ring that cannot overflow
+    std::uint32_t speed_megabits = 0;
+    bool sends_pauses = false;
+};
+
+// What a device needs of the program that opened it.
 class DeviceHost {
 public:
     virtual ~DeviceHost() = default;
 
     virtual void set_up(bool up) = 0;
-    // Has the device's configure() called again.
+    // The device's facts have changed.
     virtual void reconfigure() = 0;
-    // Runs `work` while no core is using a Port.
+    // Runs `work` while no thread is using a Port.
     virtual void while_paused(const std::function<void()>& work) = 0;
-    // Makes another descriptor, or -1, wake the core that has the first queue.
+    // Makes another descriptor, or -1, wake the thread that has the first queue.
     virtual void set_wake_descriptor(int descriptor) = 0;
 };
 
@@ -33,39 +50,25 @@ public:
 
     virtual std::string driver() const = 0;
     virtual std::uint32_t mtu() const = 0;
-    // One for each pair of queues.
+    // One for each pair of queues: at least one, and at most the spec's `most_queues`.
     virtual std::vector<Port*> queues() = 0;
+    // This also renews the answers of `neighbours`, so no other thread may be asking for them.
+    virtual DeviceFacts current_facts() { return {.usable_mtu = mtu()}; }
 
-    // Writes what the device decides over what the options said. No core is running meanwhile.
-    virtual void configure(EngineConfig& /*config*/) {}
-
-    // Once the dataplane runs. The host hears from the device until the event loop ends.
+    // The host calls this once it serves the ports, and hears from the device until the event loop
+    // ends.
     virtual void start(DeviceHost& host) = 0;
-    // Before the dataplane stops.
+    // The host calls this while it still serves the ports.
     virtual void stop() {}
 
-    // Inside a call to the dataplane. The default suits a port that takes all multicast frames.
+    // No thread is using a Port meanwhile. The default suits a device that takes all multicast.
     virtual void set_membership(const Gid& /*group*/, bool /*joined*/) {}
 
-    // The frames that were lost outside the engine.
+    // The frames that the device lost.
     virtual Counters counters() { return {}; }
-
-protected:
-    // A peer's ring is taken to be like ours, and must hold a window of requests and one of
-    // replies.
-    static void fit_window(EngineConfig& config, std::uint32_t receive_ring_frames) {
-        config.window_packets = std::min(config.window_packets, receive_ring_frames / 2);
-    }
-
-    // 0 is a speed that the port does not know.
-    static void follow_speed(EngineConfig& config, const PortSpec& options,
-                             std::uint32_t megabits) {
-        if (options.decides_speed && megabits != 0)
-            config.congestion.link_bits_per_second = megabits * 1e6;
-    }
 };
 
-// It has at most a queue for each core, and may have only one.
-std::unique_ptr<Device> open_device(const PortSpec& options, EventLoop& loop);
+// `spec` must outlive the device. Any but a cable or a kernel interface needs DPDK's Eal first.
+std::unique_ptr<Device> open_device(const PortSpec& spec, EventLoop& loop);
 
 }  // namespace uroce

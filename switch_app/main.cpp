@@ -8,6 +8,7 @@
 #include "common/os/program_start.hpp"
 #include "common/os/shared_memory.hpp"
 #include "common/os/signals.hpp"
+#include "host_abi/runtime_dir.hpp"
 #include "ports/cable/cable_layout.hpp"
 #include "ports/dpdk/pci.hpp"
 #include "ports/dpdk/shared_eal.hpp"
@@ -34,7 +35,7 @@ std::unique_ptr<Eal> start_dpdk(std::vector<Attachment>& attachments) {
         }
         devices.push_back(device);
     }
-    return start_shared_eal(devices);
+    return start_shared_eal(devices, abi::prepare_runtime_dir);
 }
 
 // Returns false if the last report could not be written.

@@ -8,7 +8,7 @@ namespace uroce::switch_app {
 
 // What a port of the switch is attached to.
 struct Attachment {
-    PortSpec device;
+    PortSpec device{.delivers_pauses = true, .promiscuous = true};
     bool patient = false;  // see PortStation
     std::string origin;    // "FILE:LINE: ", or empty for a flag
 };

@@ -1,5 +1,7 @@
 #include "switch_app/port_station.hpp"
 
+#include <cassert>
+
 #include "common/os/clock.hpp"
 #include "sim/fabric/virtual_host.hpp"
 
@@ -27,7 +29,9 @@ PortStation::PortStation(Port& port, const sim::PortSettings& settings, bool pat
     : port_(port),
       settings_(settings),
       congestion_(sim::host_config(0, settings).congestion),
-      patient_(patient) {}
+      patient_(patient) {
+    assert(port.capabilities().medium == Medium::frames);
+}
 
 void PortStation::reset() {
     if (has_unread()) port_.release_received();

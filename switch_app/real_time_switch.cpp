@@ -6,8 +6,6 @@
 
 #include "common/os/clock.hpp"
 #include "common/os/errors.hpp"
-#include "ports/cable/cable_device.hpp"
-#include "ports/dpdk/dpdk_device.hpp"
 
 namespace uroce::switch_app {
 namespace {
@@ -31,21 +29,13 @@ Time longest_step_for(const sim::SwitchSettings& settings) {
     return step;
 }
 
-std::unique_ptr<Device> open_port(const PortSpec& options, EventLoop& loop) {
-    if (options.kind == PortKind::cable) return std::make_unique<CableDevice>(options, loop);
-    auto device = std::make_unique<DpdkDevice>(options, loop);
-    device->accept_all_addresses();
-    device->pass_pauses_to_software();
-    return device;
-}
-
 }  // namespace
 
 RealTimeSwitch::Socket::Socket(RealTimeSwitch& of, unsigned number, const Attachment& attachment)
     : owner(of),
       index(number),
       settings(of.model().settings().port(number)),
-      device(open_port(attachment.device, of.loop_)),
+      device(open_device(attachment.device, of.loop_)),
       port(*device->queues().front()),
       station(port, settings, attachment.patient) {}
 

@@ -5,7 +5,7 @@
 
 namespace uroce {
 
-// An Ethernet frame without its FCS, in a buffer that the engine's caller owns.
+// An Ethernet frame without its FCS, in a buffer that a port or a simulation owns.
 struct Frame {
     std::byte* data;
     std::uint32_t length;
@@ -20,7 +20,7 @@ inline constexpr std::size_t max_burst_frames = 64;
 // enough to hide the way between chiplets, and few enough that the processor drops no request.
 inline constexpr std::size_t prefetch_distance = 4;
 
-// All of a short frame. The processor's own prefetcher finds the middle of a long one.
+// Fetches all of a short frame. The processor's own prefetcher finds the middle of a long one.
 template <bool writing>
 void prefetch_ends(const Frame& frame, std::uint32_t length) {
     __builtin_prefetch(frame.data, writing ? 1 : 0);

@@ -10,7 +10,7 @@ namespace uroce {
 enum class PortKind { loopback, cable, netdev, pci, vdev };
 enum class NetdevDriver { automatic, af_packet, af_xdp };
 
-// As in its flag.
+// The name of the kind's flag.
 constexpr const char* name_of(PortKind kind) {
     constexpr std::array names{"loopback", "cable", "netdev", "pci", "vdev"};
     return names.at(static_cast<std::size_t>(kind));
@@ -20,14 +20,18 @@ struct PortSpec {
     PortKind kind = PortKind::loopback;
     std::string argument;  // the cable's path, the interface, the PCI address or the vdev
     NetdevDriver driver = NetdevDriver::automatic;
-    std::string devargs;
+    std::string devargs;  // for a PCI device's driver
     std::uint32_t receive_ring_frames = 2048;
     std::uint32_t transmit_ring_frames = 1024;
-    std::uint32_t mtu = 0;
+    std::uint32_t mtu = 0;  // a kernel interface keeps its own
     unsigned most_queues = 1;
-    std::uint8_t lossless_priorities = 0;  // a bit for each
+    bool decides_speed = false;  // the speed that the device reports is the link's
+
+    // Only a DPDK device heeds the rest, as far as its driver allows.
+    std::uint8_t lossless_priorities = 0;  // a bit for each that the device is to pause
     bool global_pause = false;
-    bool decides_speed = false;
+    bool delivers_pauses = false;  // it passes pause frames on, and does not obey them
+    bool promiscuous = false;
 };
 
 }  // namespace uroce

@@ -31,7 +31,7 @@ Dataplane::Dataplane(EngineConfig config, EngineHost& host, const std::vector<Po
         } else {
             Relay& uplink = join(core, core % queue_count);
             workers_[core].set_port(uplink.first());
-            workers_[core % queue_count].add_tenant(uplink.second());
+            workers_[core % queue_count].add_queueless_core(uplink.second());
         }
         for (unsigned other = 0; other < core; ++other) {
             Relay& relay = join(core, other);

@@ -11,10 +11,11 @@
 namespace uroce {
 namespace {
 
-// After a stall, the ACKs that would stop a timer may be waiting behind this many full bursts.
+// After a stall, the ACKs that would stop a timer may be waiting behind this many bursts.
 constexpr unsigned max_bursts_before_timers = 64;
 
-// For one client in one turn. One that fills deep queues in error must not hold up the others.
+// For one client in one turn, so that a client that fills deep queues of failed QPs does not hold
+// up the others.
 constexpr std::uint32_t max_flushed_requests = 4096;
 
 }  // namespace
@@ -27,8 +28,15 @@ Worker::Worker(Engine& engine, const std::vector<Doorbells*>& clients, FaultPlan
       instruments_(engine.core(), engine.config().loopback, faults),
       epoll_(checked_fd(::epoll_create1(EPOLL_CLOEXEC), "make an epoll set")),
       eventfd_(checked_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd")) {
-    own_frames_.reserve(burst_frames);
     wake_on(eventfd_.get());
+}
+
+void Worker::set_port(Port& port) {
+    // The engine writes Ethernet frames, and the relays and instruments have room for one burst.
+    const PortCapabilities& capabilities = port.capabilities();
+    assert(capabilities.medium == Medium::frames && capabilities.burst_size <= burst_frames);
+    own_frames_.reserve(capabilities.burst_size);
+    port_ = &port;
 }
 
 bool Worker::turn() {
@@ -42,16 +50,16 @@ bool Worker::take_turn() {
     worked |= receive<instrumented>();
     worked |= receive_from_siblings();
     worked |= answer_doorbells();
-    const bool acks_may_wait =
-        port_unread_ || std::max(full_bursts_, full_relay_bursts_) % max_bursts_before_timers != 0;
+    const unsigned backlog_turns = std::max(port_backlog_turns_, sibling_backlog_turns_);
+    const bool acks_may_wait = port_unread_ || backlog_turns % max_bursts_before_timers != 0;
     if (now_ >= engine_.next_deadline()) {
         acks_may_wait ? engine_.handle_transmit_timeouts(now_) : engine_.handle_timeouts(now_);
     }
-    // They take turns at being first, since the first may use up the port's room.
-    tenants_first_ = !tenants_first_;
-    if (tenants_first_) worked |= transmit_for_tenants();
+    // This core and the queueless ones take turns to go first, which may use up the port's room.
+    queueless_first_ = !queueless_first_;
+    if (queueless_first_) worked |= transmit_for_queueless_cores();
     worked |= transmit<instrumented>();
-    if (!tenants_first_) worked |= transmit_for_tenants();
+    if (!queueless_first_) worked |= transmit_for_queueless_cores();
     if (worked) idle_.note_work(now_);
     return worked;
 }
@@ -62,9 +70,10 @@ bool Worker::receive() {
         !siblings_have_room() || (instrumented && instruments_.next_due(Origin::port) <= now_);
     if (port_unread_) return false;
     const std::span<const Frame> frames = port_->receive();
-    full_bursts_ = frames.size() == burst_frames ? full_bursts_ + 1 : 0;
-    if (full_bursts_ != 0 || receive_fill_ != 0) {
-        receive_fill_ = full_bursts_ != 0 ? port_->receive_fill() : 0;
+    const bool backlog = port_->has_backlog();
+    port_backlog_turns_ = backlog ? port_backlog_turns_ + 1 : 0;
+    if (backlog || receive_fill_ != 0) {
+        receive_fill_ = backlog ? port_->receive_fill() : 0;
         engine_.handle_receive_fill(receive_fill_);
     }
     if (frames.empty()) return false;
@@ -75,7 +84,7 @@ bool Worker::receive() {
     return true;
 }
 
-// While some are still due, no new frames are taken from their origin.
+// These are frames that a fault delayed. While any is due, no new ones are taken from its origin.
 bool Worker::receive_held_frames() {
     bool any = false;
     for (const Origin origin : {Origin::port, Origin::self}) {
@@ -95,7 +104,7 @@ bool Worker::receive_held_frames() {
 
 bool Worker::receive_from_siblings() {
     bool any = false;
-    bool any_full = false;
+    bool backlog = false;
     for (const Sibling& sibling : siblings_) {
         const std::span<const Frame> frames = sibling.relay->receive();
         if (frames.empty()) continue;
@@ -103,9 +112,9 @@ bool Worker::receive_from_siblings() {
         engine_.handle_handed_over(frames, now_);
         sibling.relay->release_received();
         any = true;
-        any_full |= frames.size() == burst_frames;
+        backlog |= sibling.relay->has_backlog();
     }
-    full_relay_bursts_ = any_full ? full_relay_bursts_ + 1 : 0;
+    sibling_backlog_turns_ = backlog ? sibling_backlog_turns_ + 1 : 0;
     return any;
 }
 
@@ -135,7 +144,7 @@ bool Worker::transmit() {
     const std::size_t taken =
         instrumented ? poll_through_instruments(buffers) : engine_.poll_frames(buffers, now_);
     hand_over();
-    // Those of length 0 were for the link itself, and have arrived.
+    // Frames of length 0 were for the link itself, and have arrived.
     if (taken != 0 && buffers[taken - 1].length == 0) idle_.note_frames();
     port_->transmit(taken);
     return true;
@@ -149,29 +158,31 @@ std::size_t Worker::poll_through_instruments(std::span<Frame> buffers) {
     return taken;
 }
 
-bool Worker::transmit_for_tenants() {
+bool Worker::transmit_for_queueless_cores() {
     bool any = false;
-    for (Tenant& tenant : tenants_) {
-        if (tenant.waiting.empty()) tenant.waiting = tenant.relay->receive();
-        if (tenant.waiting.empty()) continue;
+    for (QueuelessCore& core : queueless_cores_) {
+        if (core.waiting.empty()) core.waiting = core.relay->receive();
+        if (core.waiting.empty()) continue;
         const std::span<Frame> buffers = port_->transmit_buffers();
-        const std::size_t count = std::min(buffers.size(), tenant.waiting.size());
+        const std::size_t count = std::min(buffers.size(), core.waiting.size());
         if (count == 0) break;
         for (std::size_t i = 0; i < count; ++i)
-            buffers[i] = copy_of(tenant.waiting[i], buffers[i].data);
+            buffers[i] = copy_of(core.waiting[i], buffers[i].data);
         port_->transmit(count);
-        tenant.waiting = tenant.waiting.subspan(count);
-        if (tenant.waiting.empty()) tenant.relay->release_received();
+        core.waiting = core.waiting.subspan(count);
+        if (core.waiting.empty()) core.relay->release_received();
         any = true;
     }
-    if (any) std::rotate(tenants_.begin(), tenants_.begin() + 1, tenants_.end());
+    if (any)
+        std::rotate(queueless_cores_.begin(), queueless_cores_.begin() + 1, queueless_cores_.end());
     return any;
 }
 
 // A whole burst could be for one sibling. Asking first means that handing over never drops.
 bool Worker::siblings_have_room() {
     return std::all_of(siblings_.begin(), siblings_.end(), [](const Sibling& sibling) {
-        return sibling.relay->transmit_buffers().size() == burst_frames;
+        Port& relay = *sibling.relay;
+        return relay.transmit_buffers().size() == relay.capabilities().burst_size;
     });
 }
 
@@ -211,9 +222,9 @@ Time Worker::prepare_ports_to_block() {
     for (const Sibling& sibling : siblings_) {
         longest = std::min(longest, sibling.relay->prepare_to_block(false, idle_for));
     }
-    for (const Tenant& tenant : tenants_) {
-        if (tenant.waiting.empty()) {
-            longest = std::min(longest, tenant.relay->prepare_to_block(false, idle_for));
+    for (const QueuelessCore& core : queueless_cores_) {
+        if (core.waiting.empty()) {
+            longest = std::min(longest, core.relay->prepare_to_block(false, idle_for));
         } else {
             wants_room = true;
         }
@@ -241,7 +252,7 @@ void Worker::block() {
     }
     port_->resume();
     for (const Sibling& sibling : siblings_) sibling.relay->resume();
-    for (const Tenant& tenant : tenants_) tenant.relay->resume();
+    for (const QueuelessCore& core : queueless_cores_) core.relay->resume();
     for (const Doorbells* client : clients_)
         page_of(*client).asleep.store(0, std::memory_order_relaxed);
 }

@@ -25,11 +25,11 @@ public:
     // ---- Before it runs
 
     // A queue of the link's port, or a relay to a core that has one.
-    void set_port(Port& port) { port_ = &port; }
+    void set_port(Port& port);
     // Frames for the other core's QPs go out by `relay`, and frames for ours come in.
     void add_sibling(unsigned core, Port& relay) { siblings_.push_back({core, &relay}); }
-    // The frames that come in by `relay` are for the port.
-    void add_tenant(Port& relay) { tenants_.push_back({&relay, {}}); }
+    // A core with no queue of its own transmits through this one, and its frames come by `relay`.
+    void add_queueless_core(Port& relay) { queueless_cores_.push_back({&relay, {}}); }
 
     // ---- On its own thread
 
@@ -52,7 +52,7 @@ private:
         unsigned core;
         Port* relay;
     };
-    struct Tenant {
+    struct QueuelessCore {
         Port* relay;
         std::span<const Frame> waiting;  // received, and not yet taken by the port
     };
@@ -72,7 +72,7 @@ private:
     template <bool instrumented>
     bool transmit();
     std::size_t poll_through_instruments(std::span<Frame> buffers);
-    bool transmit_for_tenants();
+    bool transmit_for_queueless_cores();
     bool siblings_have_room();
     void hand_over();
     Time prepare_ports_to_block();
@@ -82,16 +82,17 @@ private:
     const std::vector<Doorbells*>& clients_;
     Port* port_ = nullptr;
     std::vector<Sibling> siblings_;
-    std::vector<Tenant> tenants_;
+    std::vector<QueuelessCore> queueless_cores_;
     IdlePolicy idle_;
     Instruments instruments_;
     std::vector<Frame> own_frames_;
     Time now_{};
-    unsigned full_bursts_ = 0;
-    unsigned full_relay_bursts_ = 0;
+    // For how many turns in a row the port, and any sibling, has had a backlog.
+    unsigned port_backlog_turns_ = 0;
+    unsigned sibling_backlog_turns_ = 0;
     double receive_fill_ = 0;
-    bool port_unread_ = false;  // in the last turn, for a full sibling or for held frames
-    bool tenants_first_ = false;
+    bool port_unread_ = false;  // a full sibling or held frames kept the last turn from reading it
+    bool queueless_first_ = false;
     UniqueFd epoll_;
     UniqueFd eventfd_;
 };

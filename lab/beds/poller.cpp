@@ -8,8 +8,6 @@
 
 #include "common/os/clock.hpp"
 #include "common/os/errors.hpp"
-#include "ports/cable/cable_device.hpp"
-#include "ports/dpdk/dpdk_device.hpp"
 
 namespace uroce::tester {
 namespace {
@@ -23,13 +21,6 @@ constexpr Time longest_spin = 5us;
 constexpr Time longest_nap = 1ms;
 // A burst sits in the device's queue, where a pause no longer stops it. So on a NIC it is short.
 constexpr std::uint32_t nic_slack_frames = 4, cable_slack_frames = 64;
-
-std::unique_ptr<Device> open(const PortSpec& options, EventLoop& loop) {
-    if (options.kind == PortKind::cable) return std::make_unique<CableDevice>(options, loop);
-    auto device = std::make_unique<DpdkDevice>(options, loop);
-    device->pass_pauses_to_software();
-    return device;
-}
 
 std::uint64_t drops_of(Device& device) {
     std::uint64_t drops = 0;
@@ -45,7 +36,7 @@ Poller::Socket::Socket(Poller& owner, const Plan& plan, unsigned number, PortSpe
     : index(number),
       owner_(owner),
       options_(std::move(device_options)),
-      device_(open(options_, owner.loop_)),
+      device_(open_device(options_, owner.loop_)),
       port_(*device_->queues().front()),
       tester(settings_for(plan)) {
     if (options_.kind == PortKind::vdev) {
@@ -62,11 +53,9 @@ Poller::Socket::~Socket() {
     device_->stop();
 }
 
-PortSettings Poller::Socket::settings_for(const Plan& plan) {
-    PortSettings settings = plan.settings_of(index);
-    EngineConfig decided{.mac = settings.mac};
-    device_->configure(decided);
-    settings.mac = decided.mac;
+TesterPortSettings Poller::Socket::settings_for(const Plan& plan) {
+    TesterPortSettings settings = plan.settings_of(index);
+    settings.mac = device_->current_facts().mac.value_or(settings.mac);
     settings.paced_bits_per_second = settings.link_bits_per_second;
     const std::uint32_t frames =
         options_.kind == PortKind::pci ? nic_slack_frames : cable_slack_frames;
@@ -90,7 +79,7 @@ Observation Poller::Socket::observe() {
     return seen;
 }
 
-// It sends only once it has read all that came, since a pause may be among that.
+// A port sends only once it has read every waiting frame, since one of them may be a pause.
 bool Poller::Socket::turn(Time late_by) {
     tester.note_late(late_by);
     const std::span<const Frame> frames = port_.receive();
@@ -101,7 +90,7 @@ bool Poller::Socket::turn(Time late_by) {
         port_.release_received();
     }
     tester.handle_timeouts(now);
-    if (!tester.wants_to_transmit() || (frames.size() == burst_frames && !tester.owes_pause())) {
+    if (!tester.wants_to_transmit() || (port_.has_backlog() && !tester.owes_pause())) {
         return !frames.empty();
     }
     const std::size_t count = tester.poll_frames(port_.transmit_buffers(), now);
@@ -134,7 +123,7 @@ void Poller::run() {
         CPU_SET(*core_, &set);
         ::sched_setaffinity(0, sizeof set, &set);
     }
-    // For a cache of buffers.
+    // DPDK gives a thread a cache of buffers only if it registers.
     const auto is_dpdk = [](const Socket& socket) {
         return socket.options_.kind != PortKind::cable;
     };

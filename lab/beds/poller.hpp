@@ -27,7 +27,7 @@ public:
     private:
         friend class Poller;
 
-        PortSettings settings_for(const Plan& plan);
+        TesterPortSettings settings_for(const Plan& plan);
         // True if there may be more to do at once.
         bool turn(Time late_by);
 

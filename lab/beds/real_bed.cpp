@@ -6,6 +6,7 @@
 
 #include "common/os/clock.hpp"
 #include "common/os/errors.hpp"
+#include "host_abi/runtime_dir.hpp"
 #include "lab/beds/poller.hpp"
 #include "ports/dpdk/pci.hpp"
 #include "ports/dpdk/shared_eal.hpp"
@@ -20,7 +21,7 @@ constexpr std::uint32_t usual_mtu = 1500;
 
 PortSpec device_options(const Plan& plan, unsigned index) {
     const PlannedPort& port = plan.ports[index];
-    PortSpec options{.kind = PortKind::vdev, .argument = port.device};
+    PortSpec options{.kind = PortKind::vdev, .argument = port.device, .delivers_pauses = true};
     options.mtu = std::max(usual_mtu, plan.setup.payload_bytes + wire::max_overhead_bytes);
     if (port.kind == DeviceKind::cable) options.kind = PortKind::cable;
     if (port.kind == DeviceKind::pci) {
@@ -51,7 +52,7 @@ void start_dpdk(const std::map<unsigned, PortSpec>& devices) {
     std::vector<PortSpec> ports;
     ports.reserve(devices.size());
     for (const auto& [index, options] : devices) ports.push_back(options);
-    eal = start_shared_eal(ports);
+    eal = start_shared_eal(ports, abi::prepare_runtime_dir);
 }
 
 }  // namespace

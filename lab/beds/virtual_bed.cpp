@@ -5,8 +5,8 @@ namespace {
 
 constexpr Time short_cable_delay{10};
 
-PortSettings settings_with_flaws(const Plan& plan, unsigned index) {
-    PortSettings settings = plan.settings_of(index);
+TesterPortSettings settings_with_flaws(const Plan& plan, unsigned index) {
+    TesterPortSettings settings = plan.settings_of(index);
     settings.paced_bits_per_second = plan.ports[index].flaws.top_bits_per_second;
     return settings;
 }

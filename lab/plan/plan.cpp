@@ -102,13 +102,13 @@ std::vector<TrafficClass> read_lossless(const Value& list, const Setup& setup) {
     return classes;
 }
 
-PortSettings Plan::settings_of(unsigned port) const {
+TesterPortSettings Plan::settings_of(unsigned port) const {
     const PlannedPort& own = ports[port];
-    PortSettings settings{.mac = mac_derived_from(own.address.gid),
-                          .address = own.address,
-                          .gateway = own.gateway,
-                          .vlan = own.vlan,
-                          .link_bits_per_second = setup.rate(port)};
+    TesterPortSettings settings{.mac = mac_derived_from(own.address.gid),
+                                .address = own.address,
+                                .gateway = own.gateway,
+                                .vlan = own.vlan,
+                                .link_bits_per_second = setup.rate(port)};
     for (const PlannedPort& peer : ports) settings.peers.push_back(peer.address.gid);
     return settings;
 }

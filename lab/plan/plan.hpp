@@ -71,7 +71,7 @@ struct Plan {
 
     bool is_virtual() const { return ports.front().kind == DeviceKind::virtual_time; }
     // All that a port's settings take from the plan.
-    PortSettings settings_of(unsigned port) const;
+    TesterPortSettings settings_of(unsigned port) const;
 };
 
 // Throws toml_file::Mistake. A rehearsal puts a plan for real ports in virtual time, without its

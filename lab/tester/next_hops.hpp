@@ -11,10 +11,10 @@ namespace uroce::tester {
 
 class NextHops final : public NeighbourSource {
 public:
-    explicit NextHops(const PortSettings& settings)
+    explicit NextHops(const TesterPortSettings& settings)
         : peers_(settings.peers), config_(config_for(settings)), fixed_(peers_.size()) {}
 
-    static EngineConfig config_for(const PortSettings& settings) {
+    static EngineConfig config_for(const TesterPortSettings& settings) {
         EngineConfig config{.mac = settings.mac, .addresses = {settings.address}};
         if (settings.gateway) config.gateways = {*settings.gateway};
         config.vlan = settings.vlan;

@@ -14,7 +14,7 @@ inline constexpr unsigned max_flows = 1024;
 inline constexpr std::uint64_t endless = std::numeric_limits<std::uint64_t>::max();
 inline constexpr std::uint32_t max_message_bytes = 1 << 20;
 
-struct PortSettings {
+struct TesterPortSettings {
     MacAddress mac{};
     LinkAddress address{};
     std::optional<Gid> gateway;

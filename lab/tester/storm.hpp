@@ -7,7 +7,7 @@ namespace uroce::tester {
 
 class Storm {
 public:
-    Storm(const PortSettings& settings, StormCounts& counts)
+    Storm(const TesterPortSettings& settings, StormCounts& counts)
         : settings_(settings), counts_(counts) {}
 
     // Renewing a pause this often leaves room for the tester to be late.
@@ -26,7 +26,7 @@ public:
     std::uint32_t write_frame(std::byte* frame, Time now);
 
 private:
-    const PortSettings& settings_;
+    const TesterPortSettings& settings_;
     StormCounts& counts_;
     StormOrder order_;
     Time last_frame_{};

@@ -12,7 +12,8 @@ std::uint32_t stream_frame_bytes(std::uint32_t payload_bytes, bool ipv6, bool ta
 
 class Streams {
 public:
-    Streams(const PortSettings& settings, Observation& seen) : settings_(settings), seen_(seen) {}
+    Streams(const TesterPortSettings& settings, Observation& seen)
+        : settings_(settings), seen_(seen) {}
 
     // Frames of another epoch, which the switch may still hold, are not counted.
     void clear(unsigned epoch);
@@ -46,7 +47,7 @@ private:
 
     std::size_t earliest(PrioritySet held) const;
 
-    const PortSettings& settings_;
+    const TesterPortSettings& settings_;
     Observation& seen_;
     std::uint32_t first_qpn_ = 0;
     std::vector<Stream> streams_;

@@ -4,7 +4,7 @@
 
 namespace uroce::tester {
 
-TesterPort::TesterPort(PortSettings settings) : settings_(std::move(settings)) {
+TesterPort::TesterPort(TesterPortSettings settings) : settings_(std::move(settings)) {
     pause_settings_.link_bits_per_second = settings_.link_bits_per_second;
 }
 

@@ -16,7 +16,7 @@ class Transport;
 
 class TesterPort {
 public:
-    explicit TesterPort(PortSettings settings);
+    explicit TesterPort(TesterPortSettings settings);
     TesterPort(const TesterPort&) = delete;
     TesterPort& operator=(const TesterPort&) = delete;
     ~TesterPort();
@@ -74,7 +74,7 @@ private:
     void occupy_line(std::uint32_t frame_bytes);
     std::size_t poll_transport(std::span<Frame> buffers);
 
-    const PortSettings settings_;
+    const TesterPortSettings settings_;
     Observation seen_;
     NextHops next_hops_{settings_};
     Storm storm_{settings_, seen_.port.storm};

@@ -13,7 +13,7 @@ constexpr std::uint32_t ring_entries = 64;
 // A hardware NIC has no window, so this one must be too wide to matter.
 constexpr std::uint32_t window_packets = 1 << 16;
 
-EngineConfig engine_config(const PortSettings& settings, NeighbourSource& next_hops,
+EngineConfig engine_config(const TesterPortSettings& settings, NeighbourSource& next_hops,
                            const TransportOrder& order, unsigned epoch) {
     EngineConfig config = NextHops::config_for(settings);
     config.gateways.clear();
@@ -43,7 +43,7 @@ Transport::Connection::Connection(unsigned number, CompletionQueue& completions,
       qp({abi::QpType::rc, domain, &observer, sends.ring(), receives.ring(), &completions,
           &completions, nullptr, false}) {}
 
-Transport::Transport(const PortSettings& settings, NeighbourSource& next_hops,
+Transport::Transport(const TesterPortSettings& settings, NeighbourSource& next_hops,
                      const TransportOrder& order, unsigned epoch, Observation& seen)
     : order_(order),
       seen_(seen),

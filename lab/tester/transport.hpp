@@ -14,8 +14,8 @@ namespace uroce::tester {
 
 class Transport final : EngineHost, Observer {
 public:
-    Transport(const PortSettings& settings, NeighbourSource& next_hops, const TransportOrder& order,
-              unsigned epoch, Observation& seen);
+    Transport(const TesterPortSettings& settings, NeighbourSource& next_hops,
+              const TransportOrder& order, unsigned epoch, Observation& seen);
     Transport(const Transport&) = delete;
     Transport& operator=(const Transport&) = delete;
     ~Transport() override;

@@ -9,14 +9,14 @@ namespace uroce {
 
 class CableDevice final : public Device {
 public:
-    CableDevice(const PortSpec& options, EventLoop& loop) : options_(options), loop_(loop) {}
+    CableDevice(const PortSpec& spec, EventLoop& loop) : spec_(spec), loop_(loop) {}
 
     std::string driver() const override { return "cable"; }
-    std::uint32_t mtu() const override { return options_.mtu; }
+    std::uint32_t mtu() const override { return spec_.mtu; }
     std::vector<Port*> queues() override { return {&port_}; }
 
     void start(DeviceHost& host) override {
-        plug_.emplace(loop_, options_.argument, [this, &host](const cable::Connection* end) {
+        plug_.emplace(loop_, spec_.argument, [this, &host](const cable::Connection* end) {
             host.set_wake_descriptor(end != nullptr ? end->wake_us.get() : -1);
             host.while_paused([&] { port_.plug(end); });
             host.set_up(end != nullptr);
@@ -25,7 +25,7 @@ public:
     void stop() override { plug_.reset(); }
 
 private:
-    const PortSpec& options_;
+    const PortSpec& spec_;
     EventLoop& loop_;
     CablePort port_;
     std::optional<CablePlug> plug_;

@@ -10,14 +10,14 @@
 #include "common/net/ethernet.hpp"
 #include "common/os/mapping.hpp"
 #include "common/os/unique_fd.hpp"
-#include "host_abi/limits.hpp"
 
 namespace uroce::cable {
 
 inline constexpr std::uint32_t version = 2;
 inline constexpr std::uint32_t slot_count = 256;
+inline constexpr std::size_t cache_line_bytes = 64;
 
-struct alignas(abi::cache_line_bytes) Slot {
+struct alignas(cache_line_bytes) Slot {
     std::uint32_t length;
     // Puts the payload of most IPv4 packets at the start of a cache line.
     std::array<std::byte, 6> gap;
@@ -29,10 +29,10 @@ enum class Sleep : std::uint32_t { awake, until_frames, until_frames_or_room };
 
 // What one end writes.
 struct End {
-    alignas(abi::cache_line_bytes) std::atomic<std::uint32_t> sent;
+    alignas(cache_line_bytes) std::atomic<std::uint32_t> sent;
     std::atomic<std::uint32_t> core;  // one more than the core that sent last, or 0
-    alignas(abi::cache_line_bytes) std::atomic<std::uint32_t> received;
-    alignas(abi::cache_line_bytes) std::atomic<Sleep> sleep;  // the waker clears it
+    alignas(cache_line_bytes) std::atomic<std::uint32_t> received;
+    alignas(cache_line_bytes) std::atomic<Sleep> sleep;  // the waker clears it
     std::array<Slot, slot_count> slots;
 };
 

@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "common/os/clock.hpp"
-#include "ports/dpdk/eal.hpp"
+#include "common/os/cores.hpp"
 
 namespace uroce {
 
@@ -28,6 +28,7 @@ std::uint32_t core_mark() {
 
 void CablePort::plug(const cable::Connection* connection) {
     own_ = peer_ = nullptr;
+    has_backlog_ = false;
     sent_ = received_ = known_peer_received_ = 0;
     if (connection == nullptr) return;
     auto& ends = *reinterpret_cast<cable::Layout*>(connection->memory.data());
@@ -39,7 +40,8 @@ void CablePort::plug(const cable::Connection* connection) {
 std::span<const Frame> CablePort::receive() {
     if (peer_ == nullptr) return {};
     unreleased_ = std::min(peer_->sent.load(std::memory_order_acquire) - received_, burst_frames);
-    // Where it is woken is the scheduler's choice, and the best one unless it is kept busy.
+    // The scheduler chooses well where to wake a thread, so one that was just woken stays on that
+    // core unless it is busy.
     if (unreleased_ != 0 && (!std::exchange(has_blocked_, false) || unreleased_ == burst_frames))
         keep_off_peers_core();
 
@@ -50,6 +52,7 @@ std::span<const Frame> CablePort::receive() {
         if (length != 0) incoming_[count++] = {slot.frame.data(), length};
     }
     if (count == 0 && unreleased_ != 0) release_received();
+    has_backlog_ = count == burst_frames;
     return std::span(incoming_).first(count);
 }
 

@@ -11,6 +11,8 @@ namespace uroce {
 
 class CablePort final : public Port {
 public:
+    CablePort() : Port(plain_ethernet) {}
+
     // Null unplugs it. The connection must last until the next call.
     void plug(const cable::Connection* connection);
 

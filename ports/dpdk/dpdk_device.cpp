@@ -6,6 +6,7 @@
 #include <rte_ethdev.h>
 #include <spdlog/spdlog.h>
 
+#include "common/net/ethernet.hpp"
 #include "common/os/errors.hpp"
 #include "ports/dpdk/flow_control.hpp"
 #include "ports/dpdk/pci.hpp"
@@ -47,18 +48,25 @@ std::uint16_t make_virtual_device(const std::string& spec) {
     return rte_eth_find_next(earlier);
 }
 
-std::uint16_t find_device(const PortSpec& options) {
-    if (options.kind == PortKind::loopback) return make_loopback();
-    if (options.kind == PortKind::vdev) return make_virtual_device(options.argument);
+std::uint16_t find_device(const PortSpec& spec) {
+    if (spec.kind == PortKind::loopback) return make_loopback();
+    if (spec.kind == PortKind::vdev) return make_virtual_device(spec.argument);
     for (std::uint16_t id = rte_eth_find_next(0); id < RTE_MAX_ETHPORTS;
          id = rte_eth_find_next(id + 1)) {
         rte_eth_dev_info info{};
-        if (rte_eth_dev_info_get(id, &info) == 0 && options.argument == rte_dev_name(info.device))
+        if (rte_eth_dev_info_get(id, &info) == 0 && spec.argument == rte_dev_name(info.device))
             return id;
     }
-    throw Error(ENODEV, "DPDK could not drive " + options.argument +
+    throw Error(ENODEV, "DPDK could not drive " + spec.argument +
                             " as an Ethernet device; check that its driver is installed, "
                             "--devargs and your permissions, and see the link's log");
+}
+
+std::optional<MacAddress> mac_of(std::uint16_t device) {
+    rte_ether_addr mac{};
+    if (rte_eth_macaddr_get(device, &mac) != 0 || rte_is_valid_assigned_ether_addr(&mac) == 0)
+        return std::nullopt;
+    return std::to_array(mac.addr_bytes);
 }
 
 // With no hash to spread frames by, more queues would stay empty.
@@ -70,33 +78,32 @@ std::uint16_t count_queues(const rte_eth_dev_info& info, unsigned wanted) {
 
 }  // namespace
 
-EalPort DpdkDevice::needs_of_eal(const PortSpec& options) {
-    if (options.kind == PortKind::pci) {
-        return {{options.argument + (options.devargs.empty() ? "" : ",") + options.devargs}};
+EalPort DpdkDevice::needs_of_eal(const PortSpec& spec) {
+    if (spec.kind == PortKind::pci) {
+        return {{spec.argument + (spec.devargs.empty() ? "" : ",") + spec.devargs}};
     }
     // With a buffer's header, and the room lost where it would cross a page.
     constexpr std::size_t bytes_per_buffer = 12 << 10;
-    const unsigned buffers =
-        options.receive_ring_frames + options.transmit_ring_frames + loose_buffers;
-    const unsigned queues = options.kind == PortKind::vdev ? options.most_queues : 1;
+    const unsigned buffers = spec.receive_ring_frames + spec.transmit_ring_frames + loose_buffers;
+    const unsigned queues = spec.kind == PortKind::vdev ? spec.most_queues : 1;
     return {.buffer_mebibytes = bytes_per_buffer * buffers * queues >> 20};
 }
 
-DpdkDevice::DpdkDevice(const PortSpec& options, EventLoop& loop)
-    : options_(options),
-      id_(find_device(options)),
-      receive_ring_frames_(static_cast<std::uint16_t>(options.receive_ring_frames)),
-      transmit_ring_frames_(static_cast<std::uint16_t>(options.transmit_ring_frames)),
+DpdkDevice::DpdkDevice(const PortSpec& spec, EventLoop& loop)
+    : spec_(spec),
+      id_(find_device(spec)),
+      receive_ring_frames_(static_cast<std::uint16_t>(spec.receive_ring_frames)),
+      transmit_ring_frames_(static_cast<std::uint16_t>(spec.transmit_ring_frames)),
       state_poll_(loop, [this] { poll_state(); }) {
     rte_eth_dev_info info{};
     check(rte_eth_dev_info_get(id_, &info), "query the port");
     driver_ = info.driver_name;
     const std::uint16_t queues =
-        options.kind == PortKind::loopback ? 1 : count_queues(info, options.most_queues);
+        spec.kind == PortKind::loopback ? 1 : count_queues(info, spec.most_queues);
 
     using enum EthdevPort::Waking;
-    EthdevPort::Waking waking = options.kind == PortKind::loopback ? own_frames_only : by_looking;
-    if (options.kind == PortKind::pci && has_queue_interrupts(options.argument)) {
+    EthdevPort::Waking waking = spec.kind == PortKind::loopback ? own_frames_only : by_looking;
+    if (spec.kind == PortKind::pci && has_queue_interrupts(spec.argument)) {
         try {
             set_up_queues(info, queues, true);
             waking = by_interrupt;
@@ -106,7 +113,10 @@ DpdkDevice::DpdkDevice(const PortSpec& options, EventLoop& loop)
     }
     if (waking != by_interrupt) set_up_queues(info, queues, false);
     rte_eth_allmulticast_enable(id_);  // a driver without the call filters nothing
-    has_flow_control_ = start_flow_control(id_, options);
+    // A device with no address of its own must take whichever its host makes up.
+    if (spec.promiscuous || !mac_of(id_)) rte_eth_promiscuous_enable(id_);
+    has_flow_control_ = start_flow_control(id_, spec);
+    if (spec.delivers_pauses) pass_pauses_to_software(id_);
     for (std::uint16_t queue = 0; queue < queues; ++queue) {
         ports_.emplace_back(id_, queue, *pool_, waking);
     }
@@ -122,8 +132,8 @@ void DpdkDevice::set_up_queues(const rte_eth_dev_info& info, std::uint16_t queue
                                bool interrupts) {
     rte_eth_conf configuration{};
     // These drivers report a limit of 1500, yet carry whatever fits their buffers.
-    const bool ignores_mtu = driver_ == "net_af_packet" || options_.kind == PortKind::loopback;
-    configuration.rxmode.mtu = ignores_mtu ? RTE_ETHER_MTU : options_.mtu;
+    const bool ignores_mtu = driver_ == "net_af_packet" || spec_.kind == PortKind::loopback;
+    configuration.rxmode.mtu = ignores_mtu ? RTE_ETHER_MTU : spec_.mtu;
     configuration.txmode.offloads = info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
     configuration.intr_conf.rxq = interrupts ? 1 : 0;
     if (queues > 1) {
@@ -131,7 +141,7 @@ void DpdkDevice::set_up_queues(const rte_eth_dev_info& info, std::uint16_t queue
         configuration.rx_adv_conf.rss_conf.rss_hf = info.flow_type_rss_offloads & udp_hashes;
     }
     check(rte_eth_dev_configure(id_, queues, queues, &configuration),
-          "configure " + driver_ + " with an MTU of " + std::to_string(options_.mtu));
+          "configure " + driver_ + " with an MTU of " + std::to_string(spec_.mtu));
     check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &receive_ring_frames_, &transmit_ring_frames_),
           "size the port's rings");
     if (pool_ == nullptr) make_pool(queues);
@@ -144,8 +154,8 @@ void DpdkDevice::set_up_queues(const rte_eth_dev_info& info, std::uint16_t queue
               "make a transmit ring of " + std::to_string(transmit_ring_frames_) + " frames");
     }
     // Some drivers program the hardware for jumbo frames only through this call.
-    if (options_.kind == PortKind::pci && options_.mtu > RTE_ETHER_MTU) {
-        rte_eth_dev_set_mtu(id_, static_cast<std::uint16_t>(options_.mtu));
+    if (spec_.kind == PortKind::pci && spec_.mtu > RTE_ETHER_MTU) {
+        rte_eth_dev_set_mtu(id_, static_cast<std::uint16_t>(spec_.mtu));
     }
     check(rte_eth_dev_start(id_), "start the port");
 }
@@ -153,10 +163,10 @@ void DpdkDevice::set_up_queues(const rte_eth_dev_info& info, std::uint16_t queue
 // A frame always fits one buffer, even for a driver that copies it in without looking.
 void DpdkDevice::make_pool(std::uint16_t queues) {
     const std::uint32_t frame_bytes =
-        options_.kind == PortKind::loopback ? wire::max_frame_bytes : max_ethernet_frame_bytes;
+        spec_.kind == PortKind::loopback ? wire::max_frame_bytes : max_ethernet_frame_bytes;
     const unsigned buffers =
         queues * (receive_ring_frames_ + transmit_ring_frames_ + loose_buffers);
-    const int node = options_.kind == PortKind::pci ? rte_eth_dev_socket_id(id_) : SOCKET_ID_ANY;
+    const int node = spec_.kind == PortKind::pci ? rte_eth_dev_socket_id(id_) : SOCKET_ID_ANY;
     const std::string name = "frames" + std::to_string(id_);
     pool_ = rte_pktmbuf_pool_create(name.c_str(), buffers, pool_cache, 0,
                                     static_cast<std::uint16_t>(RTE_PKTMBUF_HEADROOM + frame_bytes),
@@ -168,7 +178,7 @@ void DpdkDevice::make_pool(std::uint16_t queues) {
     }
     throw Error(ENOMEM, "the port's buffers need " +
                             std::to_string((buffers * frame_bytes >> 20) + 8) + " MiB" +
-                            (options_.kind == PortKind::pci
+                            (spec_.kind == PortKind::pci
                                  ? " of hugepages on the device's NUMA node; reserve more, or"
                                  : ";") +
                             " give a smaller --rx-ring or --tx-ring");
@@ -181,36 +191,18 @@ std::vector<Port*> DpdkDevice::queues() {
     return ports;
 }
 
-void DpdkDevice::configure(EngineConfig& config) {
-    if (options_.kind == PortKind::loopback) return;
-    fit_window(config, receive_ring_frames_);
-    follow_speed(config, options_, speed_megabits_);
-    config.congestion.port_sends_pauses = has_flow_control_;
-    rte_ether_addr mac{};
-    if (rte_eth_macaddr_get(id_, &mac) == 0 && rte_is_valid_assigned_ether_addr(&mac) != 0) {
-        config.mac = std::to_array(mac.addr_bytes);
-    } else {
-        accept_all_addresses();
-    }
-}
-
-void DpdkDevice::accept_all_addresses() const {
-    rte_eth_promiscuous_enable(id_);
-}
-
-void DpdkDevice::pass_pauses_to_software() const {
-    rte_eth_fc_conf pauses{};
-    if (rte_eth_dev_flow_ctrl_get(id_, &pauses) != 0) return;
-    pauses.mode = RTE_ETH_FC_NONE;
-    pauses.mac_ctrl_frame_fwd = 1;
-    if (rte_eth_dev_flow_ctrl_set(id_, &pauses) == 0) return;
-    pauses.mac_ctrl_frame_fwd = 0;
-    rte_eth_dev_flow_ctrl_set(id_, &pauses);
+DeviceFacts DpdkDevice::current_facts() {
+    if (spec_.kind == PortKind::loopback) return Device::current_facts();
+    return {.usable_mtu = mtu(),
+            .mac = mac_of(id_),
+            .receive_ring_frames = receive_ring_frames_,
+            .speed_megabits = speed_megabits_,
+            .sends_pauses = has_flow_control_};
 }
 
 void DpdkDevice::start(DeviceHost& host) {
     host_ = &host;
-    if (options_.kind == PortKind::loopback) return host.set_up(true);
+    if (spec_.kind == PortKind::loopback) return host.set_up(true);
     poll_state();
 }
 

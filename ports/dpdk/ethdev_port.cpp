@@ -18,7 +18,11 @@ using wire::least_frame_bytes;
 }  // namespace
 
 EthdevPort::EthdevPort(std::uint16_t device, std::uint16_t queue, rte_mempool& pool, Waking waking)
-    : device_(device), queue_(queue), pool_(pool), loops_back_(waking == Waking::own_frames_only) {
+    : Port(plain_ethernet),
+      device_(device),
+      queue_(queue),
+      pool_(pool),
+      loops_back_(waking == Waking::own_frames_only) {
     if (waking == Waking::by_interrupt && rte_eth_dev_rx_intr_disable(device, queue) == 0) {
         interrupt_ = rte_eth_dev_rx_intr_ctl_q_get_fd(device, queue);
     }
@@ -34,6 +38,7 @@ std::span<const Frame> EthdevPort::receive() {
     for (std::uint16_t i = 0; i < received_count_; ++i) {
         received_frames_[i] = {rte_pktmbuf_mtod(received_[i], std::byte*), received_[i]->data_len};
     }
+    has_backlog_ = received_count_ == burst_frames;
     return std::span(received_frames_).first(received_count_);
 }
 

@@ -37,4 +37,14 @@ bool start_flow_control(std::uint16_t device, const PortSpec& port) {
     return result == 0;
 }
 
+void pass_pauses_to_software(std::uint16_t device) {
+    rte_eth_fc_conf pauses{};
+    if (rte_eth_dev_flow_ctrl_get(device, &pauses) != 0) return;
+    pauses.mode = RTE_ETH_FC_NONE;
+    pauses.mac_ctrl_frame_fwd = 1;
+    if (rte_eth_dev_flow_ctrl_set(device, &pauses) == 0) return;
+    pauses.mac_ctrl_frame_fwd = 0;
+    rte_eth_dev_flow_ctrl_set(device, &pauses);
+}
+
 }  // namespace uroce

@@ -4,14 +4,13 @@
 #include <memory>
 #include <vector>
 
-#include "common/os/errors.hpp"
-#include "host_abi/runtime_dir.hpp"
 #include "ports/dpdk/dpdk_device.hpp"
 
 namespace uroce {
 
-// Null if all the ports are cables, which need nothing of DPDK.
-inline std::unique_ptr<Eal> start_shared_eal(const std::vector<PortSpec>& ports) {
+// Null if all the ports are cables, which need nothing of DPDK, and so no folder for its files.
+inline std::unique_ptr<Eal> start_shared_eal(const std::vector<PortSpec>& ports,
+                                             std::string (*prepare_runtime_dir)()) {
     EalPort all{.buffer_mebibytes = 0};
     for (const PortSpec& port : ports) {
         if (port.kind == PortKind::cable) continue;
@@ -21,11 +20,7 @@ inline std::unique_ptr<Eal> start_shared_eal(const std::vector<PortSpec>& ports)
         all.buffer_mebibytes += one.buffer_mebibytes;
     }
     if (all.buffer_mebibytes == 0) return nullptr;
-    const abi::RuntimeDir folder;
-    if (const std::string complaint = folder.prepare(); !complaint.empty()) {
-        throw Error(EACCES, complaint);
-    }
-    return std::make_unique<Eal>(folder.path(), std::vector<unsigned>{}, all);
+    return std::make_unique<Eal>(prepare_runtime_dir(), std::vector<unsigned>{}, all);
 }
 
 }  // namespace uroce

@@ -3,8 +3,7 @@
 
 #include <vector>
 
-#include "common/net/address.hpp"
-#include "host_abi/limits.hpp"
+#include "ports/device.hpp"
 
 namespace uroce {
 
@@ -21,7 +20,7 @@ private:
 
     Entry* place_for(const Gid& gid);
 
-    std::array<Entry, abi::max_addresses> entries_{};
+    std::array<Entry, DeviceFacts::max_addresses> entries_{};
 };
 
 }  // namespace uroce

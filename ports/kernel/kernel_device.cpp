@@ -64,7 +64,7 @@ std::uint32_t speed_in_megabits(const UniqueFd& any_socket, const std::string& n
     return speed != static_cast<std::uint32_t>(SPEED_UNKNOWN) ? speed : 0;
 }
 
-// Those in use, if the driver says.
+// Counts the queues that are in use, if the driver says.
 std::optional<unsigned> count_receive_queues(const UniqueFd& any_socket, const std::string& name) {
     ethtool_channels channels{ETHTOOL_GCHANNELS};
     if (!ask_ethtool(any_socket, name, channels)) return std::nullopt;
@@ -79,15 +79,15 @@ bool same_table(const std::vector<LinkAddress>& a, const std::vector<LinkAddress
 
 }  // namespace
 
-KernelDevice::KernelDevice(const PortSpec& options, EventLoop& loop)
-    : options_(options),
-      interface_(find_interface(options.argument)),
-      claim_(claim_interface(interface_, options.argument)),
+KernelDevice::KernelDevice(const PortSpec& spec, EventLoop& loop)
+    : spec_(spec),
+      interface_(find_interface(spec.argument)),
+      claim_(claim_interface(interface_, spec.argument)),
       netlink_(loop, interface_, [this](const Netlink::News& news) { handle(news); }),
       state_(netlink_.state().value_or(InterfaceState{})),
-      speed_megabits_(speed_in_megabits(claim_, options.argument)),
+      speed_megabits_(speed_in_megabits(claim_, spec.argument)),
       addresses_(gids_.follow(netlink_.addresses())) {
-    const std::string& name = options.argument;
+    const std::string& name = spec.argument;
     if (!state_.is_ethernet) {
         throw Error(EINVAL, name +
                                 " is not an Ethernet interface; for a link within this machine, "
@@ -106,41 +106,40 @@ KernelDevice::KernelDevice(const PortSpec& options, EventLoop& loop)
 
 // On a virtual interface XDP gains little, and it limits the MTU and offloads of other traffic.
 void KernelDevice::open_port() {
-    const bool insists = options_.driver == NetdevDriver::af_xdp;
-    if (insists || (options_.driver == NetdevDriver::automatic && !state_.is_virtual)) {
+    const bool insists = spec_.driver == NetdevDriver::af_xdp;
+    if (insists || (spec_.driver == NetdevDriver::automatic && !state_.is_virtual)) {
         try {
             return open_xdp_port();
         } catch (const Error& error) {
             const std::string why =
-                "af_xdp does not work on " + options_.argument + ": " + error.what();
+                "af_xdp does not work on " + spec_.argument + ": " + error.what();
             if (insists) throw Error(ENOTSUP, why + "; --driver af_packet works everywhere");
             spdlog::info("{}", why);
         }
     }
-    port_ = std::make_unique<PacketPort>(interface_, options_.receive_ring_frames);
+    port_ = std::make_unique<PacketPort>(interface_, spec_.receive_ring_frames);
 }
 
 void KernelDevice::open_xdp_port() {
     if (state_.mtu > XdpPort::max_mtu) {
         throw Error(EINVAL, "its MTU is above " + std::to_string(XdpPort::max_mtu));
     }
-    if (count_receive_queues(claim_, options_.argument).value_or(state_.most_queues) > 1) {
+    if (count_receive_queues(claim_, spec_.argument).value_or(state_.most_queues) > 1) {
         throw Error(EINVAL, "it has several receive queues (see `ethtool --set-channels`)");
     }
-    port_ = std::make_unique<XdpPort>(interface_, options_.receive_ring_frames,
-                                      options_.transmit_ring_frames);
+    port_ = std::make_unique<XdpPort>(interface_, spec_.receive_ring_frames,
+                                      spec_.transmit_ring_frames);
     uses_xdp_ = true;
 }
 
-void KernelDevice::configure(EngineConfig& config) {
-    const std::uint32_t usable_mtu = uses_xdp_ ? std::min(mtu(), XdpPort::max_mtu) : mtu();
-    config.mac = state_.mac;
-    config.addresses = addresses_;
-    config.max_path_mtu = std::max(wire::path_mtu_for(usable_mtu), wire::min_path_mtu);
-    config.neighbour_source = &*neighbours_;
-    fit_window(config, options_.receive_ring_frames);
-    follow_speed(config, options_, speed_megabits_);
+DeviceFacts KernelDevice::current_facts() {
     neighbours_->publish();
+    return {.usable_mtu = uses_xdp_ ? std::min(mtu(), XdpPort::max_mtu) : mtu(),
+            .mac = state_.mac,
+            .addresses = addresses_,
+            .neighbours = &*neighbours_,
+            .receive_ring_frames = spec_.receive_ring_frames,
+            .speed_megabits = speed_megabits_};
 }
 
 void KernelDevice::start(DeviceHost& host) {
@@ -154,7 +153,7 @@ void KernelDevice::handle(const Netlink::News& news) {
         const InterfaceState before = std::exchange(state_, netlink_.state().value_or(gone));
         const auto previous = std::exchange(addresses_, gids_.follow(netlink_.addresses()));
         const std::uint32_t former_speed =
-            std::exchange(speed_megabits_, speed_in_megabits(claim_, options_.argument));
+            std::exchange(speed_megabits_, speed_in_megabits(claim_, spec_.argument));
         if (state_.mac != before.mac || state_.mtu != before.mtu || state_.up != before.up ||
             speed_megabits_ != former_speed || !same_table(addresses_, previous)) {
             port_->set_addresses(addresses_);

@@ -10,12 +10,12 @@ namespace uroce {
 
 class KernelDevice final : public Device {
 public:
-    KernelDevice(const PortSpec& options, EventLoop& loop);
+    KernelDevice(const PortSpec& spec, EventLoop& loop);
 
     std::string driver() const override { return uses_xdp_ ? "af_xdp" : "af_packet"; }
     std::uint32_t mtu() const override { return state_.mtu; }
     std::vector<Port*> queues() override { return {port_.get()}; }
-    void configure(EngineConfig& config) override;
+    DeviceFacts current_facts() override;
     void start(DeviceHost& host) override;
     void set_membership(const Gid& group, bool joined) override;
     Counters counters() override;
@@ -25,12 +25,12 @@ private:
     void open_xdp_port();
     void handle(const Netlink::News& news);
 
-    const PortSpec& options_;
+    const PortSpec& spec_;
     unsigned interface_;
     UniqueFd claim_;
     Netlink netlink_;
     InterfaceState state_;
-    // Not asked for in configure(), since a driver may take milliseconds to answer.
+    // Kept, since a driver may take milliseconds to answer, and current_facts() holds up frames.
     std::uint32_t speed_megabits_;
     GidTable gids_;
     std::vector<LinkAddress> addresses_;

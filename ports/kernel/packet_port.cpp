@@ -101,6 +101,7 @@ std::span<const Frame> PacketPort::receive() {
         received_[received_count_] = {reinterpret_cast<std::byte*>(&header) + header.tp_mac,
                                       header.tp_snaplen};
     }
+    has_backlog_ = received_count_ == burst_frames;
     return std::span(received_).first(received_count_);
 }
 

@@ -4,8 +4,8 @@
 #include <array>
 #include <vector>
 
+#include "common/net/address.hpp"
 #include "common/net/ethernet.hpp"
-#include "host_abi/control.hpp"
 #include "ports/port.hpp"
 #include "ports/refusals.hpp"
 
@@ -14,12 +14,14 @@ namespace uroce {
 // These calls are the control thread's.
 class SocketPort : public Port {
 public:
+    SocketPort() : Port(plain_ethernet) {}
+
     // For a port that takes frames away from the kernel, and so must know which are the link's.
     virtual void set_addresses(std::span<const LinkAddress> /*addresses*/) {}
 
-    // Those that found the receive ring full.
+    // The frames that found the receive ring full.
     virtual std::uint64_t missed_frames() = 0;
-    // Those that the interface would not send.
+    // The frames that the interface would not send.
     std::uint64_t dropped_frames() const { return refusals_.dropped(); }
 
 protected:
@@ -29,7 +31,7 @@ protected:
             for (std::size_t i = 0; i < burst_frames; ++i) frames[i].data = memory[i].bytes.data();
         }
 
-        struct alignas(abi::cache_line_bytes) Buffer {
+        struct alignas(64) Buffer {
             std::array<std::byte, wire::max_frame_bytes> bytes;
         };
         std::vector<Buffer> memory;

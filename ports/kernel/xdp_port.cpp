@@ -67,6 +67,7 @@ std::span<const Frame> XdpPort::receive() {
         received_buffers_[i] = frame.addr;
         received_[i] = {at(frame.addr), frame.len};
     }
+    has_backlog_ = received_count_ == burst_frames;
     return std::span(received_).first(received_count_);
 }
 

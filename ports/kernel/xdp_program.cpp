@@ -139,7 +139,7 @@ UniqueFd make_map(bpf_map_type type, std::uint32_t key_bytes, std::uint32_t entr
 
 XdpProgram::XdpProgram(unsigned interface)
     : sockets_(make_map(BPF_MAP_TYPE_XSKMAP, sizeof(int), 1)),
-      addresses_(make_map(BPF_MAP_TYPE_HASH, sizeof(Gid), abi::max_addresses)) {
+      addresses_(make_map(BPF_MAP_TYPE_HASH, sizeof(Gid), DeviceFacts::max_addresses)) {
     const std::vector<bpf_insn> code = assemble(sockets_, addresses_);
     const UniqueFd program =
         checked_fd(bpf_prog_load(BPF_PROG_TYPE_XDP, "uroce", "", code.data(), code.size(), nullptr),

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "common/os/unique_fd.hpp"
-#include "host_abi/control.hpp"
+#include "ports/device.hpp"
 
 namespace uroce {
 

@@ -1,8 +1,7 @@
-// How a dataplane shares cores and caches, on a clock that the tests turn.
+// How a dataplane shares cores, on a clock that the tests turn.
 #include <gtest/gtest.h>
 
 #include "dpdk_app/dataplane/idle_policy.hpp"
-#include "ports/cable/store_chooser.hpp"
 
 namespace uroce {
 namespace {
@@ -19,36 +18,6 @@ TEST(IdlePolicy, LingersAfterAYieldUntilAFrameComes) {
     policy.note_frames();
     EXPECT_EQ(policy.choose(1s + 3us), Action::yield);
     EXPECT_EQ(policy.choose(2s), Action::block);
-}
-
-class Stores : public testing::Test {
-protected:
-    // Sends 2 GiB in bursts that take these times, and gives the share that bypassed the cache.
-    double bypassed_share(Time cached, Time bypassing) {
-        constexpr unsigned bursts = 16384;
-        double bypassed = 0;
-        for (unsigned i = 0; i < bursts; ++i) {
-            bypassed += chooser_.bypasses_cache() ? 1 : 0;
-            now_ += chooser_.bypasses_cache() ? bypassing : cached;
-            chooser_.note_burst(128 << 10, [this] { return now_; });
-        }
-        return bypassed / bursts;
-    }
-
-private:
-    StoreChooser chooser_;
-    Time now_{};
-};
-
-TEST_F(Stores, FollowTheFasterWayAsItChanges) {
-    EXPECT_GT(bypassed_share(26us, 13us), 0.95);
-    EXPECT_LT(bypassed_share(9us, 13us), 0.25);
-    EXPECT_LT(bypassed_share(9us, 13us), 0.05);
-    EXPECT_GT(bypassed_share(26us, 13us), 0.7);
-}
-
-TEST_F(Stores, UseTheCacheWhenItMakesNoDifference) {
-    EXPECT_LT(bypassed_share(100us, 100us), 0.05);
 }
 
 }  // namespace

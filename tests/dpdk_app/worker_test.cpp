@@ -11,7 +11,7 @@ namespace {
 
 // It receives nothing, and never lets its worker sleep.
 struct FakePort : Port {
-    FakePort() {
+    FakePort() : Port(plain_ethernet) {
         for (Frame& frame : buffers) frame.data = bytes.data();
     }
 
