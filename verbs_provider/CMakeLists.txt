@@ -3,8 +3,8 @@ set(provider_folder ${PROJECT_BINARY_DIR}/lib/uroce)
 
 # The loader checks only that a version exists. Declaring those of every rdma-core release, empty,
 # lets programs and hardware providers bind what we do not define to the real library.
-file(READ exports.map exports)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS exports.map)
+file(READ attach/exports.map exports)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS attach/exports.map)
 function(declare_versions prefix first last)
   foreach(number RANGE ${first} ${last})
     string(FIND "${exports}" "${prefix}${number} {" found)
@@ -27,52 +27,19 @@ file(MAKE_DIRECTORY ${provider_folder})
 file(CREATE_LINK ${REAL_IBVERBS} ${provider_folder}/libibverbs-real.so.1 SYMBOLIC)
 
 add_library(verbs_provider SHARED
-  address.cpp
-  boundary.cpp
-  completion_queue.cpp
-  context.cpp
-  control_channel.cpp
-  device.cpp
-  device_memory.cpp
-  domains.cpp
-  event_targets.cpp
-  events.cpp
-  exports.cpp
-  exports_recent.cpp
-  flusher.cpp
-  fork_lock.cpp
-  imports.cpp
-  lifeline.cpp
-  polling.cpp
-  posting.cpp
-  queries.cpp
-  queue_pair.cpp
-  real_library.cpp
-  regions.cpp
-  ring_arenas.cpp
-  same_numbers.cpp
-  set_aside.cpp
-  shared_receive_queue.cpp
-  windows.cpp
-  work_queue_table.cpp
-  cm/channel.cpp
-  cm/commands.cpp
-  cm/device_node.cpp
-  cm/id.cpp
-  cm/kernel_structs.cpp
-  cm/links.cpp
-  discovery/entrances.cpp
-  discovery/interfaces.cpp
-  discovery/kernel_paths.cpp
-  discovery/running_links.cpp
-  memory/address_space.cpp
-  memory/diversion.cpp
-  memory/layout.cpp
-  memory/own_descriptors.cpp
-  memory/shared_files.cpp
-  memory/unloading.cpp
-  memory/unmap_watch.cpp
-  memory/unmapping_calls.cpp)
+  boundary.cpp fork_lock.cpp
+  attach/abi_assertions.cpp attach/device_list.cpp attach/exports.cpp attach/exports_recent.cpp
+  attach/imports.cpp attach/interfaces.cpp attach/kernel_paths.cpp attach/real_library.cpp
+  cm/channel.cpp cm/commands.cpp cm/device_node.cpp cm/id.cpp cm/kernel_structs.cpp cm/sessions.cpp
+  datapath/polling.cpp datapath/posting.cpp datapath/set_aside.cpp datapath/work_queue_table.cpp
+  link/control_channel.cpp link/device.cpp link/entrances.cpp link/flusher.cpp link/lifeline.cpp
+  link/ring_arenas.cpp link/running_links.cpp
+  memory/address_space.cpp memory/diversion.cpp memory/layout.cpp memory/own_descriptors.cpp
+  memory/shared_files.cpp memory/unloading.cpp memory/unmap_watch.cpp memory/unmapping_calls.cpp
+  objects/address_handle.cpp objects/completion_queue.cpp objects/context.cpp
+  objects/device_memory.cpp objects/domains.cpp objects/event_targets.cpp objects/events.cpp
+  objects/queries.cpp objects/queue_pair.cpp objects/regions.cpp objects/shared_receive_queue.cpp
+  objects/windows.cpp)
 uroce_publish_headers(verbs_provider PRIVATE)
 target_compile_definitions(verbs_provider PRIVATE UROCE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(verbs_provider PRIVATE host_abi Threads::Threads ${CMAKE_DL_LIBS}

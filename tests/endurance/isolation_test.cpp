@@ -27,15 +27,15 @@ bool a_newcomer_is_served() {
 }
 
 // A link that may have few descriptors, so that a process can use up its share.
-Link small_link(std::vector<std::string> options = {}) {
-    return Link("small", std::move(options), {}, [] {
+LinkProcess small_link(std::vector<std::string> options = {}) {
+    return LinkProcess("small", std::move(options), {}, [] {
         const rlimit limit{1024, 1024};
         ::setrlimit(RLIMIT_NOFILE, &limit);
     });
 }
 
 // Holds all the channels that it can get, and takes a step when it has them.
-void hoard_channels(const Link& link, Progress& progress) {
+void hoard_channels(const LinkProcess& link, Progress& progress) {
     ibv_context* context = open_device(link).release();
     while (ibv_create_comp_channel(context) != nullptr) {
     }
@@ -45,7 +45,7 @@ void hoard_channels(const Link& link, Progress& progress) {
 }
 
 TEST(Quotas, AProcessCannotTakeAllOfTheDescriptors) {
-    const Link link = small_link();
+    const LinkProcess link = small_link();
     Program hoarder([&](Progress& progress) { hoard_channels(link, progress); });
     ASSERT_TRUE(eventually([&] { return hoarder.progress().steps != 0; }));
     std::vector<UniqueFd> idle_sockets(900);
@@ -55,7 +55,7 @@ TEST(Quotas, AProcessCannotTakeAllOfTheDescriptors) {
 }
 
 TEST(Quotas, OpeningTheDeviceAgainGivesNoMoreRoom) {
-    const Link link("queues", {}, {"UROCE_HUGEPAGES=off"});
+    const LinkProcess link("queues", {}, {"UROCE_HUGEPAGES=off"});
     const std::array contexts{open_device(link), open_device(link)};
     ibv_device_attr device{};
     must(ibv_query_device(contexts[0].get(), &device));
@@ -71,7 +71,7 @@ TEST(Quotas, OpeningTheDeviceAgainGivesNoMoreRoom) {
 }
 
 TEST(AnotherProgramsQp, CannotBeOfferedToAPeer) {
-    const Link link("offered");
+    const LinkProcess link("offered");
     Program verifier(keep_verifying);
     ASSERT_TRUE(verifier.advances());
     const UniqueFd socket = abi::RuntimeDir().connect(link.name());
@@ -83,7 +83,7 @@ TEST(AnotherProgramsQp, CannotBeOfferedToAPeer) {
 }
 
 TEST(AnXrcDomain, NeedsItsFileReallyOpened) {
-    const Link link("named");
+    const LinkProcess link("named");
     const auto context = open_device(link);
     const UniqueFd path(::open(runtime_folder().c_str(), O_PATH));
     ibv_xrcd_init_attr attributes{IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, path.get(),
@@ -116,7 +116,7 @@ protected:
 };
 
 TEST_F(Guests, CannotConnectToTheRemotePeerOfAnotherUser) {
-    const Link link("claimed", admitted);
+    const LinkProcess link("claimed", admitted);
     const Endpoint own(IBV_QPT_RC, link);
     ibv_ah_attr elsewhere = address_of(own.context.get());
     const std::array<std::uint8_t, 4> address{198, 18, 0, 9};
@@ -141,7 +141,7 @@ TEST_F(Guests, CannotConnectToTheRemotePeerOfAnotherUser) {
 }
 
 TEST_F(Guests, CannotPassAnotherFileForTheirMemory) {
-    const Link link("deputy", admitted);
+    const LinkProcess link("deputy", admitted);
     EXPECT_TRUE(as_guest([&] {
         std::array<int, 2> ends{};
         check(::socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()) == 0, "socketpair");
@@ -160,7 +160,7 @@ TEST_F(Guests, CannotPassAnotherFileForTheirMemory) {
 }
 
 TEST_F(Guests, LeaveHalfOfTheLinkHoweverManyProcessesTheyHave) {
-    const Link link = small_link(admitted);
+    const LinkProcess link = small_link(admitted);
     std::deque<Program> hoarders;
     for (unsigned count = 0; count != 2; ++count) {
         const Program& hoarder = hoarders.emplace_back([&](Progress& progress) {

@@ -26,7 +26,7 @@ void live(Progress& progress) {
 }
 
 TEST(Clients, KilledAtRandomLeaveNothingBehind) {
-    const Link link("killed");
+    const LinkProcess link("killed");
     Program verifier(keep_verifying);
     ASSERT_TRUE(verifier.advances());
     const Footprint before(link);
@@ -50,7 +50,7 @@ TEST(Clients, KilledAtRandomLeaveNothingBehind) {
 }
 
 TEST(Clients, AStoppedOneHoldsNobodyUp) {
-    const Link link("stopped");
+    const LinkProcess link("stopped");
     Program verifier(keep_verifying);
     Program sleeper(live);
     for (unsigned round = 0; round != steps_of_a_life; ++round) {
@@ -64,7 +64,7 @@ TEST(Clients, AStoppedOneHoldsNobodyUp) {
 }
 
 TEST(Clients, OneThatNeverPollsOrReadsHoldsNobodyUp) {
-    const Link link("unread");
+    const LinkProcess link("unread");
     Program verifier(keep_verifying);
 
     // More events than a pipe holds, and more completions than the CQ does.

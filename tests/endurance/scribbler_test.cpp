@@ -9,7 +9,7 @@ namespace {
 
 class Scribbler {
 public:
-    Scribbler(const Link& link, const Progress& victim, unsigned seed)
+    Scribbler(const LinkProcess& link, const Progress& victim, unsigned seed)
         : random_(seed),
           own_(IBV_QPT_RC, link),
           words_{0,
@@ -97,7 +97,7 @@ private:
 };
 
 TEST(AScribbler, HarmsOnlyItself) {
-    const Link link("scribbled");
+    const LinkProcess link("scribbled");
     Program verifier(keep_verifying);
     ASSERT_TRUE(verifier.advances());
     const Footprint before(link);
@@ -114,7 +114,7 @@ TEST(AScribbler, HarmsOnlyItself) {
 
 TEST(AScribbler, CannotTakeHugepagesFromUnderTheNic) {
     if (free_hugepages() == 0) GTEST_SKIP() << "no hugepages are free";
-    const Link link("punched");
+    const LinkProcess link("punched");
     EXPECT_TRUE(succeeds(start_child([&] {
         const Endpoint own(IBV_QPT_RC, link);
         const Bytes rings = mappings_named("uroce-rings").at(0);

@@ -15,11 +15,12 @@ using namespace std::chrono_literals;
 constexpr const char* left_address = "198.18.0.1";
 constexpr const char* right_address = "198.18.0.2";
 
-Link plug(const char* name, const std::string& address) {
-    return Link(name, {"--cable", runtime_folder() + "/cable", "--address", address + "/24"});
+LinkProcess plug(const char* name, const std::string& address) {
+    return LinkProcess(name,
+                       {"--cable", runtime_folder() + "/cable", "--address", address + "/24"});
 }
 
-void spoil(const Link& link) {
+void spoil(const LinkProcess& link) {
     const abi::SetFaults faults{.drop = 0.005,
                                 .duplicate = 0.002,
                                 .reorder = 0.002,
@@ -42,7 +43,7 @@ void churn_connections(Progress& progress) {
 }
 
 // Returns the most memory that a link had meanwhile.
-std::size_t soak(const Link& left, const Link& right, std::chrono::seconds duration) {
+std::size_t soak(const LinkProcess& left, const LinkProcess& right, std::chrono::seconds duration) {
     Program registering(churn_registrations);
     Program connecting(churn_connections);
     std::size_t peak = 0;
@@ -63,8 +64,8 @@ std::size_t soak(const Link& left, const Link& right, std::chrono::seconds durat
 }
 
 TEST(Soak, EveryByteIsRightAndMemoryStaysFlat) {
-    const Link left = plug("left", left_address);
-    const Link right = plug("right", right_address);
+    const LinkProcess left = plug("left", left_address);
+    const LinkProcess right = plug("right", right_address);
     spoil(left);
     spoil(right);
     const std::chrono::seconds period(brief_or_full(1, 120));

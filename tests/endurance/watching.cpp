@@ -41,7 +41,7 @@ void keep_verifying(Progress& progress) {
         progress.verified_bytes += conversation.verify(seed);
 }
 
-Footprint::Footprint(const Link& link) : descriptors(count_in_proc(link.pid(), "fd")) {
+Footprint::Footprint(const LinkProcess& link) : descriptors(count_in_proc(link.pid(), "fd")) {
     const std::string folder = "/proc/" + std::to_string(link.pid());
     std::ifstream maps(folder + "/maps");
     for (std::string line; std::getline(maps, line);) ++mappings;
@@ -65,7 +65,7 @@ std::ostream& operator<<(std::ostream& out, const Footprint& footprint) {
                << footprint.kibibytes << " KiB";
 }
 
-testing::AssertionResult comes_back(const Link& link, const Footprint& earlier) {
+testing::AssertionResult comes_back(const LinkProcess& link, const Footprint& earlier) {
     const bool back = eventually([&] { return Footprint(link).is_back_to(earlier); });
     std::cout << link.name() << " had " << earlier << ", and has " << Footprint(link) << '\n';
     return testing::AssertionResult(back);

@@ -46,7 +46,7 @@ private:
 void keep_verifying(Progress& progress);
 
 struct Footprint {
-    explicit Footprint(const Link& link);
+    explicit Footprint(const LinkProcess& link);
 
     // The allocator keeps some of what is freed, and connections linger for their time-wait.
     bool is_back_to(const Footprint& earlier) const;
@@ -58,7 +58,7 @@ struct Footprint {
 std::ostream& operator<<(std::ostream& out, const Footprint& footprint);
 
 // Waits for it, and prints both.
-testing::AssertionResult comes_back(const Link& link, const Footprint& earlier);
+testing::AssertionResult comes_back(const LinkProcess& link, const Footprint& earlier);
 
 // The second if UROCE_SLOW_TESTS=1.
 unsigned brief_or_full(unsigned brief, unsigned full);

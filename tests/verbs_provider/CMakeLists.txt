@@ -3,7 +3,8 @@
 find_package(nlohmann_json REQUIRED)
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
 
-add_library(verbs_test_support STATIC support/endpoint.cpp support/link.cpp support/process.cpp)
+add_library(verbs_test_support STATIC
+  support/endpoint.cpp support/link_process.cpp support/process.cpp)
 uroce_publish_headers(verbs_test_support PUBLIC)
 target_link_libraries(verbs_test_support
   PUBLIC host_abi GTest::gtest_main PkgConfig::IBVERBS PRIVATE nlohmann_json::nlohmann_json)
@@ -23,10 +24,12 @@ function(add_verbs_test name)
 endfunction()
 
 add_verbs_test(verbs_test
-  cores_test.cpp device_test.cpp events_test.cpp faults_test.cpp limits_test.cpp queues_test.cpp regions_test.cpp
-  processes_test.cpp sharing_test.cpp stopped_link_test.cpp transports_test.cpp)
+  datapath/cores_test.cpp datapath/faults_test.cpp datapath/transports_test.cpp
+  link/processes_test.cpp link/sharing_test.cpp link/stopped_link_test.cpp
+  objects/device_test.cpp objects/events_test.cpp objects/limits_test.cpp objects/queues_test.cpp
+  objects/regions_test.cpp)
 # Apart from the rest, since these stand in for functions of the C library.
-add_verbs_test(verbs_interposing_test costs_test.cpp resizing_test.cpp)
+add_verbs_test(verbs_interposing_test objects/costs_test.cpp link/resizing_test.cpp)
 
 add_verbs_test(verbs_memory_test memory/kinds_test.cpp memory/meaning_test.cpp memory/unmapping_test.cpp)
 add_library(unloadable MODULE support/unloadable.cpp)
@@ -48,7 +51,7 @@ set_target_properties(imitation_hca PROPERTIES
   OUTPUT_NAME ibverbs-real SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${hca_folder})
 add_custom_command(TARGET imitation_hca POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink
   $<TARGET_FILE:verbs_provider> ${hca_folder}/libibverbs.so.1)
-add_verbs_test(verbs_front_test front_test.cpp)
+add_verbs_test(verbs_front_test attach/front_test.cpp)
 add_dependencies(verbs_front_test imitation_hca)
 set_target_properties(verbs_front_test PROPERTIES BUILD_RPATH ${hca_folder})
 target_compile_definitions(verbs_front_test PRIVATE

@@ -17,35 +17,35 @@ Channel::Channel() : epoll_(::epoll_create1(EPOLL_CLOEXEC)) {
     require(static_cast<bool>(epoll_), errno);
 }
 
-Source& Channel::source_on(const std::shared_ptr<Link>& link) {
+EventSource& Channel::source_on(const std::shared_ptr<Session>& session) {
     for (auto& [key, source] : sources_) {
-        if (source.link == link) return source;
+        if (source.session == session) return source;
     }
-    std::shared_ptr<UniqueFd> end = link->newest_end_of_session.lock();
+    std::shared_ptr<UniqueFd> end = session->newest_end_of_session.lock();
     const bool needs_end = !end || end.use_count() > channels_for_each_end_of_session;
-    auto created = link->control.try_call(abi::CmCreateChannel{needs_end});
+    auto created = session->control.try_call(abi::CmCreateChannel{needs_end});
     const std::uint64_t key = ++last_key_;
     int error = created.error;
     if (error == 0) {
         require(created.fds.size() == (needs_end ? 2 : 1), EPROTO);
         if (needs_end) {
             end = std::make_shared<UniqueFd>(std::move(created.fds[1]));
-            link->newest_end_of_session = end;
+            session->newest_end_of_session = end;
         }
         error = watch(created.fds[0], key);
     }
     if (error == 0) error = watch(*end, key);
     if (error == 0) {
-        link->has_had_channels = true;
-        return sources_[key] = {link, created.reply.handle, end};
+        session->has_had_channels = true;
+        return sources_[key] = {session, created.reply.handle, end};
     }
     if (created.reply.handle != 0) {
-        link->control.try_call(abi::CmDestroyChannel{created.reply.handle});
+        session->control.try_call(abi::CmDestroyChannel{created.reply.handle});
     }
     fail(error, created.explanation);
 }
 
-Source* Channel::ready_source() {
+EventSource* Channel::ready_source() {
     epoll_event ready{};
     require(::epoll_wait(fd(), &ready, 1, 0) >= 0, EBADF);
     // A signal outlives its source while a program that is being spawned holds a copy of it.
@@ -53,7 +53,7 @@ Source* Channel::ready_source() {
     return found == sources_.end() ? nullptr : &found->second;
 }
 
-void Channel::drop_if_spent(Source& source) {
+void Channel::drop_if_spent(EventSource& source) {
     if (!source.gone || !source.ids.empty()) return;
     stop_watching(source);
     sources_.erase(std::ranges::find(sources_, &source, [](auto& entry) { return &entry.second; }));
@@ -62,7 +62,7 @@ void Channel::drop_if_spent(Source& source) {
 void Channel::close() {
     for (const auto& [key, source] : sources_) {
         stop_watching(source);
-        source.link->control.try_call(abi::CmDestroyChannel{source.handle});
+        source.session->control.try_call(abi::CmDestroyChannel{source.handle});
     }
     sources_.clear();
     epoll_.reset();
@@ -81,7 +81,7 @@ int Channel::watch(const UniqueFd& file, std::uint64_t key) {
     return ::epoll_ctl(fd(), EPOLL_CTL_ADD, file.get(), &interest) == 0 ? 0 : errno;
 }
 
-void Channel::stop_watching(const Source& source) {
+void Channel::stop_watching(const EventSource& source) {
     ::epoll_ctl(fd(), EPOLL_CTL_DEL, source.end_of_session->get(), nullptr);
 }
 

@@ -8,15 +8,15 @@
 #include <map>
 #include <set>
 
-#include "verbs_provider/cm/links.hpp"
+#include "verbs_provider/cm/sessions.hpp"
 
 namespace uroce::provider::cm {
 
 struct Id;
 
 // A channel's half in one link.
-struct Source {
-    std::shared_ptr<Link> link;
+struct EventSource {
+    std::shared_ptr<Session> session;
     abi::Handle handle;
     std::shared_ptr<UniqueFd> end_of_session;  // shared with other channels
     std::map<abi::Handle, Id*> ids;
@@ -28,11 +28,11 @@ public:
     Channel();
 
     int fd() const { return epoll_.get(); }
-    Source& source_on(const std::shared_ptr<Link>& link);
+    EventSource& source_on(const std::shared_ptr<Session>& session);
     // Null if no link has anything to say.
-    Source* ready_source();
+    EventSource* ready_source();
     // Lets go of a link that has stopped, once no id is left to hear of it.
-    void drop_if_spent(Source& source);
+    void drop_if_spent(EventSource& source);
 
     // Destroys the links' halves, and with them its ids there.
     void close();
@@ -48,10 +48,10 @@ public:
 
 private:
     int watch(const UniqueFd& file, std::uint64_t key);
-    void stop_watching(const Source& source);
+    void stop_watching(const EventSource& source);
 
     UniqueFd epoll_;
-    std::map<std::uint64_t, Source> sources_;  // by their keys in the epoll set
+    std::map<std::uint64_t, EventSource> sources_;  // by their keys in the epoll set
     std::uint64_t last_key_ = 0;
     bool inherited_ = false;
 };

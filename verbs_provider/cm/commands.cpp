@@ -92,9 +92,9 @@ void set_option(Id& id, const rdma_ucm_set_option& command) {
 rdma_ucm_query_route_resp query_route(const Id& id) {
     if (!id.is_bound()) return {};
     const abi::CmRoute route = id.call(abi::CmQuery{});
-    const Link& link = *id.twins.front().source->link;
-    rdma_ucm_query_route_resp response = to_kernel(route, id.wildcard ? 0 : link.info.guid);
-    if (!id.wildcard) response.ibdev_index = link.device.index;
+    const Session& session = *id.twins.front().source->session;
+    rdma_ucm_query_route_resp response = to_kernel(route, id.wildcard ? 0 : session.info.guid);
+    if (!id.wildcard) response.ibdev_index = session.device.index;
     return response;
 }
 
@@ -121,7 +121,7 @@ rdma_ucm_event_resp report_to(Id& id, const abi::CmEvent& event) {
 int Commands::open_channel() {
     const auto created = std::make_shared<Channel>();
     // A channel must stay usable if the program now drops root. Binding reports any failure.
-    if (links_.empty()) attempt([this] { refresh(links_); });
+    if (sessions_.empty()) attempt([this] { refresh(sessions_); });
     const std::lock_guard lock(channels_mutex_);
     if (const auto stale = std::exchange(channels_[created->fd()], created)) {
         stale->forget_descriptor();
@@ -143,7 +143,7 @@ void Commands::close_channel(int fd) {
     closing->close();
     // librdmacm opens a channel just to initialise itself, which should leave no descriptor behind.
     if (channels_.empty())
-        std::erase_if(links_, [](auto& link) { return !link->has_had_channels; });
+        std::erase_if(sessions_, [](auto& session) { return !session->has_had_channels; });
 }
 
 void Commands::after_fork_in_child() {
@@ -151,7 +151,7 @@ void Commands::after_fork_in_child() {
     joins_.clear();
     ids_.clear();
     for (const auto& [fd, inherited] : channels_) inherited->disown();
-    links_.clear();
+    sessions_.clear();
 }
 
 bool Commands::execute(const std::shared_ptr<Channel>& channel, std::span<const std::byte> bytes) {
@@ -270,14 +270,14 @@ rdma_ucm_destroy_id_resp Commands::destroy_id(Id& id) {
 }
 
 void Commands::bind(Id& id, const abi::CmAddress& address) {
-    refresh(links_);
-    id.bind(links_, address);
+    refresh(sessions_);
+    id.bind(sessions_, address);
 }
 
 void Commands::resolve_address(Id& id, const rdma_ucm_resolve_ip& command) {
     const bool has_source = command.src_addr.sin6_family != AF_UNSPEC;
     require(!has_source || command.src_addr.sin6_family == command.dst_addr.sin6_family);
-    id.resolve_address(links_, has_source ? address_from(command.src_addr) : abi::CmAddress{},
+    id.resolve_address(sessions_, has_source ? address_from(command.src_addr) : abi::CmAddress{},
                        address_from(command.dst_addr), command.timeout_ms);
 }
 
@@ -301,14 +301,14 @@ rdma_ucm_destroy_id_resp Commands::leave(std::uint32_t number) {
     Id& member = id(left.mapped().id);
     member.join_numbers.erase(number);
     for (const auto [source, handle] : member.twins) {
-        source->link->control.try_call(abi::CmLeave{handle, number});
+        source->session->control.try_call(abi::CmLeave{handle, number});
     }
     return {left.mapped().events_reported};
 }
 
 std::optional<rdma_ucm_event_resp> Commands::take_event(const std::shared_ptr<Channel>& channel) {
-    while (Source* source = channel->ready_source()) {
-        const auto answer = source->link->control.try_call(abi::CmTakeEvent{source->handle});
+    while (EventSource* source = channel->ready_source()) {
+        const auto answer = source->session->control.try_call(abi::CmTakeEvent{source->handle});
         if (answer.error == 0) return deliver(*source, answer.reply);
         // It was not the signal that was ready, but the end of the session: the link has stopped.
         source->gone = true;
@@ -322,7 +322,7 @@ std::optional<rdma_ucm_event_resp> Commands::take_event(const std::shared_ptr<Ch
     return std::nullopt;
 }
 
-rdma_ucm_event_resp Commands::deliver(Source& source, const abi::CmEvent& event) {
+rdma_ucm_event_resp Commands::deliver(EventSource& source, const abi::CmEvent& event) {
     Id& subject = *source.ids.at(event.listener != 0 ? event.listener : event.id);
     rdma_ucm_event_resp response = report_to(subject, event);
     if (event.type == CmEventType::connect_request) {

@@ -41,14 +41,14 @@ private:
     rdma_ucm_create_id_resp join(Id& id, const rdma_ucm_join_ip_mcast& command);
     rdma_ucm_destroy_id_resp leave(std::uint32_t number);
     std::optional<rdma_ucm_event_resp> take_event(const std::shared_ptr<Channel>& channel);
-    rdma_ucm_event_resp deliver(Source& source, const abi::CmEvent& event);
+    rdma_ucm_event_resp deliver(EventSource& source, const abi::CmEvent& event);
 
     Id& id(std::uint32_t number);
     Id& add(Id id);
     void forget(Id& id);
     std::uint32_t new_number();
 
-    Links links_;
+    Sessions sessions_;
     mutable std::mutex channels_mutex_;
     std::unordered_map<int, std::shared_ptr<Channel>> channels_;
     std::unordered_map<std::uint32_t, Id> ids_;

@@ -11,8 +11,8 @@
 #include <cstdio>
 #include <mutex>
 
+#include "verbs_provider/attach/imports.hpp"
 #include "verbs_provider/cm/commands.hpp"
-#include "verbs_provider/imports.hpp"
 
 namespace uroce::provider {
 namespace {

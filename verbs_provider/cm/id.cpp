@@ -12,35 +12,37 @@ constexpr int max_port_attempts = 64;
 
 }  // namespace
 
-void Id::bind(const Links& links, const abi::CmAddress& address) {
+void Id::bind(const Sessions& sessions, const abi::CmAddress& address) {
     require(!is_bound());
-    if (address.is_wildcard()) return bind_everywhere(links, address);
-    const auto owner =
-        std::ranges::find_if(links, [&](const auto& link) { return link->owns(address.ip); });
-    if (owner != links.end()) {
+    if (address.is_wildcard()) return bind_everywhere(sessions, address);
+    const auto owner = std::ranges::find_if(
+        sessions, [&](const auto& session) { return session->owns(address.ip); });
+    if (owner != sessions.end()) {
         bind_on(*owner, address);
         return;
     }
     // To the kernel a loopback address is a wildcard, and libfabric starts by binding to one.
     require(is_loopback(address.ip), EADDRNOTAVAIL);
-    bind_everywhere(links, {is_ipv4(address.ip) ? any_ipv4 : Gid{}, address.port});
+    bind_everywhere(sessions, {is_ipv4(address.ip) ? any_ipv4 : Gid{}, address.port});
 }
 
-std::uint16_t Id::bind_on(const std::shared_ptr<Link>& link, const abi::CmAddress& address) {
-    Source& source = channel->source_on(link);
+std::uint16_t Id::bind_on(const std::shared_ptr<Session>& session, const abi::CmAddress& address) {
+    EventSource& source = channel->source_on(session);
     const abi::CmBound bound =
-        link->control.call(abi::CmBind{source.handle, port_space, qp_type, options, address}).reply;
+        session->control.call(abi::CmBind{source.handle, port_space, qp_type, options, address})
+            .reply;
     adopt(source, bound.id);
     return bound.port;
 }
 
-void Id::bind_everywhere(const Links& links, const abi::CmAddress& address) {
-    require(!links.empty(), ENODEV);
+void Id::bind_everywhere(const Sessions& sessions, const abi::CmAddress& address) {
+    require(!sessions.empty(), ENODEV);
     for (int attempts = 1;; ++attempts) {
         const int error = attempt([&] {
             abi::CmAddress chosen = address;
-            for (const auto& link : links) {
-                if (link->answers || !links.front()->answers) chosen.port = bind_on(link, chosen);
+            for (const auto& session : sessions) {
+                if (session->is_responsive || !sessions.front()->is_responsive)
+                    chosen.port = bind_on(session, chosen);
             }
         });
         if (error == 0) break;
@@ -50,39 +52,39 @@ void Id::bind_everywhere(const Links& links, const abi::CmAddress& address) {
     wildcard = true;
 }
 
-void Id::resolve_address(Links& links, const abi::CmAddress& source, abi::CmAddress destination,
-                         std::uint32_t timeout_ms) {
+void Id::resolve_address(Sessions& sessions, const abi::CmAddress& source,
+                         abi::CmAddress destination, std::uint32_t timeout_ms) {
     require(!removed, ENODEV);
     if (!is_bound()) {
-        refresh(links);
+        refresh(sessions);
         if (source.is_wildcard()) {
-            const Way way = choose_way(links, destination.ip);
-            bind_on(way.link, {way.source, source.port});
+            const Way way = choose_way(sessions, destination.ip);
+            bind_on(way.session, {way.source, source.port});
         } else {
-            bind(links, source);
+            bind(sessions, source);
         }
     }
-    Links candidates;
-    for (const Twin& twin : twins) candidates.push_back(twin.source->link);
+    Sessions candidates;
+    for (const Twin& twin : twins) candidates.push_back(twin.source->session);
     const Way way = choose_way(candidates, destination.ip);
     destination.ip = way.destination;
 
     // The link may yet refuse, as it does a listener, which must then stay as it was.
     const Twin& chosen = *std::ranges::find_if(
-        twins, [&](const Twin& twin) { return twin.source->link == way.link; });
-    way.link->control.call(
+        twins, [&](const Twin& twin) { return twin.source->session == way.session; });
+    way.session->control.call(
         abi::CmResolveAddress{chosen.handle, way.source, destination, timeout_ms});
-    unbind(way.link.get());
+    unbind(way.session.get());
     wildcard = false;
 }
 
 void Id::migrate(const std::shared_ptr<Channel>& new_channel) {
     // All that can run out comes first, so that the id never straddles two channels.
-    for (const Twin& twin : twins) new_channel->source_on(twin.source->link);
+    for (const Twin& twin : twins) new_channel->source_on(twin.source->session);
     for (const Twin& twin : std::exchange(twins, {})) {
-        Source& old_source = *twin.source;
-        Source& new_source = new_channel->source_on(old_source.link);
-        old_source.link->control.try_call(abi::CmMigrate{twin.handle, new_source.handle});
+        EventSource& old_source = *twin.source;
+        EventSource& new_source = new_channel->source_on(old_source.session);
+        old_source.session->control.try_call(abi::CmMigrate{twin.handle, new_source.handle});
         old_source.ids.erase(twin.handle);
         adopt(new_source, twin.handle);
     }
@@ -91,24 +93,24 @@ void Id::migrate(const std::shared_ptr<Channel>& new_channel) {
     channel->id_numbers.insert(number);
 }
 
-void Id::adopt(Source& source, abi::Handle handle) {
+void Id::adopt(EventSource& source, abi::Handle handle) {
     twins.push_back({&source, handle});
     source.ids[handle] = this;
 }
 
-void Id::unbind(const Link* kept) {
+void Id::unbind(const Session* kept) {
     std::erase_if(twins, [&](const Twin& twin) {
-        Source& source = *twin.source;
-        if (source.link.get() == kept) return false;
+        EventSource& source = *twin.source;
+        if (source.session.get() == kept) return false;
         // It fails only if the link has stopped, and then there is nothing left to destroy.
-        source.link->control.try_call(abi::CmDestroy{twin.handle});
+        source.session->control.try_call(abi::CmDestroy{twin.handle});
         source.ids.erase(twin.handle);
         channel->drop_if_spent(source);
         return true;
     });
 }
 
-void Id::lose(Source& source) {
+void Id::lose(EventSource& source) {
     const auto twin = std::ranges::find(twins, &source, &Twin::source);
     source.ids.erase(twin->handle);
     twins.erase(twin);

@@ -7,7 +7,7 @@
 namespace uroce::provider::cm {
 
 struct Twin {
-    Source* source;
+    EventSource* source;
     abi::Handle handle;
 };
 
@@ -19,23 +19,23 @@ struct Id {
         typename Request::Reply reply{};
         for (const Twin& twin : twins) {
             request.id = twin.handle;
-            reply = twin.source->link->control.call(request).reply;
+            reply = twin.source->session->control.call(request).reply;
         }
         return reply;
     }
 
     bool is_bound() const { return !twins.empty() || removed; }
-    void bind(const Links& links, const abi::CmAddress& address);
+    void bind(const Sessions& sessions, const abi::CmAddress& address);
     // Binds to the link that reaches `destination`, unless an address has decided that already.
-    void resolve_address(Links& links, const abi::CmAddress& source, abi::CmAddress destination,
-                         std::uint32_t timeout_ms);
+    void resolve_address(Sessions& sessions, const abi::CmAddress& source,
+                         abi::CmAddress destination, std::uint32_t timeout_ms);
     void migrate(const std::shared_ptr<Channel>& new_channel);
 
-    void adopt(Source& source, abi::Handle handle);
+    void adopt(EventSource& source, abi::Handle handle);
     // Destroys the twins, except any on `kept`.
-    void unbind(const Link* kept = nullptr);
+    void unbind(const Session* kept = nullptr);
     // Its link has stopped.
-    void lose(Source& source);
+    void lose(EventSource& source);
 
     std::uint32_t number;
     std::uint64_t user;  // librdmacm's name for it; 0 for a request that is not yet accepted
@@ -50,8 +50,8 @@ struct Id {
     std::set<std::uint32_t> join_numbers;
 
 private:
-    std::uint16_t bind_on(const std::shared_ptr<Link>& link, const abi::CmAddress& address);
-    void bind_everywhere(const Links& links, const abi::CmAddress& address);
+    std::uint16_t bind_on(const std::shared_ptr<Session>& session, const abi::CmAddress& address);
+    void bind_everywhere(const Sessions& sessions, const abi::CmAddress& address);
 };
 
 }  // namespace uroce::provider::cm

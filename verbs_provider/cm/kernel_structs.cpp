@@ -5,7 +5,7 @@
 
 #include "common/net/address.hpp"
 #include "verbs_provider/boundary.hpp"
-#include "verbs_provider/device.hpp"
+#include "verbs_provider/link/device.hpp"
 
 namespace uroce::provider::cm {
 namespace {

@@ -6,9 +6,9 @@
 #include <span>
 #include <vector>
 
+#include "verbs_provider/attach/real_library.hpp"
 #include "verbs_provider/memory/address_space.hpp"
 #include "verbs_provider/memory/unmap_watch.hpp"
-#include "verbs_provider/real_library.hpp"
 
 namespace uroce::provider {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "common/os/memory_map.hpp"
 #include "host_abi/control.hpp"
-#include "verbs_provider/lifeline.hpp"
+#include "verbs_provider/link/lifeline.hpp"
 
 namespace uroce::provider {
 

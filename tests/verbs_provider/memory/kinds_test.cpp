@@ -47,7 +47,7 @@ protected:
     }
 
     const Reach copied{0, CopyReason::private_memory};
-    const Link& link = Link::shared();
+    const LinkProcess& link = LinkProcess::shared();
     const Connection pair;
     ibv_pd* pd = pair.server.pd.get();
 };
@@ -237,7 +237,7 @@ TEST_P(MemoryKind, TruncatedFileFailsTheRequestAndNotTheNic) {
 
 // An unprivileged NIC is then refused process_vm_readv, and must use the descriptor it was given.
 TEST(CopiedMemory, IsReachedInAProgramThatForbidsTracing) {
-    Link::shared();
+    LinkProcess::shared();
     EXPECT_TRUE(succeeds(start_child([] {
         const Connection pair;
         ASSERT_EQ(::prctl(PR_SET_DUMPABLE, 0UL), 0);
@@ -245,18 +245,18 @@ TEST(CopiedMemory, IsReachedInAProgramThatForbidsTracing) {
     })));
 }
 
-void expect_ring_pages(const Link& link, const std::string& kind) {
+void expect_ring_pages(const LinkProcess& link, const std::string& kind) {
     const Connection pair(IBV_QPT_RC, link);
     pair.expect_reachable(pair.server.bytes(0, page), remote(*pair.server.mr));
     EXPECT_EQ(link.ring_pages(), kind);
 }
 
 TEST(RingPages, Ordinary) {
-    expect_ring_pages(Link("ordinary", {}, {"UROCE_HUGEPAGES=off"}), "ordinary");
+    expect_ring_pages(LinkProcess("ordinary", {}, {"UROCE_HUGEPAGES=off"}), "ordinary");
 }
 
 TEST(RingPages, Huge) {
-    const Link& link = Link::shared();
+    const LinkProcess& link = LinkProcess::shared();
     if (free_hugepages() < 2) GTEST_SKIP() << "two hugepages are not free";
     expect_ring_pages(link, "huge");
 }

@@ -31,7 +31,7 @@ std::size_t address_space_in_use() {
 class RegisteredMemory : public testing::Test {
 protected:
     static void isolated(const std::function<void(const Connection&, ibv_pd*)>& body) {
-        Link::shared();
+        LinkProcess::shared();
         EXPECT_TRUE(succeeds(start_child([&] {
             const Connection pair;
             body(pair, pair.server.pd.get());
@@ -128,12 +128,12 @@ TEST_F(RegisteredMemory, IsCopiedByForkWithLittleAddressSpaceLeft) {
     if (is_sanitized) GTEST_SKIP() << "the sanitizer needs address space of its own";
     isolated([](const Connection& pair, ibv_pd* pd) {
         const Pages pages(32 * mebibyte);
-        const Pages told(page, MAP_SHARED | MAP_ANONYMOUS);
+        const Pages flag_page(page, MAP_SHARED | MAP_ANONYMOUS);
         fill(pages, 1);
         const auto region = register_bytes(pd, pages);
         const rlimit little{address_space_in_use() + 4 * mebibyte, RLIM_INFINITY};
         ASSERT_EQ(::setrlimit(RLIMIT_AS, &little), 0);
-        const std::atomic_ref has_written(told[0]);
+        const std::atomic_ref has_written(flag_page[0]);
         const pid_t child = start_child([&] {
             ASSERT_TRUE(eventually([&] { return has_written != 0; }));
             EXPECT_TRUE(holds(pages, 1));

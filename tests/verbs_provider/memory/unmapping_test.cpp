@@ -331,7 +331,7 @@ TEST_F(Unmapping, FromManyThreadsNeverDeadlocks) {
 }
 
 TEST_F(Unmapping, ThatWaitsForASuspendedLinkHoldsUpNoOtherThread) {
-    const Link suspended("suspended");
+    const LinkProcess suspended("suspended");
     const Endpoint endpoint(IBV_QPT_RC, suspended);
     const auto region = register_bytes(endpoint.pd.get(), pages);
     ::kill(suspended.pid(), SIGSTOP);

@@ -26,7 +26,7 @@ void must(int error) {
     check(error == 0, "a verb");
 }
 
-Owned<ibv_context> open_device(const Link& link) {
+Owned<ibv_context> open_device(const LinkProcess& link) {
     const std::unique_ptr<ibv_device*[], void (*)(ibv_device**)> list(ibv_get_device_list(nullptr),
                                                                       ibv_free_device_list);
     for (std::size_t at = 0; list[at] != nullptr; ++at) {
@@ -156,7 +156,7 @@ ibv_qp_attr attributes_of(ibv_qp* qp) {
     return attributes;
 }
 
-Endpoint::Endpoint(ibv_qp_type type, const Link& link)
+Endpoint::Endpoint(ibv_qp_type type, const LinkProcess& link)
     : context(open_device(link)),
       pd(own(ibv_alloc_pd(context.get()))),
       channel(own(ibv_create_comp_channel(context.get()))),
@@ -180,7 +180,7 @@ ibv_wc_status Endpoint::run(const ibv_send_wr& request) const {
     return next_completion(qp->send_cq).status;
 }
 
-Connection::Connection(ibv_qp_type type, const Link& link)
+Connection::Connection(ibv_qp_type type, const LinkProcess& link)
     : client(type, link), server(type, link) {
     connect(client.qp.get(), server.qp.get());
 }

@@ -6,7 +6,7 @@
 
 #include <memory>
 
-#include "tests/verbs_provider/support/link.hpp"
+#include "tests/verbs_provider/support/link_process.hpp"
 #include "tests/verbs_provider/support/process.hpp"
 
 namespace uroce::test {
@@ -50,7 +50,7 @@ int refusal(Object* created) {
 // Throws if a verb that returns an errno did.
 void must(int error);
 
-Owned<ibv_context> open_device(const Link& link = Link::shared());
+Owned<ibv_context> open_device(const LinkProcess& link = LinkProcess::shared());
 Owned<ibv_mr> register_bytes(ibv_pd* pd, Bytes bytes, unsigned access = full_access);
 ibv_sge part_of(const ibv_mr& region, std::size_t offset, std::size_t length);
 ibv_ah_attr address_of(ibv_context* context, std::uint8_t gid_index = 0);
@@ -86,7 +86,8 @@ inline constexpr ibv_qp_cap usual_capacity{64, 64, 2, 2, 64};
 struct Endpoint {
     static constexpr std::size_t buffer_bytes = 4 * mebibyte + 24;
 
-    explicit Endpoint(ibv_qp_type type = IBV_QPT_RC, const Link& link = Link::shared());
+    explicit Endpoint(ibv_qp_type type = IBV_QPT_RC,
+                      const LinkProcess& link = LinkProcess::shared());
 
     // On this endpoint's domain and CQ, unless `attributes` names a CQ.
     Owned<ibv_qp> create_qp(ibv_qp_init_attr attributes) const;
@@ -108,7 +109,8 @@ struct Endpoint {
 };
 
 struct Connection {
-    explicit Connection(ibv_qp_type type = IBV_QPT_RC, const Link& link = Link::shared());
+    explicit Connection(ibv_qp_type type = IBV_QPT_RC,
+                        const LinkProcess& link = LinkProcess::shared());
 
     // Resets and connects the QPs, as after an error.
     void reconnect() const;

@@ -1,0 +1,70 @@
+#include "verbs_provider/attach/device_list.hpp"
+
+#include <algorithm>
+#include <memory>
+#include <vector>
+
+#include "verbs_provider/attach/interfaces.hpp"
+#include "verbs_provider/attach/kernel_paths.hpp"
+#include "verbs_provider/attach/real_library.hpp"
+#include "verbs_provider/cm/device_node.hpp"
+#include "verbs_provider/link/entrances.hpp"
+#include "verbs_provider/link/running_links.hpp"
+
+namespace uroce::provider {
+namespace {
+
+// Set while the real library runs code that lists devices and takes each for one of its own.
+thread_local bool hiding_links = false;
+
+}  // namespace
+
+// The real library's list, which holds its devices alive, is kept behind the terminator of ours.
+ibv_device** get_device_list(int* count) {
+    if (count != nullptr) *count = 0;
+    std::vector<ibv_device*> devices;
+    for (const auto& [device, info] : hiding_links ? std::vector<RunningLink>{} : running_links()) {
+        // librdmacm takes a device that is open, and leaves the list, to be gone for good.
+        if (info || is_open_for_verbs(*device)) devices.push_back(device);
+    }
+    // Libraries list the devices before they look for anything else of the kernel's.
+    if (!devices.empty()) {
+        redirect_librdmacm();
+        redirect_kernel_paths();
+        redirect_interface_list();
+    }
+
+    int real_count = 0;
+    std::unique_ptr<ibv_device*, void (*)(ibv_device**)> real(
+        UROCE_REAL(ibv_get_device_list)(&real_count), UROCE_REAL(ibv_free_device_list));
+    if (real) devices.insert(devices.end(), real.get(), real.get() + real_count);
+
+    auto** list = new ibv_device*[devices.size() + 2]();
+    std::copy(devices.begin(), devices.end(), list);
+    list[devices.size() + 1] = reinterpret_cast<ibv_device*>(real.release());
+    if (count != nullptr) *count = static_cast<int>(devices.size());
+    return list;
+}
+
+void free_device_list(ibv_device** list) {
+    if (list == nullptr) return;
+    ibv_device** terminator = list;
+    while (*terminator != nullptr) ++terminator;
+    if (auto** real = reinterpret_cast<ibv_device**>(terminator[1])) {
+        UROCE_REAL(ibv_free_device_list)(real);
+    }
+    delete[] list;
+}
+
+ibv_context* import_device(int command_fd) {
+    struct stat status {};
+    if (::fstat(command_fd, &status) == 0 && S_ISSOCK(status.st_mode)) {
+        return unsupported<ibv_context*>();
+    }
+    hiding_links = true;
+    ibv_context* context = UROCE_REAL(ibv_import_device)(command_fd);
+    hiding_links = false;
+    return context;
+}
+
+}  // namespace uroce::provider

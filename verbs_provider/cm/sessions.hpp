@@ -1,0 +1,42 @@
+// This process's sessions with the links' connection managers, and the choice between them.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "host_abi/cm.hpp"
+#include "verbs_provider/link/control_channel.hpp"
+
+namespace uroce::provider::cm {
+
+struct Session {
+    explicit Session(const Device& link_device);
+
+    bool owns(const Gid& address) const;
+
+    const Device& device;
+    ControlChannel control;
+    abi::LinkInfo info{};
+    bool is_responsive = true;  // or else it is suspended, and `info` is what it last said
+    std::weak_ptr<UniqueFd> newest_end_of_session;
+    bool has_had_channels = false;
+};
+
+using Sessions = std::vector<std::shared_ptr<Session>>;
+
+// Brings `links` up to date: those that this program may see, in order, as they are now.
+// Suspended ones come last, so that they are chosen only where no other will do.
+void refresh(Sessions& sessions);
+
+struct Way {
+    std::shared_ptr<Session> session;
+    Gid source;
+    Gid destination;  // differs from the one asked for where that meant "this machine"
+};
+
+// The first link that has the destination as its own or on its subnet, or else the first that may
+// have a route to it. Fails if none has an address of its family.
+Way choose_way(const Sessions& sessions, const Gid& destination);
+
+}  // namespace uroce::provider::cm

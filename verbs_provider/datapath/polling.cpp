@@ -1,0 +1,200 @@
+#include "verbs_provider/datapath/polling.hpp"
+
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <chrono>
+
+#include "verbs_provider/objects/completion_queue.hpp"
+
+namespace uroce::provider {
+namespace {
+
+[[gnu::tls_model("initial-exec")]] thread_local bool last_poll_found_work = false;
+
+// Not through libc, where sleeping is a cancellation point, and a signal would change errno.
+void sleep_for(std::chrono::nanoseconds nap) {
+    const timespec length{0, nap.count()};
+    const int error = errno;
+    ::syscall(SYS_nanosleep, &length, nullptr);
+    errno = error;
+}
+
+// `look` returns how many completions it found. The empty poll that ends a batch is not waiting:
+// the program has that batch to act on.
+template <typename Look>
+int poll_and_give_way(CompletionQueue& queue, Look&& look) {
+    int found = look();
+    if (found == 0 && queue.flusher->may_be_due()) [[unlikely]] {
+        queue.flusher->fill(queue.handle);
+        found = look();
+    }
+    if (found == 0 && !last_poll_found_work &&
+        queue.doorbell_page->should_yield(::sched_getcpu())) {
+        if (const std::chrono::nanoseconds nap = queue.backlog.nap(); nap.count() != 0) {
+            sleep_for(nap);
+        } else {
+            ::sched_yield();
+        }
+        // Much may have happened. libfabric would next hear of a disconnect, and destroy the QP
+        // with its last completions unseen.
+        found = look();
+    }
+    last_poll_found_work = found != 0;
+    return found;
+}
+
+// Hands up to `room` completions to `deliver`. Each entry goes back to the NIC before its work
+// queue's slot is freed, or another thread's next request could find the CQ still full.
+template <typename Deliver>
+int take(CompletionQueue& queue, int room, Deliver&& deliver) {
+    int taken = 0;
+    for (; taken < room && !queue.set_aside.empty(); ++taken) [[unlikely]] {
+            const SetAside::Entry entry = queue.set_aside.take_oldest();
+            deliver(entry.completion, taken);
+            queue.free_slot(entry.release);
+        }
+    while (taken < room) {
+        const abi::CompletionEntry* entry = queue.written(queue.consumer);
+        if (entry == nullptr) break;
+        deliver(entry->completion, taken++);
+        if (entry->completion.opcode >= abi::CompletionOpcode::receive &&
+            ours(queue.context).unanswered.add(entry->completion.length)) {
+            queue.backlog.note_receiving_only();
+        }
+        const abi::Release release = entry->release;
+        queue.consume();
+        queue.free_slot(release);
+    }
+    if (taken != 0) queue.backlog.note_completions();
+    return taken;
+}
+
+// RoCE carries no service level. In its place mlx5 reports the kind of a datagram's headers, and
+// UCX 1.13 drops every IPv4 datagram of a NIC that does not.
+std::uint8_t service_level_of(const abi::Completion& completion) {
+    constexpr std::uint8_t udp_over_ipv6 = 0x9, udp_over_ipv4 = 0xa;
+    if (completion.network_header == abi::NetworkHeader::none) return 0;
+    return completion.network_header == abi::NetworkHeader::ipv4 ? udp_over_ipv4 : udp_over_ipv6;
+}
+
+int advance(CompletionQueue& queue) {
+    return take(queue, 1, [&](const abi::Completion& completion, int /*position*/) {
+        queue.current = completion;
+        queue.wr_id = completion.id;
+        queue.status = static_cast<ibv_wc_status>(completion.status);
+    });
+}
+
+int start_poll(ibv_cq_ex* cq, ibv_poll_cq_attr* attributes) {
+    if (attributes != nullptr && attributes->comp_mask != 0) return EINVAL;
+    CompletionQueue& queue = ours(cq);
+    const auto look = [&] {
+        queue.poll_lock.lock();
+        const int found = advance(queue);
+        if (found != 0) {
+            queue.poller.store(::pthread_self(), std::memory_order_relaxed);
+        } else {
+            queue.poll_lock.unlock();
+        }
+        return found;
+    };
+    return poll_and_give_way(queue, look) != 0 ? 0 : ENOENT;
+}
+
+int next_poll(ibv_cq_ex* cq) {
+    return poll_and_give_way(ours(cq), [&] { return advance(ours(cq)); }) != 0 ? 0 : ENOENT;
+}
+
+void end_poll(ibv_cq_ex* cq) {
+    CompletionQueue& queue = ours(cq);
+    // Some programs call this after a failed start too, when the lock may be another thread's.
+    if (queue.poller.load(std::memory_order_relaxed) != ::pthread_self()) return;
+    queue.poller.store({}, std::memory_order_relaxed);
+    queue.poll_lock.unlock();
+}
+
+template <typename Result, auto field>
+Result read_field(ibv_cq_ex* cq) {
+    return static_cast<Result>(ours(cq).current.*field);
+}
+
+template <typename Result>
+Result read_zero(ibv_cq_ex* /*cq*/) {
+    return 0;
+}
+
+std::int64_t nanoseconds_on(clockid_t clock) {
+    timespec now{};
+    ::clock_gettime(clock, &now);
+    return now.tv_sec * std::nano::den + now.tv_nsec;
+}
+
+// The coarse clocks tick together, so their difference is exact, and changes only when the wall
+// clock is set. The fine ones cannot be read at one moment, and their difference would jitter.
+std::uint64_t read_wallclock(ibv_cq_ex* cq) {
+    for (;;) {
+        const std::int64_t monotonic = nanoseconds_on(CLOCK_MONOTONIC_COARSE);
+        const std::int64_t wall = nanoseconds_on(CLOCK_REALTIME_COARSE);
+        if (nanoseconds_on(CLOCK_MONOTONIC_COARSE) != monotonic) continue;
+        return ours(cq).current.timestamp_ns + (wall - monotonic);
+    }
+}
+
+}  // namespace
+
+int poll_cq(ibv_cq* cq, int room, ibv_wc* completions) {
+    CompletionQueue& queue = ours(cq);
+    const auto deliver = [&](const abi::Completion& completion, int position) {
+        ibv_wc& out = completions[position];
+        out.wr_id = completion.id;
+        out.status = static_cast<ibv_wc_status>(completion.status);
+        out.opcode = static_cast<ibv_wc_opcode>(completion.opcode);
+        out.vendor_err = 0;
+        out.byte_len = completion.length;
+        out.imm_data = completion.immediate;
+        out.qp_num = completion.qpn;
+        out.src_qp = completion.source_qpn;
+        out.wc_flags = completion.flags;
+        out.pkey_index = 0;
+        out.slid = queue.lid;
+        out.sl = service_level_of(completion);
+        out.dlid_path_bits = 0;
+    };
+    return poll_and_give_way(queue, [&] {
+        const std::lock_guard lock(queue.poll_lock);
+        return take(queue, room, deliver);
+    });
+}
+
+int request_notification(ibv_cq* cq, int solicited_only) {
+    CompletionQueue& queue = ours(cq);
+    if (queue.flusher->may_be_due()) queue.flusher->fill(queue.handle);
+    // UCX sleeps without polling again, since mlx5 also reports what came before the request.
+    if (queue.arm(solicited_only != 0 ? abi::Arm::solicited : abi::Arm::any)) {
+        attempt([&] { ours(cq->context).control.try_call(abi::RaiseCqEvent{cq->handle}); });
+    }
+    return 0;
+}
+
+void install_extended_polling(ibv_cq_ex& cq) {
+    using abi::Completion;
+    cq.start_poll = start_poll;
+    cq.next_poll = next_poll;
+    cq.end_poll = end_poll;
+    cq.read_opcode = read_field<ibv_wc_opcode, &Completion::opcode>;
+    cq.read_vendor_err = read_zero<std::uint32_t>;
+    cq.read_byte_len = read_field<std::uint32_t, &Completion::length>;
+    cq.read_imm_data = read_field<__be32, &Completion::immediate>;
+    cq.read_qp_num = read_field<std::uint32_t, &Completion::qpn>;
+    cq.read_src_qp = read_field<std::uint32_t, &Completion::source_qpn>;
+    cq.read_wc_flags = read_field<unsigned, &Completion::flags>;
+    cq.read_slid = [](ibv_cq_ex* polled) -> std::uint32_t { return ours(polled).lid; };
+    cq.read_sl = [](ibv_cq_ex* polled) { return service_level_of(ours(polled).current); };
+    cq.read_dlid_path_bits = read_zero<std::uint8_t>;
+    cq.read_completion_ts = read_field<std::uint64_t, &Completion::timestamp_ns>;
+    cq.read_completion_wallclock_ns = read_wallclock;
+}
+
+}  // namespace uroce::provider

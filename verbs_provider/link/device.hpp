@@ -1,0 +1,46 @@
+// The verbs device that stands for a link.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "host_abi/control.hpp"
+#include "host_abi/runtime_dir.hpp"
+
+namespace uroce::provider {
+
+inline constexpr std::uint8_t only_port = 1;
+
+// Lives as long as the process, since programs keep device pointers after freeing the list. A
+// restarted link gets a new one, or librdmacm would keep its dead context.
+struct Device : ibv_device {
+    // Hardware providers recognise their own devices by a pointer that follows ibv_device.
+    std::array<std::byte, 256> foreign_fields{};
+    std::string socket_path;
+    std::atomic<std::uint64_t> guid;  // in network order
+    std::uint64_t started_at_ns;
+    std::uint32_t index;      // for librdmacm alone, and beyond any of the kernel's
+    Device* older = nullptr;  // listed before this one
+};
+
+bool is_ours(const ibv_device* device);
+
+inline Device& ours(ibv_device* device) {
+    return *static_cast<Device*>(device);
+}
+
+// The device of a link that has just described itself.
+Device& device_for(const abi::RuntimeDir& runtime, const std::string& name,
+                   const abi::LinkInfo& link);
+
+// The link of that name, if this process has ever seen it run. Takes no lock.
+const Device* listed_link(std::string_view name);
+Device* listed_link_at(std::string_view socket_path);
+
+}  // namespace uroce::provider

@@ -1,0 +1,204 @@
+#include "verbs_provider/link/running_links.hpp"
+
+#include <sys/auxv.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "host_abi/control_client.hpp"
+#include "host_abi/runtime_dir.hpp"
+#include "verbs_provider/boundary.hpp"
+#include "verbs_provider/link/entrances.hpp"
+
+namespace uroce::provider {
+namespace {
+
+// Servers clear their environment, or write a process title over it, so its first value is kept.
+class Variable {
+public:
+    explicit Variable(const char* name) noexcept : name_(name), at_loading_(::secure_getenv(name)) {
+        if (at_loading_ != nullptr) at_loading_ = ::strdup(at_loading_);
+    }
+
+    const char* value() const {
+        const char* present = ::secure_getenv(name_);
+        return present != nullptr ? present : at_loading_;
+    }
+
+private:
+    const char* name_;
+    const char* at_loading_;
+};
+
+const Variable chosen_folder(abi::runtime_dir_variable);
+const Variable chosen_links(abi::links_variable);
+
+// The questions that links have left unanswered. Until the answer comes, such a link is not asked
+// again, so it costs a process one wait and not one for each rdma_resolve_addr.
+class SilentLinks {
+public:
+    // Never destroyed: programs list devices in their exit handlers.
+    static SilentLinks& instance() {
+        static SilentLinks& only = *[] {
+            const auto unlock = [] { instance().mutex_.unlock(); };
+            ::pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+            return new SilentLinks;
+        }();
+        return only;
+    }
+
+    // `question` is empty if the link had no room for a connection.
+    void add(const std::string& name, const std::string& path, UniqueFd question) {
+        const std::lock_guard lock(mutex_);
+        if (!questions_.contains(path)) report("link " + name + " does not answer");
+        Question& kept = questions_[path];
+        if (!kept.socket) kept = {DescriptorIdentity::of(question.get()), std::move(question)};
+    }
+
+    // The answer stays unread, since a forked child may be waiting for it too.
+    bool still_owes_answer(const std::string& path) {
+        const std::lock_guard lock(mutex_);
+        const auto found = questions_.find(path);
+        if (found == questions_.end() || !found->second.socket) return false;
+        auto& [identity, socket] = found->second;
+        pollfd watched{socket.get(), POLLIN, 0};
+        if (DescriptorIdentity::of(socket.get()) != identity) {
+            socket.release();
+        } else if (::poll(&watched, 1, 0) <= 0) {
+            return true;
+        }
+        questions_.erase(found);
+        return false;
+    }
+
+private:
+    struct Question {
+        DescriptorIdentity identity;
+        UniqueFd socket;
+    };
+
+    std::mutex mutex_;
+    std::map<std::string, Question> questions_;  // by the path of the link's socket
+};
+
+void add_once(std::vector<std::string>& names, std::string_view name) {
+    if (abi::is_link_name(name) && std::ranges::count(names, name) == 0) names.emplace_back(name);
+}
+
+std::vector<std::string> visible_names(const abi::RuntimeDir& runtime,
+                                       const std::vector<const Device*>& out_of_reach) {
+    std::vector<std::string> names;
+    if (const char* chosen = chosen_links.value()) {
+        for (std::string_view rest = chosen; !rest.empty();) {
+            const std::string_view name = rest.substr(0, rest.find(','));
+            rest.remove_prefix(std::min(rest.size(), name.size() + 1));
+            add_once(names, name);
+        }
+        return names;
+    }
+    names = runtime.link_names();
+    for (const Device* device : out_of_reach) add_once(names, device->name);
+    std::ranges::sort(names);
+    return names;
+}
+
+std::vector<const Device*> entered_links_out_of_reach() {
+    std::vector<const Device*> devices = entered_links();
+    std::erase_if(devices, [](const Device* device) {
+        return ::faccessat(AT_FDCWD, device->socket_path.c_str(), W_OK, AT_EACCESS) == 0;
+    });
+    return devices;
+}
+
+// A folder that is missing holds no link, and is not ours to create inside a server's chroot.
+bool is_usable(const abi::RuntimeDir& runtime, bool must_explain) {
+    if (::access(runtime.path().c_str(), F_OK) != 0 && errno == ENOENT) return false;
+    const std::string complaint = runtime.prepare();
+    if (must_explain) report(complaint);
+    return complaint.empty();
+}
+
+struct Inquiry {
+    std::string name;
+    std::string path;
+    UniqueFd socket;  // if the link has been asked by its path
+    std::optional<RunningLink> outcome;
+};
+
+void take_for_silent(Inquiry& inquiry) {
+    SilentLinks::instance().add(inquiry.name, inquiry.path, std::move(inquiry.socket));
+    if (Device* device = listed_link_at(inquiry.path)) inquiry.outcome = {device};
+}
+
+void ask_through_entrance(Inquiry& inquiry, const std::vector<const Device*>& out_of_reach) {
+    for (const Device* device : out_of_reach) {
+        if (device->name != inquiry.name) continue;
+        if (const auto info = describe_through_entrance(*device))
+            inquiry.outcome = {const_cast<Device*>(device), info};
+    }
+}
+
+void ask_by_path(Inquiry& inquiry) {
+    if (SilentLinks::instance().still_owes_answer(inquiry.path)) return take_for_silent(inquiry);
+    inquiry.socket = abi::connect_to_link(inquiry.path, SOCK_NONBLOCK);
+    if (inquiry.socket) {
+        abi::send_request(inquiry.socket.get(), abi::DescribeLink{});
+    } else if (errno == EAGAIN) {
+        take_for_silent(inquiry);
+    } else {
+        require(errno != EMFILE && errno != ENFILE, errno);
+    }
+}
+
+void read_answer(Inquiry& inquiry, const abi::RuntimeDir& runtime) {
+    const auto answer = abi::receive_answer<abi::LinkInfo>(inquiry.socket.get());
+    report(answer.explanation);
+    if (answer.error == 0)
+        inquiry.outcome = {&device_for(runtime, inquiry.name, answer.reply), answer.reply};
+}
+
+void explain_if_user_has_changed() {
+    static std::atomic<bool> explained = false;
+    if (::getauxval(AT_EUID) == ::geteuid() || explained.exchange(true)) return;
+    report("this process has become user " + std::to_string(::geteuid()) +
+           ", whom no link admits; add one with --group, and name its folder in " +
+           abi::runtime_dir_variable);
+}
+
+}  // namespace
+
+std::vector<RunningLink> running_links() {
+    // The connection manager comes here with its own lock held. Handlers for fork must be installed
+    // before its own, so that theirs are taken second.
+    SilentLinks::instance();
+    const std::vector<const Device*> out_of_reach = entered_links_out_of_reach();
+    const abi::RuntimeDir runtime(chosen_folder.value());
+    const bool has_folder = is_usable(runtime, out_of_reach.empty());
+
+    // All are asked before any is waited for, so that silent ones share one wait.
+    std::vector<Inquiry> inquiries;
+    std::vector<int> sockets;
+    for (const std::string& name : visible_names(runtime, out_of_reach)) {
+        Inquiry& inquiry = inquiries.emplace_back(Inquiry{name, runtime.socket_path(name)});
+        ask_through_entrance(inquiry, out_of_reach);
+        if (!inquiry.outcome && has_folder) ask_by_path(inquiry);
+        sockets.push_back(inquiry.socket.get());
+    }
+    const std::vector<bool> answered = abi::await_answers(sockets);
+
+    std::vector<RunningLink> links;
+    for (std::size_t i = 0; i < inquiries.size(); ++i) {
+        Inquiry& inquiry = inquiries[i];
+        if (answered[i]) {
+            read_answer(inquiry, runtime);
+        } else if (inquiry.socket) {
+            take_for_silent(inquiry);
+        }
+        if (inquiry.outcome) links.push_back(*inquiry.outcome);
+    }
+    if (links.empty()) explain_if_user_has_changed();
+    return links;
+}
+
+}  // namespace uroce::provider

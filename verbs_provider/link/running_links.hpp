@@ -1,0 +1,20 @@
+// Finds the links that this program may see, without waiting long for one that is suspended.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "host_abi/control.hpp"
+#include "verbs_provider/link/device.hpp"
+
+namespace uroce::provider {
+
+struct RunningLink {
+    Device* device;
+    std::optional<abi::LinkInfo> info;  // none if the link does not answer
+};
+
+// In order. A link that does not answer is among them only if it has answered this process before.
+std::vector<RunningLink> running_links();
+
+}  // namespace uroce::provider
