@@ -9,11 +9,11 @@
 
 namespace uroce::abi {
 
-// For each process.
+// These limit each process.
 inline constexpr std::uint32_t max_cm_ids = 2 * max_qps;
 inline constexpr std::uint32_t max_cm_channels = 1U << 14;
 inline constexpr std::uint32_t max_cm_unread_events = 1U << 18;
-// For each listener.
+// This limits each listener.
 inline constexpr std::uint32_t max_cm_backlog = 1024;
 
 inline constexpr std::uint8_t max_cm_ack_timeout = 31;
@@ -44,12 +44,11 @@ struct CmAddress {
     bool is_wildcard() const { return uroce::is_wildcard(ip); }
 };
 
-// Flags are bytes, since any byte may arrive and only two are a bool.
 struct CmOptions {
     std::uint8_t traffic_class;
-    std::uint8_t reuse_address;
-    std::uint8_t ipv6_only;
-    std::uint8_t has_ack_timeout;
+    Flag reuse_address;
+    Flag ipv6_only;
+    Flag has_ack_timeout;
     std::uint8_t ack_timeout;
 };
 
@@ -98,14 +97,14 @@ struct CmCreateChannel {
     Flag wants_end_of_session;
 };
 
-// Destroys its ids too.
+// Destroys the channel, and its ids with it.
 struct CmDestroyChannel {
     static constexpr Operation operation = Operation::cm_destroy_channel;
     using Reply = Nothing;
     Handle channel;
 };
 
-// EAGAIN if there is none.
+// This fails with EAGAIN if no event waits.
 struct CmTakeEvent {
     static constexpr Operation operation = Operation::cm_take_event;
     using Reply = CmEvent;
@@ -137,7 +136,7 @@ struct CmDestroy {
     Handle id;
 };
 
-// Unread events move along.
+// Moves an id to another channel, together with its unread events.
 struct CmMigrate {
     static constexpr Operation operation = Operation::cm_migrate;
     using Reply = Nothing;
@@ -155,7 +154,7 @@ struct CmSetOptions {
 struct CmRoute {
     CmAddress source;
     CmAddress destination;
-    bool has_path;  // for all that follows
+    bool has_path;  // whether the members below are valid
     AddressVector path;
     std::uint32_t path_mtu_bytes;
     std::uint8_t ack_timeout;
@@ -171,7 +170,7 @@ struct CmListen {
     static constexpr Operation operation = Operation::cm_listen;
     using Reply = Nothing;
     Handle id;
-    std::uint32_t backlog;  // 0: the most
+    std::uint32_t backlog;  // 0 asks for max_cm_backlog
 };
 
 struct CmResolveAddress {

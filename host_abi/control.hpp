@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "host_abi/limits.hpp"
 #include "host_abi/rings.hpp"
@@ -14,7 +15,8 @@
 
 namespace uroce::abi {
 
-// Covers every layout in this folder. The two headers never change, so a mismatch can be reported.
+// This rises with any change to a layout in this folder. RequestHeader and ReplyHeader never
+// change, so that a mismatch can be reported.
 inline constexpr std::uint32_t version = 6;
 
 enum class Operation : std::uint32_t {
@@ -85,7 +87,7 @@ struct ReplyHeader {
 // Names an object of one open device. Handles are never reused, and 0 is none.
 using Handle = std::uint32_t;
 
-// In a request, where any byte may arrive, and only two are a bool.
+// Requests use this in place of bool, since any byte may arrive and only 0 and 1 are valid bools.
 using Flag = std::uint8_t;
 
 struct Nothing {};
@@ -114,12 +116,13 @@ struct LinkInfo {
     std::uint64_t started_at_ns;  // tells a restarted link from the one before
     std::uint64_t bad_pkeys;
     std::uint64_t bad_qkeys;
-    std::uint16_t lid;  // not 0: addresses without a GID are accepted, and mean address 0
+    std::uint16_t lid;  // if not 0, a peer's address may lack a GID, and then means our first
     MacAddress mac;
     bool up;
     bool loopback;
     std::array<LinkAddress, max_addresses> addresses;  // the GID table; a zero GID is a gap
 
+    std::span<const LinkAddress> gid_table() const { return {addresses.data(), address_count}; }
     bool has_address_at(std::uint32_t index) const {
         return index < address_count && addresses[index].gid != Gid{};
     }
@@ -149,8 +152,8 @@ struct StopLink {
     using Reply = Nothing;
 };
 
-// For a program that can no longer reach the link's socket, having dropped root or changed its root
-// folder. The reply carries a new connection, which has the same rights as this one.
+// This serves a program that can no longer reach the link's socket, having dropped root or changed
+// its root folder. The reply carries a new connection, which has the same rights as this one.
 struct OpenConnection {
     static constexpr Operation operation = Operation::open_connection;
     using Reply = Nothing;
@@ -175,7 +178,7 @@ struct Event {
     AsyncEventType type;  // meaningless on a completion channel
 };
 
-// EBUSY while another object uses this one.
+// This fails with EBUSY while another object uses the one named.
 struct Destroy {
     static constexpr Operation operation = Operation::destroy;
     using Reply = Nothing;
@@ -312,8 +315,8 @@ struct CreateSrq {
     std::uint32_t sges;
 };
 
-// With nothing set, a query. A resize moves the SRQ to its reserved ring, with its indices and
-// entries, and nobody may post meanwhile.
+// With neither flag set, this is a query. A resize moves the SRQ to its reserved ring, with its
+// indices and entries, and nobody may post meanwhile.
 struct ModifySrq {
     static constexpr Operation operation = Operation::modify_srq;
     using Reply = SrqInfo;
@@ -349,7 +352,7 @@ struct CreateQp {
     std::uint32_t inline_bytes;
 };
 
-// Another handle on an XRC receive QP, which lives until the last one is destroyed.
+// Opens another handle on an XRC receive QP, which lives until the last one is destroyed.
 struct OpenQp {
     static constexpr Operation operation = Operation::open_qp;
     using Reply = CreatedQp;

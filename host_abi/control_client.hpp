@@ -20,14 +20,18 @@ static_assert(max_mapped_spans <= max_message_fds, "a region's files travel in o
 
 template <typename Reply>
 struct Answer {
-    int error = 0;            // an errno; ECONNRESET or EPIPE when the link has gone
+    int error = 0;            // an errno
     std::string explanation;  // for the user, when the errno does not say enough
     Reply reply{};
     std::vector<UniqueFd> fds;
 };
 
-// A link that has not answered by then is taken to be suspended. It is short enough that a command
-// has said so within three seconds.
+inline bool means_link_has_gone(int error) {
+    return error == ECONNRESET || error == EPIPE;
+}
+
+// A link that has not answered within this time is taken to be suspended. The time is short enough
+// for a command to say so within three seconds.
 inline constexpr std::chrono::milliseconds link_patience{2700};
 
 // Returns an errno, or 0.
@@ -39,8 +43,8 @@ int send_request(int socket, const Request& request, std::span<const int> fds = 
     return send_message(socket, bytes_of(question), bytes_of(request), fds);
 }
 
-// Waits until each socket has an answer or has been hung up, for link_patience in all. Says which
-// have. A socket of -1 never does, and is not waited for.
+// Waits until each socket has an answer or has been hung up, for link_patience in all, and returns
+// which are ready. A socket of -1 is never ready, and is not waited for.
 inline std::vector<bool> await_answers(std::span<const int> sockets) {
     using Clock = std::chrono::steady_clock;
     const Clock::time_point deadline = Clock::now() + link_patience;

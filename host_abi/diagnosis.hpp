@@ -13,7 +13,7 @@ namespace uroce::abi {
 inline constexpr std::uint32_t max_qpn_or_psn = 0xffffff;
 inline constexpr std::uint64_t max_delay_ns = 60'000'000'000;
 
-// The fractions of received frames to damage. All 0 turns it off.
+// Sets the fractions of received frames to damage. With all of them 0, no frame is damaged.
 struct SetFaults {
     static constexpr Operation operation = Operation::set_faults;
     using Reply = Nothing;

@@ -10,11 +10,11 @@
 
 namespace uroce::abi {
 
-// One bit a QP, so it cannot overflow. The summary shares its cache line with the first words,
-// which makes a doorbell cost one line for a program with few QPs.
+// Each QP has one bit, so the bitmap cannot overflow. The summary shares its cache line with the
+// first words, which makes a doorbell cost one line for a program with few QPs.
 class alignas(cache_line_bytes) DoorbellBitmap {
 public:
-    // A full fence: the ring's producer index is visible before it, `asleep` is read after it.
+    // This is a full fence: the producer index is visible before it, and `asleep` is read after it.
     void ring(std::uint32_t slot) {
         const std::uint32_t word = slot / word_bits;
         if (words_[word].fetch_or(bit(slot % word_bits)) == 0) {
@@ -61,7 +61,7 @@ struct DoorbellPage {
     alignas(cache_line_bytes) std::atomic<std::int32_t> dedicated_core;
     static constexpr std::int32_t no_core = -1;
 
-    // True if the caller must now write to the wake-up eventfd.
+    // Returns true if the caller must write to the wake-up eventfd.
     [[nodiscard]] bool ring(std::uint32_t slot) {
         doorbells.ring(slot);
         return asleep.load() != 0 && asleep.exchange(0) != 0;

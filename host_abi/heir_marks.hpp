@@ -38,7 +38,7 @@ private:
     static constexpr unsigned width = 31;
     static constexpr rlim_t mask = (rlim_t{1} << width) - 1;
 
-    rlim_t bits_;  // neither none nor all of them, as in a limit that nobody has marked
+    rlim_t bits_;  // never all zeros or all ones, which is what an unmarked limit holds
 };
 
 }  // namespace uroce::abi

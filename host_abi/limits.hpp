@@ -8,7 +8,7 @@ namespace uroce::abi {
 
 inline constexpr std::size_t cache_line_bytes = 64;
 
-// For each process. A link has room for several that take all of it.
+// These limit each process. A link has room for `shares_of_a_link` processes at their limits.
 inline constexpr std::uint32_t shares_of_a_link = 4;
 inline constexpr std::uint32_t max_qps = 1U << 16;
 inline constexpr std::uint32_t max_srqs = 1U << 16;
@@ -17,12 +17,12 @@ inline constexpr std::uint32_t max_multicast_groups = 1024;
 inline constexpr std::uint32_t max_cqs = 1U << 17;
 inline constexpr std::uint32_t max_pds = 1U << 17;  // with XRC domains
 
-// For the whole link.
+// These limit the whole link.
 inline constexpr std::uint32_t max_qps_per_multicast_group = 256;
 inline constexpr std::uint32_t max_addresses = 64;
 inline constexpr std::uint32_t max_cores = 12;
 
-// For each object.
+// These limit each object.
 inline constexpr std::uint32_t max_cq_entries = 1U << 22;
 inline constexpr std::uint32_t max_qp_entries = 1U << 16;
 inline constexpr std::uint32_t max_srq_entries = 1U << 20;

@@ -80,7 +80,7 @@ struct Completion {
     CompletionOpcode opcode;
     std::uint8_t flags;  // completion_flag
     NetworkHeader network_header;
-    std::uint8_t solicited;  // or failed: of the kind that Arm::solicited waits for
+    std::uint8_t solicited;  // set for a failure too, since Arm::solicited waits for either
 };
 
 enum class QueueKind : std::uint32_t { send, receive, shared_receive };
@@ -91,7 +91,7 @@ struct Release {
     QueueKind kind;
     std::uint32_t owner;  // the number of the QP or SRQ
     std::uint32_t index;
-    std::uint32_t consumer;  // the ring's, beforehand
+    std::uint32_t consumer;  // the work ring's index before this release
 };
 
 // The NIC may be killed between any two stores. It fills the entry, sets `prepared`, carries out
@@ -99,7 +99,7 @@ struct Release {
 struct alignas(cache_line_bytes) CompletionEntry {
     Completion completion;
     Release release;
-    std::atomic<std::uint32_t> prepared;  // as `sequence`
+    std::atomic<std::uint32_t> prepared;  // the entry's index plus one
     // The entry's index plus one, stored last: polling touches no line but the entry's own.
     std::atomic<std::uint32_t> sequence;
 };
@@ -164,7 +164,7 @@ inline CompletionEntry& completion_at(const CompletionRing& ring, std::uint32_t 
     return *reinterpret_cast<CompletionEntry*>(ring.entry(index));
 }
 
-// Both kinds of work entry begin with it.
+// Send and receive entries both begin with their id.
 inline std::uint64_t id_at(const WorkRing& ring, std::uint32_t index) {
     std::uint64_t id = 0;
     std::memcpy(&id, ring.entry(index), sizeof id);

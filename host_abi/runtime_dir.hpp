@@ -19,7 +19,7 @@
 namespace uroce::abi {
 
 inline constexpr const char* runtime_dir_variable = "UROCE_RUNTIME_DIR";
-// The links that a program sees, in order, with commas between them. Unset: all that run.
+// This lists the links that a program sees, in order, with commas. Unset, it means all that run.
 inline constexpr const char* links_variable = "UROCE_LINKS";
 
 inline constexpr std::size_t max_link_name_length = 63;  // what ibv_device::name holds
@@ -33,8 +33,8 @@ inline bool is_link_name(std::string_view name) {
                        [&](char c) { return alphanumeric(c) || c == '_' || c == '-' || c == '.'; });
 }
 
-// A link gets at all the memory of its programs. So in a folder that others can write to, it must
-// be the caller's, root's or the folder's owner's.
+// A link can reach all the memory of its programs. So in a folder that others can write to, the
+// link must belong to the caller, to root or to the folder's owner.
 inline bool may_be_trusted(uid_t user, const std::string& socket_path) {
     struct stat folder {};
     return user == 0 || user == ::geteuid() ||
@@ -42,8 +42,8 @@ inline bool may_be_trusted(uid_t user, const std::string& socket_path) {
             (user == folder.st_uid || (folder.st_mode & (S_IWGRP | S_IWOTH)) == 0));
 }
 
-// Empty, with errno set, if the link does not run. EACCES: it does not admit us. EPERM: we do not
-// trust it.
+// On failure the result is empty and errno is set. EACCES means that the link does not admit us,
+// and EPERM that we do not trust it.
 inline UniqueFd connect_to_link(const std::string& socket_path, int flags = 0) {
     UniqueFd socket = socket_at(socket_path, ::connect, flags);
     ucred link{};
@@ -61,7 +61,7 @@ public:
     RuntimeDir() : RuntimeDir(::secure_getenv(runtime_dir_variable)) {}
     explicit RuntimeDir(const char* chosen) {
         is_default_ = chosen == nullptr || *chosen == '\0';
-        // Not XDG_RUNTIME_DIR: a user's shells, cron jobs and `su` disagree on whether it is set.
+        // XDG_RUNTIME_DIR is unfit: shells, cron jobs and `su` disagree on whether it is set.
         path_ = is_default_ ? "/tmp/uroce-" + std::to_string(::geteuid()) : chosen;
     }
 
@@ -89,8 +89,8 @@ public:
 
     UniqueFd connect(std::string_view link) const { return connect_to_link(socket_path(link)); }
 
-    // Those that we may use, sorted. A link that was killed leaves its socket behind, so connect to
-    // tell.
+    // Lists the links that we may use, sorted. A link that was killed leaves its socket behind, so
+    // only connecting tells whether one runs.
     std::vector<std::string> link_names() const {
         std::vector<std::string> names;
         DIR* folder = ::opendir(path_.c_str());

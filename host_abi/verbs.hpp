@@ -144,7 +144,7 @@ constexpr bool is_atomic(WorkOpcode opcode) {
     return opcode == WorkOpcode::compare_swap || opcode == WorkOpcode::fetch_add;
 }
 
-// Carried out by the local NIC, with no packet.
+// The local NIC carries these out, and sends no packet.
 constexpr bool is_local(WorkOpcode opcode) {
     return opcode == WorkOpcode::local_invalidate || opcode == WorkOpcode::bind_window;
 }

@@ -16,7 +16,7 @@ void fail(int error, std::string_view explanation) {
     throw Failure{error};
 }
 
-UniqueFd needed(UniqueFd fd, std::string_view what) {
+UniqueFd require_open(UniqueFd fd, std::string_view what) {
     if (fd) return fd;
     const int error = errno;
     fail(error, "cannot open " + std::string(what) + ": " + std::strerror(error));

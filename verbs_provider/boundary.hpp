@@ -27,10 +27,10 @@ inline void require(bool condition, int error = EINVAL) {
 }
 
 // Passes on a descriptor that has just been opened, or fails with errno and names `what`.
-UniqueFd needed(UniqueFd fd, std::string_view what);
+UniqueFd require_open(UniqueFd fd, std::string_view what);
 
-// Returns an errno, which it also stores, or 0. A thread cancelled halfway through a verb would
-// leave the provider and the NIC disagreeing, so cancellation waits.
+// Runs `action` and returns 0, or its failure's errno, which is also set. Cancellation waits, since
+// a thread cancelled halfway through a verb would leave the provider and the NIC disagreeing.
 template <typename Action>
 int attempt(Action&& action) noexcept {
     int cancellation = 0;
@@ -67,12 +67,12 @@ struct Boundary<verb> {
     }
 };
 
-// `verb` for C callers: one that returns nothing returns an errno, and one that returns an object
-// returns null on failure.
+// Wraps `verb` for C callers. If it returns nothing, the wrapper returns an errno or 0. If it
+// returns an object, the wrapper returns null on failure.
 template <auto verb>
 inline constexpr auto c_verb = &Boundary<verb>::call;
 
-// For the older verbs that return -1 in place of the errno.
+// The older verbs return -1 in place of the errno.
 constexpr int minus_one_on(int error) {
     return error == 0 ? 0 : -1;
 }

@@ -1,11 +1,9 @@
 #include "verbs_provider/fork_lock.hpp"
 
-#include <pthread.h>
-
 namespace uroce::provider {
 
-// Installed at first use, and so after the allocator's handlers. Ours then takes the lock before
-// those take theirs, which lets a holder allocate.
+// The fork handlers are installed at first use, and so after the allocator's. A fork then takes
+// this lock before the allocator's locks, which lets a holder of this one allocate.
 std::mutex& fork_lock() {
     static std::mutex mutex;
     [[maybe_unused]] static const int installed =

@@ -1,4 +1,7 @@
+// Keeps a forked child from inheriting a lock that another thread holds.
 #pragma once
+
+#include <pthread.h>
 
 #include <mutex>
 
@@ -6,5 +9,17 @@ namespace uroce::provider {
 
 // While a thread holds it, no other can fork.
 std::mutex& fork_lock();
+
+// The process's one `State`, whose `mutex` is held across a fork. It is never destroyed, because
+// programs list and close devices in their exit handlers.
+template <typename State>
+State& process_wide() {
+    static State& only = *[] {
+        const auto unlock = [] { process_wide<State>().mutex.unlock(); };
+        ::pthread_atfork([] { process_wide<State>().mutex.lock(); }, unlock, unlock);
+        return new State;
+    }();
+    return only;
+}
 
 }  // namespace uroce::provider

@@ -40,7 +40,7 @@ UROCE_EXPORT __be64 ibv_get_device_guid(ibv_device* device) {
     return ours(device).guid;
 }
 
-// An index is the kernel's, and programs may take it to netlink.
+// A link has no index to give: indices are the kernel's, and programs may pass them to netlink.
 UROCE_EXPORT int ibv_get_device_index(ibv_device* device) {
     FORWARD_UNLESS_OURS(device, ibv_get_device_index, device);
     return -1;

@@ -20,7 +20,7 @@ using namespace uroce::provider;
 
 namespace {
 
-// How ibv_mr_init_attr begins. What follows describes dma-bufs and their like.
+// The first members of ibv_mr_init_attr. The later ones describe dma-bufs and their like.
 struct RegionAttributes {
     static constexpr std::uint64_t has_iova = 1, has_address = 2;
     std::size_t length;

@@ -4,7 +4,6 @@
 #include <fnmatch.h>
 #include <link.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -14,6 +13,7 @@
 #include <vector>
 
 #include "verbs_provider/boundary.hpp"
+#include "verbs_provider/memory/address_space.hpp"
 
 namespace uroce::provider {
 namespace {
@@ -25,12 +25,6 @@ constexpr std::uint32_t jump_slot = R_AARCH64_JUMP_SLOT, global_data = R_AARCH64
 #else
 #error "name this architecture's relocations for imported functions"
 #endif
-
-const std::uintptr_t page_bytes = ::sysconf(_SC_PAGESIZE);
-
-std::uintptr_t page_of(std::uintptr_t address) {
-    return address & ~(page_bytes - 1);
-}
 
 struct Library {
     std::string path;
@@ -58,8 +52,8 @@ void consider(const dl_phdr_info& info, Search& search) {
     if (library.redirections.empty()) return;
     for (const Elf64_Phdr& segment : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
         if (segment.p_type != PT_GNU_RELRO) continue;
-        library.sealed_begin = page_of(library.base + segment.p_vaddr);
-        library.sealed_end = page_of(library.base + segment.p_vaddr + segment.p_memsz);
+        library.sealed_begin = page_start(library.base + segment.p_vaddr);
+        library.sealed_end = page_start(library.base + segment.p_vaddr + segment.p_memsz);
     }
     search.found.push_back(std::move(library));
 }
@@ -82,15 +76,15 @@ void fill_slot(const Library& library, std::uintptr_t address, void* replacement
     const std::atomic_ref slot(*reinterpret_cast<void**>(address));
     if (slot.load() == replacement) return;
 
-    static std::mutex mutex;  // or one thread could seal the page under another
+    static std::mutex mutex;  // keeps one thread from sealing a page that another is writing
     const std::lock_guard lock(mutex);
     const bool sealed = address >= library.sealed_begin && address < library.sealed_end;
-    void* page = reinterpret_cast<void*>(page_of(address));
-    if (sealed && ::mprotect(page, page_bytes, PROT_READ | PROT_WRITE) != 0) {
+    void* page = reinterpret_cast<void*>(page_start(address));
+    if (sealed && ::mprotect(page, page_bytes(), PROT_READ | PROT_WRITE) != 0) {
         return report("cannot attach to " + library.path + ": " + std::strerror(errno));
     }
     slot.store(replacement);
-    if (sealed) ::mprotect(page, page_bytes, PROT_READ);
+    if (sealed) ::mprotect(page, page_bytes(), PROT_READ);
 }
 
 void redirect(const Library& library, const link_map& map) {
@@ -121,7 +115,7 @@ void redirect_imports(std::span<const Redirection> redirections) {
         },
         &search);
     for (const Library& library : search.found) {
-        // Waits for a thread that is still relocating the library, and keeps it from going away.
+        // dlopen waits for a thread that is still relocating the library, and keeps it loaded.
         const char* path = library.path.empty() ? nullptr : library.path.c_str();
         void* handle = ::dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
         if (handle == nullptr) continue;

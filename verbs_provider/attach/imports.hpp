@@ -1,4 +1,4 @@
-// Makes one library's calls to a C function reach ours, and leaves every other caller alone.
+// Redirects one library's calls of a C function to ours, and leaves every other caller alone.
 #pragma once
 
 #include <span>

@@ -3,8 +3,6 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 
-#include <span>
-
 #include "common/net/address.hpp"
 #include "verbs_provider/attach/imports.hpp"
 #include "verbs_provider/boundary.hpp"
@@ -18,7 +16,7 @@ SocketAddress netmask_for(const LinkAddress& own) {
     return socket_address_of(is_ipv4(own.gid) ? ipv4_gid(ipv4_of(mask).s_addr) : mask);
 }
 
-// One address of a link. The C library never points `ifa_data` at the entry itself.
+// An entry for one address of a link. Its `ifa_data` points at itself, which marks it as ours.
 struct Entry : ifaddrs {
     Entry(Device& device, const LinkAddress& own)
         : ifaddrs{.ifa_name = device.name, .ifa_flags = IFF_UP | IFF_RUNNING, .ifa_data = this},
@@ -46,7 +44,7 @@ void append_links(ifaddrs** end) {
     while (*end != nullptr) end = &(*end)->ifa_next;
     for (const auto& [device, link] : running_links()) {
         if (!link) continue;
-        for (const LinkAddress& own : std::span(link->addresses).first(link->address_count)) {
+        for (const LinkAddress& own : link->gid_table()) {
             // A link-local address is of use only with the index of a real interface.
             if (own.gid == Gid{} || is_link_local(own.gid)) continue;
             *end = new Entry(*device, own);
@@ -66,7 +64,7 @@ int list_interfaces(ifaddrs** list) {
 
 void redirect_interface_list() {
     constexpr const char* library = "libfabric*.so*";
-    // In this order, so that no thread gives the C library a list of ours to free.
+    // freeifaddrs goes first, so that no thread gives the C library a list of ours to free.
     redirect_imports(std::array{Redirection{library, "freeifaddrs", free_interfaces}});
     redirect_imports(std::array{Redirection{library, "getifaddrs", list_interfaces}});
 }

@@ -17,7 +17,7 @@
 namespace uroce::provider {
 namespace {
 
-// UCX, NCCL with its plug-ins, and AMD's port of NCCL.
+// These belong to UCX, to NCCL with its plug-ins, and to AMD's port of NCCL.
 constexpr std::array libraries{"libucs*.so*", "libuct_ib*.so*", "lib[nr]ccl*.so*"};
 
 constexpr std::string_view device_class = "/sys/class/infiniband/";
@@ -25,8 +25,8 @@ constexpr std::string_view device_nodes = "/dev/infiniband/";
 // UCX only checks that the node is a character device that it may read and write.
 constexpr const char* stand_in_node = "/dev/null";
 
-// Changes only the paths of links that this process has listed, so neither a real device nor the
-// tree of a dead link is touched. Allocates nothing: UCX opens files from its memory hooks.
+// A path, translated if it names a link that this process has listed. Those of real devices and
+// dead links stay as they are. It must not allocate: UCX opens files from its memory hooks.
 class Path {
 public:
     explicit Path(const char* asked) : path_(asked) {
@@ -70,7 +70,7 @@ int stat_file(const char* path, struct stat* status) {
     return ::stat(Path(path).get(), status);
 }
 
-// What stat was before glibc 2.33.
+// Libraries built with a glibc older than 2.33 call this in place of stat.
 int stat_file_versioned(int /*version*/, const char* path, struct stat* status) {
     return stat_file(path, status);
 }

@@ -5,7 +5,7 @@
 namespace uroce::provider {
 
 void* real_symbol(const char* name) {
-    // Not RTLD_NEXT, which depends on the order in which the program loaded its libraries.
+    // RTLD_NEXT would depend on the order in which the program loaded its libraries.
     static void* const library = ::dlopen("libibverbs-real.so.1", RTLD_LAZY | RTLD_NOLOAD);
     return library != nullptr ? ::dlsym(library, name) : nullptr;
 }

@@ -5,7 +5,7 @@
 
 namespace uroce::provider {
 
-// Null if the real library is too old to have it.
+// Returns null if the real library is too old to have the symbol.
 void* real_symbol(const char* name);
 
 template <typename Result, typename... Arguments>

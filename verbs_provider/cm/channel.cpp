@@ -48,7 +48,7 @@ EventSource& Channel::source_on(const std::shared_ptr<Session>& session) {
 EventSource* Channel::ready_source() {
     epoll_event ready{};
     require(::epoll_wait(fd(), &ready, 1, 0) >= 0, EBADF);
-    // A signal outlives its source while a program that is being spawned holds a copy of it.
+    // A signal can outlive its source, while a program that is being spawned holds a copy of it.
     const auto found = sources_.find(std::uint64_t{ready.data.u64});  // the field is packed
     return found == sources_.end() ? nullptr : &found->second;
 }

@@ -14,7 +14,7 @@ namespace uroce::provider::cm {
 
 struct Id;
 
-// A channel's half in one link.
+// The part of a channel that lies in one link.
 struct EventSource {
     std::shared_ptr<Session> session;
     abi::Handle handle;
@@ -29,18 +29,18 @@ public:
 
     int fd() const { return epoll_.get(); }
     EventSource& source_on(const std::shared_ptr<Session>& session);
-    // Null if no link has anything to say.
+    // Returns null if no link has an event waiting or has stopped.
     EventSource* ready_source();
     // Lets go of a link that has stopped, once no id is left to hear of it.
     void drop_if_spent(EventSource& source);
 
-    // Destroys the links' halves, and with them its ids there.
+    // Destroys the channel in each link, and with it the channel's ids there.
     void close();
     bool closed() const { return !epoll_; }
 
     // After a fork the ids stay the parent's, as they do with the kernel.
     void disown();
-    // The program closed the descriptor itself, and its number has been given out again.
+    // This is for a descriptor that the program closed itself, and whose number is in use again.
     void forget_descriptor() { epoll_.release(); }
     bool inherited() const { return inherited_; }
 

@@ -10,7 +10,7 @@ namespace {
 
 using abi::CmEventType;
 
-// One write. Structs grow from release to release, so either side's may be the longer.
+// One command that librdmacm wrote. Structs grow with releases, so either side's may be the longer.
 class Command {
 public:
     explicit Command(std::span<const std::byte> bytes) {
@@ -358,7 +358,7 @@ void Commands::forget(Id& id) {
     ids_.erase(number);
 }
 
-// librdmacm keeps these in an int.
+// Numbers stay below INT_MAX, because librdmacm keeps them in an int.
 std::uint32_t Commands::new_number() {
     do {
         last_number_ = (last_number_ + 1) % INT_MAX;

@@ -13,12 +13,12 @@ namespace uroce::provider::cm {
 class Commands {
 public:
     int open_channel();
-    // Null for a descriptor that is not a channel. Any thread may ask at any time, so that one
-    // which begins to wait before the channel is closed finds it, whoever is talking to a link.
+    // Returns null for a descriptor that is not a channel. It has a lock of its own, so a thread
+    // that begins to wait before the channel is closed finds it even while another talks to a link.
     std::shared_ptr<Channel> channel(int fd) const;
     void close_channel(int fd);
 
-    // False for a GET_EVENT that finds no event. Never blocks.
+    // Returns false for a GET_EVENT that finds no event, and never waits for one.
     bool execute(const std::shared_ptr<Channel>& channel, std::span<const std::byte> command);
 
     void before_fork() { channels_mutex_.lock(); }

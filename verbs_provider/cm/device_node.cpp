@@ -84,7 +84,7 @@ struct Handlers {
     bool any_interrupts = false;
 };
 
-// Returns an errno, or 0. A cancellation point, so no lock may be held.
+// Returns an errno, or 0. This is a cancellation point, so no lock may be held.
 //
 // The kernel restarts its wait after a handler that has SA_RESTART, and poll never does, nor says
 // which signal came. So in a program with both kinds of handler, those that restart are held back
@@ -114,8 +114,8 @@ ssize_t write_command(int fd, const void* data, std::size_t size) {
         bool done = false;
         int watched = -1;
         int error = attempt_locked([&](cm::Commands& commands) {
-            // Programs destroy a channel under the thread that waits on it, and with the kernel
-            // that thread then waits for ever. So does poll, on no descriptor.
+            // Programs destroy a channel under the thread that waits on it. With the kernel that
+            // thread then waits for ever, and so it does here, by polling no descriptor.
             if (channel->closed()) return;
             watched = fd;
             done = commands.execute(channel, {static_cast<const std::byte*>(data), size});
@@ -169,7 +169,7 @@ int stat_node(int fd, struct stat* status) {
     return result;
 }
 
-// What fstat was before glibc 2.33.
+// A librdmacm built with a glibc older than 2.33 calls this in place of fstat.
 int stat_node_versioned(int /*version*/, int fd, struct stat* status) {
     return stat_node(fd, status);
 }

@@ -69,7 +69,7 @@ void Id::resolve_address(Sessions& sessions, const abi::CmAddress& source,
     const Way way = choose_way(candidates, destination.ip);
     destination.ip = way.destination;
 
-    // The link may yet refuse, as it does a listener, which must then stay as it was.
+    // The other twins go only after the link agrees. It refuses a listener, which must stay bound.
     const Twin& chosen = *std::ranges::find_if(
         twins, [&](const Twin& twin) { return twin.source->session == way.session; });
     way.session->control.call(
@@ -79,7 +79,7 @@ void Id::resolve_address(Sessions& sessions, const abi::CmAddress& source,
 }
 
 void Id::migrate(const std::shared_ptr<Channel>& new_channel) {
-    // All that can run out comes first, so that the id never straddles two channels.
+    // Everything that can fail comes first, so that the id never straddles two channels.
     for (const Twin& twin : twins) new_channel->source_on(twin.source->session);
     for (const Twin& twin : std::exchange(twins, {})) {
         EventSource& old_source = *twin.source;

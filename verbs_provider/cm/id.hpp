@@ -32,9 +32,9 @@ struct Id {
     void migrate(const std::shared_ptr<Channel>& new_channel);
 
     void adopt(EventSource& source, abi::Handle handle);
-    // Destroys the twins, except any on `kept`.
+    // Destroys the twins, except the one in the session `kept`.
     void unbind(const Session* kept = nullptr);
-    // Its link has stopped.
+    // Forgets the twin in a link that has stopped.
     void lose(EventSource& source);
 
     std::uint32_t number;

@@ -6,22 +6,16 @@
 #include "common/net/address.hpp"
 #include "verbs_provider/boundary.hpp"
 #include "verbs_provider/link/device.hpp"
+#include "verbs_provider/objects/queries.hpp"
 
 namespace uroce::provider::cm {
 namespace {
 
-constexpr std::uint16_t default_pkey = 0xffff;
 constexpr std::uint8_t selector_exactly = 2;
 constexpr std::uint32_t no_device_index = ~0U;
 
-// The kernel's structures hold an address of either family in a sockaddr_in6.
 sockaddr_in6 to_kernel(const abi::CmAddress& address) {
     return std::bit_cast<sockaddr_in6>(socket_address_of(address.ip, address.port));
-}
-
-// As enum ibv_mtu, where 256 bytes are 1.
-std::uint32_t mtu_number(std::uint32_t bytes) {
-    return bytes == 0 ? 0 : std::countr_zero(bytes / 128);
 }
 
 ib_uverbs_ah_attr to_kernel(const abi::AddressVector& path) {
@@ -90,8 +84,8 @@ rdma_ucm_query_route_resp to_kernel(const abi::CmRoute& route, std::uint64_t gui
     path.sl = route.path.service_level;
     path.reversible = path.numb_path = 1;
     path.mtu_selector = path.rate_selector = path.packet_life_time_selector = selector_exactly;
-    path.mtu = mtu_number(route.path_mtu_bytes);
-    // Half the ACK timeout, and both are exponents.
+    path.mtu = mtu_code(route.path_mtu_bytes);
+    // A packet's lifetime is half the ACK timeout, and both are exponents of two.
     path.packet_life_time = static_cast<std::uint8_t>(std::max(route.ack_timeout - 1, 0));
     return result;
 }
@@ -101,7 +95,7 @@ ib_uverbs_qp_attr to_kernel(const abi::CmQpChange& change) {
     return {
         .qp_attr_mask = change.mask,
         .qp_state = static_cast<std::uint32_t>(attributes.state),
-        .path_mtu = mtu_number(attributes.path_mtu_bytes),
+        .path_mtu = mtu_code(attributes.path_mtu_bytes),
         .qkey = attributes.qkey,
         .rq_psn = attributes.receive_psn,
         .sq_psn = attributes.send_psn,

@@ -22,7 +22,7 @@ abi::CmParameters private_data_from(std::span<const std::uint8_t> data);
 // `guid` is 0 for an id that belongs to no one device.
 rdma_ucm_query_route_resp to_kernel(const abi::CmRoute& route, std::uint64_t guid);
 ib_uverbs_qp_attr to_kernel(const abi::CmQpChange& change);
-// All but whose event it is.
+// The caller fills in the id that the event belongs to.
 rdma_ucm_event_resp to_kernel(const abi::CmEvent& event, abi::QpType type);
 
 }  // namespace uroce::provider::cm

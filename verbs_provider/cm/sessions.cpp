@@ -9,15 +9,11 @@
 namespace uroce::provider::cm {
 namespace {
 
-std::span<const LinkAddress> addresses_of(const Session& session) {
-    return std::span(session.info.addresses).first(session.info.address_count);
-}
-
 // The first address of the destination's family, on any link, that is `suitable`.
 template <typename Predicate>
 std::optional<Way> first_way(const Sessions& sessions, const Gid& destination, Predicate suitable) {
     for (const auto& session : sessions) {
-        for (const LinkAddress& own : addresses_of(*session)) {
+        for (const LinkAddress& own : session->info.gid_table()) {
             if (own.gid == Gid{}) continue;
             if (is_ipv4(own.gid) == is_ipv4(destination) && suitable(*session, own)) {
                 return Way{session, own.gid, destination};
@@ -43,7 +39,7 @@ Session::Session(const Device& link_device)
 }
 
 bool Session::owns(const Gid& address) const {
-    return std::ranges::count(addresses_of(*this), address, &LinkAddress::gid) != 0;
+    return std::ranges::count(info.gid_table(), address, &LinkAddress::gid) != 0;
 }
 
 void refresh(Sessions& sessions) {
@@ -67,17 +63,17 @@ void refresh(Sessions& sessions) {
 }
 
 Way choose_way(const Sessions& sessions, const Gid& destination) {
-    using Address = LinkAddress;
-    const auto any = [](const Session&, const Address&) { return true; };
-    auto way = first_way(sessions, destination, [&](const Session& session, const Address& own) {
-        if (session.owns(destination)) return own.gid == destination;
-        return !session.info.loopback && on_subnet(own, destination);
-    });
+    const auto any = [](const Session&, const LinkAddress&) { return true; };
+    auto way =
+        first_way(sessions, destination, [&](const Session& session, const LinkAddress& own) {
+            if (session.owns(destination)) return own.gid == destination;
+            return !session.info.loopback && on_subnet(own, destination);
+        });
     if (way) return *way;
 
     const bool this_machine = is_loopback(destination) || is_wildcard(destination);
     if (!is_multicast(destination)) {
-        way = first_way(sessions, destination, [&](const Session& session, const Address& own) {
+        way = first_way(sessions, destination, [&](const Session& session, const LinkAddress& own) {
             if (this_machine) return is_loopback(own.gid);
             // No router passes on a link-local source.
             return !session.info.loopback && !is_link_local(own.gid);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <span>
 #include <vector>
 
 #include "host_abi/cm.hpp"
@@ -18,25 +17,26 @@ struct Session {
     const Device& device;
     ControlChannel control;
     abi::LinkInfo info{};
-    bool is_responsive = true;  // or else it is suspended, and `info` is what it last said
+    bool is_responsive = true;  // if not, the link is suspended, and `info` is its last answer
     std::weak_ptr<UniqueFd> newest_end_of_session;
     bool has_had_channels = false;
 };
 
 using Sessions = std::vector<std::shared_ptr<Session>>;
 
-// Brings `links` up to date: those that this program may see, in order, as they are now.
-// Suspended ones come last, so that they are chosen only where no other will do.
+// Makes `sessions` match the links that this program may see, in their order. Suspended links come
+// last, so that they are chosen only where no other will do.
 void refresh(Sessions& sessions);
 
+// The link by which a destination is reached, and the two addresses to use.
 struct Way {
     std::shared_ptr<Session> session;
     Gid source;
     Gid destination;  // differs from the one asked for where that meant "this machine"
 };
 
-// The first link that has the destination as its own or on its subnet, or else the first that may
-// have a route to it. Fails if none has an address of its family.
+// Chooses the first link that has the destination as its own or on its subnet, or else the first
+// that may have a route to it. Fails if none has an address of its family.
 Way choose_way(const Sessions& sessions, const Gid& destination);
 
 }  // namespace uroce::provider::cm

@@ -1,7 +1,7 @@
 // Tells when a CQ's poller has so much work under way that it had better sleep than yield.
 //
-// A yield gives nothing to a NIC in another session or cgroup, which then gets half its core. A nap
-// gives it all, but lasts far longer, so it suits only a program that will not run dry meanwhile.
+// A yield does not pass the core to a NIC in another session or cgroup, so that NIC gets only half
+// of it. A nap gives it all, but lasts far longer, and so needs enough queued work to outlast it.
 #pragma once
 
 #include <algorithm>
@@ -13,12 +13,13 @@ namespace uroce::provider {
 
 class Backlog {
 public:
-    // At the NIC's best, about three of the shortest naps, which may last twice as long as asked.
+    // At its fastest the NIC sends this much in about three of the shortest naps, which may last
+    // twice as long as asked.
     static constexpr std::uint64_t deep_bytes = 2 << 20;
     // A short message takes the NIC as long as this many bytes of a long one.
     static constexpr std::uint64_t least_message_bytes = 2048;
 
-    // An estimate of the bytes that a send queue holds, if they are at least `deep_bytes`.
+    // `bytes` estimates what a send queue holds, and must be at least `deep_bytes`.
     void note_sends(std::uint64_t bytes) {
         const std::chrono::nanoseconds spare((bytes - deep_bytes) / bytes_per_nanosecond);
         nap_for(std::min(spare, 2 * longest_nap));
@@ -27,7 +28,7 @@ public:
     void note_receiving_only() { nap_for({}); }
     void note_completions() { awaits_send_.store(false, std::memory_order_relaxed); }
 
-    // 0 if it should only yield.
+    // Returns how long the poller should sleep, or 0 if it should only yield.
     std::chrono::nanoseconds nap() {
         const Clock::time_point until = nap_until_.load(std::memory_order_relaxed);
         if (until == Clock::time_point{}) return {};
@@ -45,7 +46,8 @@ private:
 
     static constexpr std::chrono::nanoseconds shortest_nap{50'000}, longest_nap{250'000};
     static constexpr std::uint64_t bytes_per_nanosecond = 12;  // 100 Gb/s
-    // A slower link is still at work if nothing has completed, but the sends may be unsignalled.
+    // Naps go on this much longer while nothing completes, since the link may be slow. They cannot
+    // go on for ever, because unsignalled sends never show a completion.
     static constexpr std::chrono::milliseconds slow_link_allowance{20};
 
     void nap_for(std::chrono::nanoseconds spare) {
@@ -56,11 +58,11 @@ private:
     std::atomic<bool> awaits_send_{false};
 };
 
-// The large messages that an open device has received since it last sent. A program that only
-// receives has nobody waiting for its answer. Racing threads may lose a count, which is harmless.
+// Counts the bytes of large messages that an open device has received since it last sent. A program
+// that only receives can nap, as no peer awaits its answer. A race may harmlessly lose a count.
 class UnansweredBytes {
 public:
-    // True if there are now very many.
+    // Returns true once so many have come that the program seems only to receive.
     bool add(std::uint32_t bytes) {
         if (bytes < large_message_bytes) return false;
         const std::uint64_t total = bytes_.load(std::memory_order_relaxed) + bytes;

@@ -13,7 +13,7 @@ namespace {
 
 [[gnu::tls_model("initial-exec")]] thread_local bool last_poll_found_work = false;
 
-// Not through libc, where sleeping is a cancellation point, and a signal would change errno.
+// This bypasses libc, where sleeping is a cancellation point, and keeps errno from a signal.
 void sleep_for(std::chrono::nanoseconds nap) {
     const timespec length{0, nap.count()};
     const int error = errno;
@@ -21,8 +21,8 @@ void sleep_for(std::chrono::nanoseconds nap) {
     errno = error;
 }
 
-// `look` returns how many completions it found. The empty poll that ends a batch is not waiting:
-// the program has that batch to act on.
+// Calls `look`, which returns how many completions it found, and gives up the core if that is none.
+// The first empty poll after a batch keeps the core, since the program has that batch to act on.
 template <typename Look>
 int poll_and_give_way(CompletionQueue& queue, Look&& look) {
     int found = look();
@@ -37,8 +37,8 @@ int poll_and_give_way(CompletionQueue& queue, Look&& look) {
         } else {
             ::sched_yield();
         }
-        // Much may have happened. libfabric would next hear of a disconnect, and destroy the QP
-        // with its last completions unseen.
+        // Completions may have come meanwhile. If this poll missed them, libfabric could next hear
+        // of a disconnect, and destroy the QP with its last completions unseen.
         found = look();
     }
     last_poll_found_work = found != 0;

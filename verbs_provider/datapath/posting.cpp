@@ -108,8 +108,8 @@ void note_new_key(ibv_mw& window, std::uint32_t asked) {
     window.rkey = (window.rkey & ~low_byte) | (asked & low_byte);
 }
 
-// Takes the queue's entries to be like its last. The NIC's index is a cache miss away, so it is
-// read only if the backlog may be deep, and then not for every short message.
+// Estimates the queue's bytes by assuming that every entry is as long as the latest. Reading the
+// NIC's index costs a cache miss, so that is skipped for small queues and for most short messages.
 void note_backlog(QueuePair& qp, std::uint32_t end) {
     qp.device->unanswered.clear();
     const WorkQueue& queue = qp.sends;
@@ -129,7 +129,7 @@ void note_backlog(QueuePair& qp, std::uint32_t end) {
     if (bytes >= Backlog::deep_bytes) ours(qp.qp_base.send_cq).backlog.note_sends(bytes);
 }
 
-// Releases the send queue's lock.
+// Publishes the entries before `end`, releases the send queue's lock, and rings the doorbell.
 void submit(QueuePair& qp, std::uint32_t end) {
     if (end != qp.sends.producer) note_backlog(qp, end);
     const bool posted = qp.sends.publish_up_to(end, std::memory_order_release);
@@ -217,7 +217,7 @@ int write_receives(WorkQueue& queue, std::uint32_t& end, ibv_recv_wr* request,
 
 // ---- The ibv_wr_* calls. The first error is kept for ibv_wr_complete, which then posts nothing.
 
-void note(QueuePair::Batch& batch, int error) {
+void note_error(QueuePair::Batch& batch, int error) {
     if (error == 0) return;
     if (batch.error == 0) batch.error = error;
     batch.last = nullptr;
@@ -227,14 +227,14 @@ void note(QueuePair::Batch& batch, int error) {
 template <typename Change>
 void amend(ibv_qp_ex* qp, Change&& change) {
     QueuePair& pair = ours(qp);
-    note(pair.batch, pair.batch.last != nullptr ? change(pair, *pair.batch.last) : EINVAL);
+    note_error(pair.batch, pair.batch.last != nullptr ? change(pair, *pair.batch.last) : EINVAL);
 }
 
 void begin(ibv_qp_ex* qp, WorkOpcode opcode, std::uint32_t immediate = 0,
            const SendEntry::Remote& remote = {}) {
     QueuePair& pair = ours(qp);
     QueuePair::Batch& batch = pair.batch;
-    note(batch, admit(pair, batch.end, static_cast<std::uint32_t>(opcode)));
+    note_error(batch, admit(pair, batch.end, static_cast<std::uint32_t>(opcode)));
     if (batch.error != 0) return;
     batch.last = &start_entry(pair, batch.end++, qp->wr_id, opcode, qp->wr_flags, immediate);
     batch.last->remote = remote;
@@ -284,7 +284,7 @@ void install_operations(ibv_qp_ex& verbs) {
         begin(qp, WorkOpcode::send_with_invalidate, key);
     };
     verbs.wr_send_tso = [](ibv_qp_ex* qp, void*, std::uint16_t, std::uint16_t) {
-        note(ours(qp).batch, EOPNOTSUPP);
+        note_error(ours(qp).batch, EOPNOTSUPP);
     };
     verbs.wr_rdma_write = [](ibv_qp_ex* qp, Key key, Address address) {
         begin(qp, WorkOpcode::write, 0, {address, key});

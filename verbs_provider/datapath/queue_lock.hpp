@@ -9,7 +9,7 @@ namespace uroce::provider {
 
 class QueueLock {
 public:
-    // For a queue that the program has promised to use from one thread at a time.
+    // A queue needs no lock if the program has promised to use it from one thread at a time.
     void disable() { enabled_ = false; }
 
     void lock() {

@@ -13,21 +13,21 @@
 namespace uroce::provider {
 
 // Whether a CQ that is armed in this way sends an event for the completion.
-inline bool answers(const abi::Completion& completion, abi::Arm kind) {
+inline bool raises_event(const abi::Completion& completion, abi::Arm kind) {
     return kind == abi::Arm::any || completion.solicited != 0;
 }
 
 // The QP or SRQ that a completion came from.
-struct Source {
-    static Source qp(std::uint32_t number) { return {false, number}; }
-    static Source srq(std::uint32_t number) { return {true, number}; }
-    auto operator<=>(const Source&) const = default;
+struct CompletionSource {
+    static CompletionSource qp(std::uint32_t number) { return {false, number}; }
+    static CompletionSource srq(std::uint32_t number) { return {true, number}; }
+    auto operator<=>(const CompletionSource&) const = default;
 
     bool is_srq;
     std::uint32_t number;
 };
 
-// Entries come and go under the CQ's `poll_lock`. Any thread may ask about them.
+// Entries are added and taken under the CQ's `poll_lock`. Any thread may call the other members.
 class SetAside {
 public:
     struct Entry {
@@ -39,10 +39,10 @@ public:
 
     void add(const Entry& entry, bool is_announced);
     Entry take_oldest();
-    // The oldest of that source, if there is any.
-    std::optional<Entry> take_one_of(Source source);
+    // Takes the oldest entry of that source, if it has any.
+    std::optional<Entry> take_one_of(CompletionSource source);
 
-    // Whether an entry has come since the CQ's last event, and is of the kind.
+    // Whether an entry that came after the CQ's last event would raise one under this arming.
     bool has_unannounced(abi::Arm kind) const;
     void mark_announced();
 
@@ -56,7 +56,7 @@ private:
     Serial last_ = 0;
     Serial last_announced_ = 0;
     std::map<Serial, Entry> entries_;
-    std::set<std::pair<Source, Serial>> by_source_;
+    std::set<std::pair<CompletionSource, Serial>> by_source_;
 };
 
 }  // namespace uroce::provider

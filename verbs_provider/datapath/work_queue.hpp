@@ -12,7 +12,7 @@
 
 namespace uroce::provider {
 
-// On a cache line of its own, since one thread may send while another posts receives.
+// Each has cache lines of its own, since one thread may send while another posts receives.
 struct alignas(abi::cache_line_bytes) WorkQueue {
     void adopt(RingArenas& arenas, const abi::RingPlace& place, std::span<const UniqueFd> fds) {
         memory = arenas.lease(place, fds);
@@ -43,7 +43,7 @@ struct alignas(abi::cache_line_bytes) WorkQueue {
         }
     }
 
-    // False if there was nothing to publish.
+    // Returns false if there was nothing to publish.
     bool publish_up_to(std::uint32_t index, std::memory_order order) {
         if (index == producer) return false;
         producer = index;
@@ -59,7 +59,7 @@ struct alignas(abi::cache_line_bytes) WorkQueue {
     RingArenas::Lease memory;
     WorkQueueTable::Listing listing;
 
-    // Apart from the rest, since another thread may poll.
+    // These have their own cache line, since another thread may poll.
     alignas(abi::cache_line_bytes) std::atomic<std::uint32_t> polled = 0;
     bool shared = false;
 };

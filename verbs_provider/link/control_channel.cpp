@@ -1,13 +1,6 @@
 #include "verbs_provider/link/control_channel.hpp"
 
 namespace uroce::provider {
-namespace {
-
-bool means_departure(int error) {
-    return error == ECONNRESET || error == EPIPE;
-}
-
-}  // namespace
 
 ControlChannel::ControlChannel(const Device& device, Purpose purpose)
     : link_name_(device.name), socket_(connect_to(device)) {
@@ -28,7 +21,7 @@ ControlChannel::ControlChannel(const Device& device, Purpose purpose)
 
 void ControlChannel::destroy(abi::Handle handle) {
     const auto answer = try_call(abi::Destroy{.handle = handle});
-    if (!means_departure(answer.error)) check(answer.error, answer.explanation);
+    if (!abi::means_link_has_gone(answer.error)) check(answer.error, answer.explanation);
 }
 
 void ControlChannel::hang_up() {
@@ -41,7 +34,7 @@ void ControlChannel::hang_up() {
 
 void ControlChannel::check(int error, const std::string& explanation) {
     if (error == 0) return;
-    if (!means_departure(error)) fail(error, explanation);
+    if (!abi::means_link_has_gone(error)) fail(error, explanation);
     if (!departure_reported_.exchange(true)) {
         report("link " + link_name_ + " has stopped; close the device and open it again");
     }

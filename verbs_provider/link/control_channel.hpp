@@ -50,14 +50,14 @@ public:
         return abi::call(socket_.get(), request, fds, ++turn().serial);
     }
 
-    // Succeeds when the link has gone too, so that a program can still clean up.
+    // This succeeds even if the link has gone, so that a program can still clean up.
     void destroy(abi::Handle handle);
 
     // Returns once the NIC has let go of everything made through this connection.
     void hang_up();
 
 private:
-    // Lies in a page that children share, and survives the death of the one whose turn it is.
+    // The right to use the socket. It lies in a page that children share, and survives its holder.
     struct Turn {
         pthread_mutex_t mutex;
         std::uint64_t serial;

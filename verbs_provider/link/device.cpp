@@ -7,12 +7,12 @@
 namespace uroce::provider {
 namespace {
 
-// Its address marks a device as ours. The real library leaves that field null.
+// This function's address marks a device as ours, in a field that the real library leaves null.
 ibv_context* mark(ibv_device* /*device*/, int /*fd*/) {
     return nullptr;
 }
 
-// The newest first. Only ever grows, so it is read without a lock.
+// This list has the newest device first. It only ever grows, so it is read without a lock.
 std::atomic<Device*> listed_devices = nullptr;
 
 }  // namespace

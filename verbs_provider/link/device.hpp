@@ -16,9 +16,10 @@
 namespace uroce::provider {
 
 inline constexpr std::uint8_t only_port = 1;
+inline constexpr __be16 default_pkey = 0xffff;
 
-// Lives as long as the process, since programs keep device pointers after freeing the list. A
-// restarted link gets a new one, or librdmacm would keep its dead context.
+// A device lives as long as the process, since programs keep pointers to it after freeing the list.
+// A restarted link gets a new one, or librdmacm would keep its dead context.
 struct Device : ibv_device {
     // Hardware providers recognise their own devices by a pointer that follows ibv_device.
     std::array<std::byte, 256> foreign_fields{};
@@ -35,11 +36,11 @@ inline Device& ours(ibv_device* device) {
     return *static_cast<Device*>(device);
 }
 
-// The device of a link that has just described itself.
+// Finds or makes the device of a link that has just described itself.
 Device& device_for(const abi::RuntimeDir& runtime, const std::string& name,
                    const abi::LinkInfo& link);
 
-// The link of that name, if this process has ever seen it run. Takes no lock.
+// These find a link that this process has ever seen run, or return null. They take no lock.
 const Device* listed_link(std::string_view name);
 Device* listed_link_at(std::string_view socket_path);
 

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "host_abi/runtime_dir.hpp"
+#include "verbs_provider/fork_lock.hpp"
 #include "verbs_provider/link/control_channel.hpp"
 
 namespace uroce::provider {
@@ -14,15 +15,7 @@ struct Entrances {
     std::vector<const Entrance*> all;
 };
 
-// Never destroyed: programs close devices in their exit handlers.
-Entrances& entrances() {
-    static Entrances& instance = *[] {
-        const auto unlock = [] { entrances().mutex.unlock(); };
-        ::pthread_atfork([] { entrances().mutex.lock(); }, unlock, unlock);
-        return new Entrances;
-    }();
-    return instance;
-}
+constexpr auto entrances = process_wide<Entrances>;
 
 // Tries each entrance to the link, until `request_for(entrance)` gets an answer.
 template <typename Request>
@@ -33,7 +26,7 @@ abi::Answer<typename Request::Reply> call_through(const Device& device,
         if (&entrance->device != &device) continue;
         if (DescriptorIdentity::of(entrance->control.socket()) != entrance->socket) continue;
         auto answer = entrance->control.try_call(request_for(*entrance));
-        if (answer.error != ECONNRESET && answer.error != EPIPE) return answer;
+        if (!abi::means_link_has_gone(answer.error)) return answer;
     }
     return {ENODEV};
 }

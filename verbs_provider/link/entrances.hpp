@@ -29,7 +29,7 @@ struct Entrance {
     const pid_t opener = ::getpid();
 };
 
-// By the link's socket or else through an entrance. Empty, with the socket's errno, on failure.
+// Tries the link's socket and then each entrance. On failure it is empty, and errno is set.
 UniqueFd connect_to(const Device& device);
 
 // The links to which this process has an entrance, in the order in which they were first listed.
@@ -37,7 +37,7 @@ std::vector<const Device*> entered_links();
 
 bool is_open_for_verbs(const Device& device);
 
-// Nothing, if no entrance leads to the link any more.
+// Returns nothing if no entrance leads to the link any more.
 std::optional<abi::LinkInfo> describe_through_entrance(const Device& device);
 
 }  // namespace uroce::provider

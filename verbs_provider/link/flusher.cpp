@@ -2,15 +2,14 @@
 
 #include <poll.h>
 
-#include <chrono>
-
+#include "common/os/clock.hpp"
 #include "verbs_provider/datapath/work_queue.hpp"
 #include "verbs_provider/objects/completion_queue.hpp"
 
 namespace uroce::provider {
 namespace {
 
-// Another thread may be polling, which only makes more room.
+// The free entries of a CQ's ring. Another thread may be polling, which only frees more.
 struct Room {
     explicit Room(const CompletionQueue& cq)
         : next(cq.ring.header().consumer.load(std::memory_order_acquire)),
@@ -23,9 +22,8 @@ struct Room {
 };
 
 abi::Completion flushed(const Feed& feed, std::uint32_t index) {
-    const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
     return {.id = abi::id_at(feed.queue->ring, index),
-            .timestamp_ns = static_cast<std::uint64_t>(now.count()),
+            .timestamp_ns = static_cast<std::uint64_t>(monotonic_now().count()),
             .qpn = feed.qpn,
             .status = abi::CompletionStatus::flushed,
             .opcode = feed.kind == abi::QueueKind::send ? abi::CompletionOpcode::send
@@ -103,7 +101,7 @@ bool Flusher::confirm_nic_gone() {
     return nic_gone_;
 }
 
-// For all CQs at once, since several may share an SRQ.
+// Finishes the NIC's half-written completions in all CQs at once, since several may share an SRQ.
 void Flusher::take_over() {
     if (nic_gone_.exchange(true)) return;
     for (const auto& [cq, sink] : sinks_) finish_prepared(sink);
@@ -127,7 +125,7 @@ void Flusher::finish_prepared(const Sink& sink) {
     }
 }
 
-// As the NIC does, it takes no lock of a queue: the program may poll in the middle of posting.
+// Like the NIC, this takes no queue's lock, because the program may poll in the middle of posting.
 void Flusher::flush_into(const Sink& sink) {
     const CompletionQueue& cq = *sink.cq;
     Room room(cq);

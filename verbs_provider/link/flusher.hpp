@@ -29,17 +29,17 @@ class Flusher {
 public:
     Flusher(int pulse_fd, int socket);
 
-    // Cheap enough for every empty poll.
+    // Whether the link may have stopped. This is cheap enough for every empty poll.
     bool may_be_due() const {
         return pulse().has_stopped() || nic_gone_.load(std::memory_order_relaxed);
     }
     // Writes as many flushed completions as the CQ has room for, if the NIC has gone.
     void fill(abi::Handle cq);
 
-    // These two are for a thread that has read an event pipe to its end, which also comes when the
-    // program destroys the channel or closes the device. True once: DEVICE_FATAL is to be reported.
+    // These two are for a thread that has read an event pipe to its end, which also happens when
+    // the program destroys the channel or closes the device. DEVICE_FATAL is owed only once.
     bool take_fatal_event();
-    // The handle of a CQ of the channel that is owed an event, or 0.
+    // Returns the handle of one of the channel's CQs that is owed an event, or 0.
     abi::Handle take_cq_event(abi::Handle channel);
 
     // Keeps the flusher off the rings, while the NIC frees or replaces one.
@@ -49,7 +49,7 @@ public:
     void add(CompletionQueue& cq);
     void add(abi::Handle object, const Feed& feed);
     void remove(const Pause& paused, abi::Handle object);
-    // The program is closing the device.
+    // Forgets every queue, because the program is closing the device.
     void retire();
 
 private:

@@ -12,7 +12,7 @@
 namespace uroce::provider {
 namespace {
 
-// Under the fork lock. Never destroyed: programs close devices in their exit handlers.
+// The fork lock guards this set. It is never destroyed: programs close devices in exit handlers.
 std::set<Lifeline*>& lifelines() {
     static auto& all = *new std::set<Lifeline*>;
     return all;

@@ -1,8 +1,8 @@
 // A socket to the NIC that this process alone holds, and that stands for its address space.
 //
-// It ends when the process executes another program, where the NIC must not go on writing. Nothing
-// else tells the NIC so: the process is the same, and a child may keep the control socket open. It
-// also carries word of each registered range that the process unmaps.
+// It closes when the process executes another program, whose memory the NIC must not write. Nothing
+// else would show that: the process is the same, and a child may keep the control socket open. The
+// socket also tells the NIC of each registered range that the process unmaps.
 #pragma once
 
 #include <mutex>

@@ -24,7 +24,7 @@ public:
     // Points at a ring, and keeps it mapped until the device is closed at the latest.
     using Lease = std::unique_ptr<std::byte, Release>;
 
-    // Empty for an object that has no such ring. `fds` are those of the reply that placed it.
+    // The lease is empty if the object has no such ring. `fds` came with the reply that placed it.
     Lease lease(const abi::RingPlace& place, std::span<const UniqueFd> fds);
 
 private:

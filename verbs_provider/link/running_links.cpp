@@ -9,12 +9,13 @@
 #include "host_abi/control_client.hpp"
 #include "host_abi/runtime_dir.hpp"
 #include "verbs_provider/boundary.hpp"
+#include "verbs_provider/fork_lock.hpp"
 #include "verbs_provider/link/entrances.hpp"
 
 namespace uroce::provider {
 namespace {
 
-// Servers clear their environment, or write a process title over it, so its first value is kept.
+// An environment variable, with a copy of its first value: servers clear or overwrite the original.
 class Variable {
 public:
     explicit Variable(const char* name) noexcept : name_(name), at_loading_(::secure_getenv(name)) {
@@ -34,23 +35,13 @@ private:
 const Variable chosen_folder(abi::runtime_dir_variable);
 const Variable chosen_links(abi::links_variable);
 
-// The questions that links have left unanswered. Until the answer comes, such a link is not asked
-// again, so it costs a process one wait and not one for each rdma_resolve_addr.
+// Keeps the requests that links have left unanswered. Until the answer comes, such a link is not
+// asked again, so it costs a process one wait and not one for each rdma_resolve_addr.
 class SilentLinks {
 public:
-    // Never destroyed: programs list devices in their exit handlers.
-    static SilentLinks& instance() {
-        static SilentLinks& only = *[] {
-            const auto unlock = [] { instance().mutex_.unlock(); };
-            ::pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
-            return new SilentLinks;
-        }();
-        return only;
-    }
-
     // `question` is empty if the link had no room for a connection.
     void add(const std::string& name, const std::string& path, UniqueFd question) {
-        const std::lock_guard lock(mutex_);
+        const std::lock_guard lock(mutex);
         if (!questions_.contains(path)) report("link " + name + " does not answer");
         Question& kept = questions_[path];
         if (!kept.socket) kept = {DescriptorIdentity::of(question.get()), std::move(question)};
@@ -58,7 +49,7 @@ public:
 
     // The answer stays unread, since a forked child may be waiting for it too.
     bool still_owes_answer(const std::string& path) {
-        const std::lock_guard lock(mutex_);
+        const std::lock_guard lock(mutex);
         const auto found = questions_.find(path);
         if (found == questions_.end() || !found->second.socket) return false;
         auto& [identity, socket] = found->second;
@@ -72,13 +63,14 @@ public:
         return false;
     }
 
+    std::mutex mutex;
+
 private:
     struct Question {
         DescriptorIdentity identity;
         UniqueFd socket;
     };
 
-    std::mutex mutex_;
     std::map<std::string, Question> questions_;  // by the path of the link's socket
 };
 
@@ -127,7 +119,7 @@ struct Inquiry {
 };
 
 void take_for_silent(Inquiry& inquiry) {
-    SilentLinks::instance().add(inquiry.name, inquiry.path, std::move(inquiry.socket));
+    process_wide<SilentLinks>().add(inquiry.name, inquiry.path, std::move(inquiry.socket));
     if (Device* device = listed_link_at(inquiry.path)) inquiry.outcome = {device};
 }
 
@@ -140,7 +132,8 @@ void ask_through_entrance(Inquiry& inquiry, const std::vector<const Device*>& ou
 }
 
 void ask_by_path(Inquiry& inquiry) {
-    if (SilentLinks::instance().still_owes_answer(inquiry.path)) return take_for_silent(inquiry);
+    if (process_wide<SilentLinks>().still_owes_answer(inquiry.path))
+        return take_for_silent(inquiry);
     inquiry.socket = abi::connect_to_link(inquiry.path, SOCK_NONBLOCK);
     if (inquiry.socket) {
         abi::send_request(inquiry.socket.get(), abi::DescribeLink{});
@@ -169,14 +162,14 @@ void explain_if_user_has_changed() {
 }  // namespace
 
 std::vector<RunningLink> running_links() {
-    // The connection manager comes here with its own lock held. Handlers for fork must be installed
-    // before its own, so that theirs are taken second.
-    SilentLinks::instance();
+    // The connection manager calls this with its lock held, so a fork must take that lock first.
+    // Fork handlers run in reverse order of installation, so this one is installed early.
+    process_wide<SilentLinks>();
     const std::vector<const Device*> out_of_reach = entered_links_out_of_reach();
     const abi::RuntimeDir runtime(chosen_folder.value());
     const bool has_folder = is_usable(runtime, out_of_reach.empty());
 
-    // All are asked before any is waited for, so that silent ones share one wait.
+    // All links are asked before any is waited for, so that the silent ones share one wait.
     std::vector<Inquiry> inquiries;
     std::vector<int> sockets;
     for (const std::string& name : visible_names(runtime, out_of_reach)) {

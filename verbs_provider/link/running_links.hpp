@@ -14,7 +14,8 @@ struct RunningLink {
     std::optional<abi::LinkInfo> info;  // none if the link does not answer
 };
 
-// In order. A link that does not answer is among them only if it has answered this process before.
+// Lists them in the order of UROCE_LINKS, or else by name. A link that does not answer is included
+// only if it has answered this process before.
 std::vector<RunningLink> running_links();
 
 }  // namespace uroce::provider

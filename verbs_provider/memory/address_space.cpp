@@ -37,24 +37,28 @@ std::size_t page_bytes() {
     return static_cast<std::size_t>(::getpagesize());
 }
 
+std::uintptr_t page_start(std::uintptr_t address) {
+    return address & ~(page_bytes() - 1);
+}
+
 std::uintptr_t page_end(std::uintptr_t address) {
-    return (address + std::min(page_bytes() - 1, UINTPTR_MAX - address)) & ~(page_bytes() - 1);
+    return page_start(address + std::min(page_bytes() - 1, UINTPTR_MAX - address));
 }
 
 AddressRange touched_pages(AddressRange range) {
     if (range.empty()) return {};
-    return {range.start & ~(page_bytes() - 1), page_end(range.end)};
+    return {page_start(range.start), page_end(range.end)};
 }
 
 bool populate(AddressRange range, bool for_writing) {
     const int advice = for_writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
     const AddressRange pages = touched_pages(range);
-    // A kernel that knows the advice accepts it for no bytes.
+    // The second call, for no bytes, fails only if the kernel does not know the advice.
     return ::madvise(reinterpret_cast<void*>(pages.start), pages.size(), advice) == 0 ||
            ::madvise(nullptr, 0, advice) != 0;
 }
 
-// Not open(), which is a cancellation point.
+// This bypasses open(), which is a cancellation point.
 UniqueFd open_own_maps() {
     return UniqueFd(static_cast<int>(
         ::syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC)));
@@ -62,9 +66,9 @@ UniqueFd open_own_maps() {
 
 MemoryFiles open_memory_files() {
     const std::string folder = main_thread_lives() ? "/proc/self/" : "/proc/thread-self/";
-    return {
-        needed(open_memory_file(folder + "mem"), folder + "mem"),
-        needed(UniqueFd(::open((folder + "maps").c_str(), O_RDONLY | O_CLOEXEC)), folder + "maps")};
+    return {require_open(open_memory_file(folder + "mem"), folder + "mem"),
+            require_open(UniqueFd(::open((folder + "maps").c_str(), O_RDONLY | O_CLOEXEC)),
+                         folder + "maps")};
 }
 
 }  // namespace uroce::provider

@@ -68,7 +68,7 @@ std::array<std::uint64_t, 2> with_jump(const std::byte* function, void* target) 
     if (std::in_range<std::int32_t>(distance)) {
         emit(jump_near, static_cast<std::int32_t>(distance));
     } else {
-        // Not through r11, which libfabric takes for a rival registration cache.
+        // The jump avoids r11, which libfabric takes as the sign of a rival registration cache.
         emit(load_rax, address);
         emit(jump_to_rax);
     }

@@ -15,10 +15,10 @@ void* diverted_to(const std::byte* function);
 // Whether a debugger has a breakpoint there, whose removal would damage our jump.
 bool has_breakpoint(const std::byte* function);
 
-// Returns an errno, or 0. The function's own code can no longer be run.
+// Returns an errno, or 0. Afterwards the function's own code cannot be run.
 int divert(std::byte* function, void* replacement);
 
-// What syscall() does, without going through it.
+// Makes a system call without going through syscall(), which is diverted too.
 long plain_system_call(long number, long a = 0, long b = 0, long c = 0, long d = 0, long e = 0,
                        long f = 0);
 

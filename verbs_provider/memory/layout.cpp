@@ -21,7 +21,7 @@ bool copying_is_forced() {
 }
 
 // A mapping can run past the end of its file, and then its last page is the first to be missing.
-// The same look tells a device's registers from memory.
+// Faulting that page in also fails for a device's registers, which are not memory.
 bool is_accessible(const MappedArea& area, AddressRange part, bool writable) {
     return (area.protection & (writable ? PROT_WRITE : PROT_READ)) != 0 &&
            (!area.has_file() || populate({part.end - 1, part.end}, false));

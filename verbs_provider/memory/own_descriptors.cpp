@@ -12,14 +12,14 @@
 namespace uroce::provider {
 namespace {
 
-// Zero unless it is a regular file.
+// Returns zeros unless `fd` is a regular file.
 FileIdentity identity_of(int fd) {
     struct stat status {};
     if (::fstat(fd, &status) != 0 || !S_ISREG(status.st_mode)) return {};
     return {status.st_dev, status.st_ino};
 }
 
-// Remembers where files were last seen. The program may close them at any time, so each is checked.
+// Remembers each file's descriptor. The program may close one at any time, so each use checks it.
 class Sightings {
 public:
     int find(FileIdentity file, bool has_path) {
@@ -63,7 +63,7 @@ private:
     std::size_t surveyed_ = 0;
 };
 
-// Under the fork lock. Never destroyed: programs register in their exit handlers too.
+// The fork lock guards it. It is never destroyed: programs register in their exit handlers too.
 Sightings& sightings() {
     static Sightings& instance = *new Sightings;
     return instance;

@@ -12,8 +12,8 @@ inline bool has_path(const MappedArea& area) {
     return !area.name.ends_with(" (deleted)");
 }
 
-// One of the program's own descriptors for the area's file, or -1. Among many descriptors it may
-// miss that of a file which has a path, unless it has been told of one.
+// Returns one of the program's own descriptors for the area's file, or -1. Among many descriptors
+// it may miss that of a file which has a path, unless remember_descriptor has named it.
 int find_own_descriptor(const MappedArea& area);
 void remember_descriptor(FileIdentity file, int fd);
 

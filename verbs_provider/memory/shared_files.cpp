@@ -26,13 +26,13 @@ std::optional<pid_t> locker_of(int fd) {
     return probe.l_pid;
 }
 
-// Looks before it opens, since opening a device can have effects.
+// Checks the file's identity before it opens it, since opening a device can have effects.
 SharedFd open_if_same(const std::string& path, FileIdentity file, bool for_writing) {
     if (!refers_to(UniqueFd(::open(path.c_str(), O_PATH | O_CLOEXEC)).get(), file)) return nullptr;
     UniqueFd fd(::open(path.c_str(), (for_writing ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NONBLOCK));
     if (!fd || !refers_to(fd.get(), file)) return nullptr;
-    // The search missed the program's own descriptor, and now only this one's staying open keeps
-    // its lock.
+    // The program holds a record lock on the file, through a descriptor that the search missed.
+    // Closing this one would drop that lock, so it stays open.
     if (locker_of(fd.get()) == ::getpid()) {
         remember_descriptor(file, fd.release());
         return nullptr;

@@ -12,7 +12,7 @@
 
 namespace uroce::provider {
 
-// An allocator may be waiting for the lock, so its holder neither allocates nor frees.
+// This process's watches. An allocator may wait for the lock, so its holder must not call one.
 struct WatchList {
     void lock() {
         ++depth_of_this_thread;
@@ -42,7 +42,7 @@ struct WatchList {
         }
     }
 
-    // The lock is let go meanwhile, so that a suspended link holds up no other thread.
+    // The lock is released during the request, so that a suspended link holds up no other thread.
     void revoke(UnmapWatch& watch, AddressRange range) {
         AddressRange& remaining = watch.remaining_;
         const AddressRange lost = remaining.within(range);
@@ -99,7 +99,7 @@ void for_each_watch_on(AddressRange range, Visitor&& visit) {
 
 UnmapWatch::UnmapWatch(AddressRange range, const Lifeline& nic, abi::Handle region)
     : remaining_(range), nic_(nic), region_(region), list_(list_of_this_process()) {
-    keep_hearing_of_unmapping();
+    ensure_unmapping_is_hooked();
     Index allocated{{{std::bit_width(range.size() | 1), range.start}, this}};
     const std::lock_guard lock(list_);
     place_ = list_.index.insert(allocated.extract(allocated.begin()));

@@ -26,7 +26,7 @@ public:
 
 private:
     friend struct WatchList;
-    // By the number of bits in the range's size, and then by its start.
+    // Watches are ordered by the number of bits in the range's size, and then by its start.
     using Index = std::multimap<std::pair<unsigned, std::uintptr_t>, UnmapWatch*>;
 
     AddressRange remaining_;  // a hole in its middle is known only to the NIC

@@ -25,7 +25,7 @@ extern "C" void* __curbrk;
 namespace uroce::provider {
 namespace {
 
-// Empty for a range that the kernel would refuse, since the call then changes nothing.
+// Returns no pages for a range that the kernel would refuse, since the call then changes nothing.
 AddressRange pages_at(long address, long bytes) {
     const auto start = static_cast<std::uintptr_t>(address);
     if (start % page_bytes() != 0 || address < 0 || bytes < 0) return {};
@@ -37,7 +37,7 @@ long unmap(long address, long bytes) {
     return plain_system_call(SYS_munmap, address, bytes);
 }
 
-// A region can lie under a new mapping only if its memory went without our hearing.
+// Revokes any region under a new mapping, whose memory must have gone without our hearing of it.
 long revoking_under(long new_mapping, long bytes) {
     revoke_regions_in(pages_at(new_mapping, bytes));
     return new_mapping;
@@ -87,7 +87,7 @@ long remap(long address, long old_bytes, long new_bytes, long flags, long new_ad
         // The kernel too grows a mapping in place if it can, and then the regions in it are kept.
         const int error = errno;
         if (const long grown = call(0); grown != -1 || errno != ENOMEM) return grown;
-        // A move that fails, as realloc may, must leave them too.
+        // A move can fail, as realloc can, and must then leave the regions alone too.
         if (can_grow_by(new_bytes - old_bytes)) revoke_regions_in(before);
         errno = error;
     }
@@ -126,7 +126,7 @@ long detach(long address) {
     return plain_system_call(SYS_shmdt, address);
 }
 
-// Afterwards is soon enough, since the heap's owner must return before it can grow it again.
+// Revoking after the heap has shrunk is soon enough: it cannot grow until this call has returned.
 void revoke_lost_heap(std::uintptr_t old_end, std::uintptr_t new_end) {
     revoke_regions_in({page_end(new_end), page_end(old_end)});
 }
@@ -141,8 +141,8 @@ long move_break(long address) {
 // ---- The replacements. Pointers and sizes travel as longs do, and the kernel ignores the upper
 // half of an int.
 
-// The last argument is on the stack, where most callers have something else. Named as a parameter,
-// it would be the compiler's to overwrite.
+// The seventh argument lies on the stack, where most callers keep something else. It is read
+// through `...`, because the compiler may overwrite a named parameter.
 [[gnu::no_sanitize_address]] long our_syscall(long number, long a, long b, long c, long d, long e,
                                               ...) {
     std::va_list rest;
@@ -225,7 +225,7 @@ int take_over_free_functions() {
     return divert(sbrk.code, sbrk.replacement);
 }
 
-// As early as this, most programs have no other thread that could be inside those functions.
+// At loading, most programs have no other thread that could be inside those functions.
 [[gnu::constructor]] void take_over_at_loading() {
     const int error = errno;
     take_over_free_functions();
@@ -234,7 +234,7 @@ int take_over_free_functions() {
 
 }  // namespace
 
-void keep_hearing_of_unmapping() {
+void ensure_unmapping_is_hooked() {
     const std::lock_guard lock(fork_lock());
     static int error = 0;
     if (error != 0) return;

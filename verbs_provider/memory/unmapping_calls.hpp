@@ -8,7 +8,7 @@
 
 namespace uroce::provider {
 
-// Call this before relying on it. It tells the user, once, if the functions could not be taken.
-void keep_hearing_of_unmapping();
+// Call this before relying on the hooks. It tells the user, once, if they cannot be installed.
+void ensure_unmapping_is_hooked();
 
 }  // namespace uroce::provider

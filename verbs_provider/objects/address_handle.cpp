@@ -84,7 +84,7 @@ void destroy_address_handle(ibv_ah* ah) {
 void reply_address(ibv_context* context, std::uint8_t port, ibv_wc* completion, ibv_grh* header,
                    ibv_ah_attr* attributes) {
     require(port == only_port);
-    // Not the completion's `sl`, which holds the kind of packet.
+    // The completion's `sl` is not copied, because it holds the kind of headers.
     *attributes = {.dlid = completion->slid, .port_num = port};
     if ((completion->wc_flags & IBV_WC_GRH) == 0) return;
 

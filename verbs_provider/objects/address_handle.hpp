@@ -1,4 +1,4 @@
-// Addresses of peers. A handle exists only here: its vector travels in each work request.
+// Address handles. The NIC does not know of them: each work request carries a copy of the address.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -22,7 +22,7 @@ abi::AddressVector address_vector(Context& context, const ibv_ah_attr& attribute
 ibv_ah* create_address_handle(ibv_pd* pd, ibv_ah_attr* attributes);
 void destroy_address_handle(ibv_ah* ah);
 
-// The way back to the sender of a datagram.
+// These two work out the address of a received datagram's sender.
 void reply_address(ibv_context* context, std::uint8_t port, ibv_wc* completion, ibv_grh* header,
                    ibv_ah_attr* attributes);
 ibv_ah* create_reply_handle(ibv_pd* pd, ibv_wc* completion, ibv_grh* header, std::uint8_t port);

@@ -29,7 +29,7 @@ std::uint32_t CompletionQueue::first_unannounced() const {
 
 bool CompletionQueue::has_unannounced(abi::Arm kind) const {
     for (std::uint32_t index = first_unannounced(); written(index) != nullptr; ++index) {
-        if (answers(abi::completion_at(ring, index).completion, kind)) return true;
+        if (raises_event(abi::completion_at(ring, index).completion, kind)) return true;
     }
     return set_aside.has_unannounced(kind);
 }
@@ -58,8 +58,8 @@ void CompletionQueue::mark_announced() {
     while (written(announced) != nullptr) ++announced;
 }
 
-// Closing the gaps in the ring would cost a pass over all its entries for each QP that goes.
-void CompletionQueue::discard(Source source) {
+// The ring's entries are set aside, since closing gaps in it would cost a pass for each QP.
+void CompletionQueue::discard(CompletionSource source) {
     const std::lock_guard no_polling(poll_lock);
     const std::lock_guard no_arming(arm_lock);
     const std::uint32_t unannounced = first_unannounced();

@@ -16,21 +16,21 @@
 namespace uroce::provider {
 
 struct CompletionQueue : ibv_cq_ex {
-    // Null until the NIC has written the entry.
+    // Returns null until the NIC has written the entry.
     abi::CompletionEntry* written(std::uint32_t index) const {
         abi::CompletionEntry& entry = abi::completion_at(ring, index);
         return entry.sequence.load(std::memory_order_acquire) == index + 1 ? &entry : nullptr;
     }
 
-    // Asks for an event. True if one is due at once, for a completion that is here already.
+    // Asks for an event. Returns true if one is due at once, for a completion that is here already.
     bool arm(abi::Arm kind);
-    // The program is getting an event, which stands for all the entries that are there now.
+    // Notes that the program is getting an event, which covers all the entries that are there.
     void mark_announced();
 
     // Gives the oldest entry back to the NIC.
     void consume() { ring.header().consumer.store(++consumer, std::memory_order_release); }
 
-    // The program has a completion, or never will, so its work queue has room again.
+    // Frees a work queue's entry, once its completion has been polled or discarded.
     void free_slot(const abi::Release& release) const {
         if (WorkQueue* queue = work_queues->find(release.kind, release.owner)) {
             queue->note_polled(release);
@@ -38,33 +38,32 @@ struct CompletionQueue : ibv_cq_ex {
     }
 
     // Removes the unpolled completions of a QP that was reset or destroyed, or of an XRC SRQ.
-    void discard(Source source);
+    void discard(CompletionSource source);
 
-    // These two are under `arm_lock`, and concern completions that the program has neither polled
-    // nor been told of.
+    // These two need `arm_lock`. "Unannounced" means neither polled nor covered by an event.
     std::uint32_t first_unannounced() const;
     bool has_unannounced(abi::Arm kind) const;
 
     QueueLock poll_lock;
-    QueueLock arm_lock;  // apart, so that a program may arm between ibv_start_poll and ibv_end_poll
+    QueueLock arm_lock;  // not `poll_lock`, as a program may arm before its ibv_end_poll
     std::uint16_t lid;
     std::uint32_t consumer;
     std::uint32_t announced;
     std::uint32_t events_to_come;  // asked for, and not yet read from the channel
     abi::CompletionRing ring;
     const WorkQueueTable* work_queues;
-    SetAside set_aside;  // older than the ring's
+    SetAside set_aside;  // completions older than those in the ring
     const abi::DoorbellPage* doorbell_page;
     Flusher* flusher;
     Backlog backlog;
     std::atomic<bool> awaits_event;
 
-    // Between ibv_start_poll and ibv_end_poll.
+    // These are valid between ibv_start_poll and ibv_end_poll.
     std::atomic<pthread_t> poller;
     abi::Completion current;
 
     RingArenas::Lease memory;
-    UseCount feeders;  // QPs and XRC SRQs
+    UseCount feeders;  // the QPs and XRC SRQs that complete to it
     Use channel_use;
     Use domain_use;
 };

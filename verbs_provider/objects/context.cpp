@@ -56,7 +56,8 @@ void install_inline_verbs(verbs_context& verbs) {
 }  // namespace
 
 Context::Context(Device& device) : verbs_context{}, control(device) {
-    const UniqueFd process = needed(open_pidfd(opener), "a pidfd (Linux 5.3 or later has them)");
+    const UniqueFd process =
+        require_open(open_pidfd(opener), "a pidfd (Linux 5.3 or later has them)");
     const MemoryFiles files = open_memory_files();
     const UniqueFd nics_end = lifeline.take_nics_end();
     auto opened = control.call(abi::OpenDevice{}, std::array{process.get(), files.memory.get(),
@@ -72,7 +73,7 @@ Context::Context(Device& device) : verbs_context{}, control(device) {
         Mapping::shared(opened.fds[1].get(), wake_ups.size() * sizeof(abi::DoorbellPage));
     require(static_cast<bool>(doorbell_memory), ENOMEM);
 
-    // Lets the NIC use process_vm_readv under Yama. If this fails it uses /proc/self/mem.
+    // This lets the NIC use process_vm_readv under Yama. Failing that, it uses /proc/self/mem.
     ::prctl(PR_SET_PTRACER, static_cast<unsigned long>(link.pid), 0UL, 0UL, 0UL);
 
     context.device = &device;
@@ -100,7 +101,7 @@ void close_device(ibv_context* context) {
     if (!closing->opened_here()) return;
     closing->flusher->retire();
     if (closing->regions.empty()) return;
-    // Forgotten regions are watched until the NIC has let go of them.
+    // Regions that the program left registered stay watched until the NIC has let go of them.
     closing->control.hang_up();
     for (const auto& [key, region] : closing->regions) region->watch.reset();
 }

@@ -34,15 +34,15 @@ struct Context : verbs_context {
 
     void ring_doorbell(std::uint32_t core, std::uint32_t slot) const {
         if (!doorbell_page(core).ring(slot)) return;
-        // Not write(), at which a cancelled thread would leave the NIC asleep.
+        // write() is a cancellation point, and a thread cancelled there would leave the NIC asleep.
         const std::uint64_t one = 1;
         ::syscall(SYS_write, wake_ups[core].get(), &one, sizeof one);
     }
 
-    // False in a forked child, whose memory the NIC cannot reach through this context.
+    // This is false in a forked child, whose memory the NIC cannot reach through this context.
     bool opened_here() const { return opener == ::getpid(); }
 
-    // A link on a kernel interface gains and loses addresses. One that has gone keeps its first.
+    // Asks anew, since addresses come and go. If the link has gone, its state at opening stands in.
     abi::LinkInfo current_link() {
         const auto answer = control.try_call(abi::DescribeLink{});
         return answer.error == 0 ? answer.reply : link;
@@ -75,7 +75,7 @@ struct Context : verbs_context {
     WorkQueueTable work_queues;
 
     UniqueFd async_events;
-    // Shared with the threads that wait for events, under which a program may close the device.
+    // Threads that wait for events share these two, as the program may close the device meanwhile.
     const std::shared_ptr<EventTargets> event_targets = std::make_shared<EventTargets>();
     std::shared_ptr<Flusher> flusher;
 

@@ -15,7 +15,7 @@ namespace uroce::provider {
 class EventTargets {
 public:
     void add(abi::Handle handle, void* object);
-    // Counts one event. Null if the object was destroyed while the event was on its way.
+    // Counts one event and returns its object, or null if that was destroyed in the meantime.
     void* claim(abi::Handle handle);
     void acknowledge(abi::Handle handle, std::uint32_t events);
     // Waits for the acknowledgements that are due, since an event's handler may use the object's

@@ -14,7 +14,6 @@ namespace {
 
 // A locally administered OUI, which no vendor can own.
 constexpr std::uint32_t vendor_id = 0x027572;
-constexpr __be16 default_pkey = 0xffff;
 constexpr std::uint64_t clock_khz = 1'000'000;
 
 // The port has no signalling rate. It reports four lanes of 25 Gb/s, as programs expect one.
@@ -31,7 +30,7 @@ constexpr unsigned capabilities =
     IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_XRC;
 
 template <typename Struct>
-void hand_over(const Struct& value, void* destination, std::size_t size) {
+void copy_to_caller(const Struct& value, void* destination, std::size_t size) {
     std::memset(destination, 0, size);
     std::memcpy(destination, &value, std::min(size, sizeof value));
 }
@@ -77,7 +76,7 @@ std::uint32_t saturated(std::uint64_t count) {
     return static_cast<std::uint32_t>(std::min<std::uint64_t>(count, UINT32_MAX));
 }
 
-// Zero for an empty entry.
+// Returns all zeros for an empty entry of the table.
 ibv_gid_entry gid_entry(const abi::LinkInfo& link, std::uint32_t port, std::uint32_t index) {
     require(port == only_port && index < abi::max_addresses);
     if (!link.has_address_at(index)) return {};
@@ -113,7 +112,7 @@ void query_device(ibv_context* context, const ibv_query_device_ex_input* input,
         .xrc_odp_caps = everything & ~std::uint32_t{IBV_ODP_SUPPORT_RECV},
         .phys_port_cnt_ex = 1,
     };
-    hand_over(device, attributes, size);
+    copy_to_caller(device, attributes, size);
 }
 
 void query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attributes,
@@ -143,7 +142,7 @@ void query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attribut
         state.port_cap_flags |= IBV_PORT_IP_BASED_GIDS;
         state.flags = IBV_QPF_GRH_REQUIRED;
     }
-    hand_over(state, attributes, size);
+    copy_to_caller(state, attributes, size);
 }
 
 void query_port_speed(std::uint32_t port, std::uint64_t* speed) {
@@ -161,7 +160,7 @@ void query_gid_entry(ibv_context* context, std::uint32_t port, std::uint32_t ind
     require(flags == 0 && size >= sizeof *entry);
     const ibv_gid_entry found = gid_entry(ours(context).current_link(), port, index);
     require(found.port_num != 0, ENODATA);
-    hand_over(found, entry, size);
+    copy_to_caller(found, entry, size);
 }
 
 ssize_t query_gid_table(ibv_context* context, ibv_gid_entry* entries, std::size_t room,
@@ -172,8 +171,8 @@ ssize_t query_gid_table(ibv_context* context, ibv_gid_entry* entries, std::size_
     for (std::uint32_t index = 0; index < link.address_count; ++index) {
         if (!link.has_address_at(index)) continue;
         if (count == room) return -EINVAL;
-        hand_over(gid_entry(link, only_port, index),
-                  reinterpret_cast<std::byte*>(entries) + count++ * size, size);
+        copy_to_caller(gid_entry(link, only_port, index),
+                       reinterpret_cast<std::byte*>(entries) + count++ * size, size);
     }
     return static_cast<ssize_t>(count);
 }

@@ -13,7 +13,7 @@ constexpr ibv_mtu mtu_code(std::uint32_t bytes) {
     return static_cast<ibv_mtu>(std::bit_width(bytes / 256));
 }
 
-// 0 for a code that names no MTU.
+// Returns 0 for a code that names no MTU.
 constexpr std::uint32_t mtu_bytes(std::uint32_t code) {
     return code >= IBV_MTU_256 && code <= IBV_MTU_4096 ? 128U << code : 0;
 }

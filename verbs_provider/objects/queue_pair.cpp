@@ -23,7 +23,7 @@ std::uint32_t opcodes_of(abi::QpType type) {
     return opcodes;
 }
 
-// ibv_qp_create_send_ops_flags follow the opcodes, but for the atomic write.
+// Each bit of ibv_qp_create_send_ops_flags has its opcode's number, except the atomic write's.
 std::uint64_t send_operations_of(abi::QpType type) {
     const std::uint32_t opcodes = opcodes_of(type);
     if ((opcodes & atomic_write_bit) == 0) return opcodes;
@@ -171,9 +171,9 @@ abi::QpAttributes translate(Context& device, const ibv_qp_attr& given, int mask)
 }
 
 void discard_completions(const ibv_qp& qp) {
-    if (qp.send_cq != nullptr) ours(qp.send_cq).discard(Source::qp(qp.qp_num));
+    if (qp.send_cq != nullptr) ours(qp.send_cq).discard(CompletionSource::qp(qp.qp_num));
     if (qp.recv_cq != nullptr && qp.recv_cq != qp.send_cq)
-        ours(qp.recv_cq).discard(Source::qp(qp.qp_num));
+        ours(qp.recv_cq).discard(CompletionSource::qp(qp.qp_num));
 }
 
 }  // namespace
@@ -196,7 +196,7 @@ ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attributes) {
 ibv_qp* create_extended_qp(ibv_context* context, ibv_qp_init_attr_ex* attributes) {
     const abi::CreateQp request = request_for(context, *attributes);
     auto qp = blank_qp(context, attributes->qp_type, attributes->qp_context);
-    // Even on an XRC receive QP, which uses none: librdmacm takes it from there for the SRQ.
+    // An XRC receive QP uses no PD, but keeps it too: librdmacm takes it from there for the SRQ.
     if ((attributes->comp_mask & IBV_QP_INIT_ATTR_PD) != 0) qp->qp_base.pd = attributes->pd;
     if (request.send_cq != 0) {
         Domain& domain = ours(attributes->pd);
@@ -242,7 +242,7 @@ void modify_qp(ibv_qp* qp, ibv_qp_attr* attributes, int mask) {
     const bool sets_state = (mask & IBV_QP_STATE) != 0;
     if (sets_state && attributes->qp_state == IBV_QPS_RESET) {
         {
-            // Work posted between the NIC's emptying the rings and our noting the state would stay.
+            // Work posted after the NIC empties the rings, and before we note it, would survive.
             const std::scoped_lock no_sends(pair.sends.lock);
             const std::scoped_lock no_receives(pair.receives.lock);
             pair.device->control.call(request);

@@ -23,7 +23,7 @@ struct QueuePair : ibv_qp_ex {
         abi::SendEntry* last;  // null after an error
     };
 
-    // As last set or queried: the NIC moves a QP to an error state without saying so here.
+    // The state as last set or queried. The NIC may since have moved the QP to an error state.
     std::atomic_ref<ibv_qp_state> known_state() { return std::atomic_ref(qp_base.state); }
 
     Context* device;

@@ -30,7 +30,7 @@ AddressRange range_of(const Region& region) {
     return {start, start + region.length};
 }
 
-// Such a region follows its addresses, whatever is mapped there now or later.
+// An on-demand region follows its addresses, whatever is mapped there now or later.
 bool is_on_demand(const Region& region) {
     return (region.access & access::on_demand) != 0;
 }
@@ -46,7 +46,7 @@ void watch(Region& region, abi::Handle handle) {
         std::make_unique<UnmapWatch>(range_of(region), ours(region.context).lifeline, handle);
 }
 
-void tell_nic(Region& region, const Layout& layout, abi::Handle replaces) {
+void register_with_nic(Region& region, const Layout& layout, abi::Handle replaces) {
     abi::RegisterRegion request{.pd = region.pd->handle,
                                 .replaces = replaces,
                                 .address = reinterpret_cast<std::uintptr_t>(region.addr),
@@ -62,7 +62,7 @@ void tell_nic(Region& region, const Layout& layout, abi::Handle replaces) {
     ControlChannel& control = ours(region.context).control;
     auto answer = control.try_call(request, files);
     if (answer.error != 0) {
-        // The NIC may be unable to map what it can still copy. Any other refusal comes again.
+        // The NIC may be unable to map memory that it can still copy. Any other refusal will recur.
         if (request.span_count != 0) request.copy_reason = abi::CopyReason::out_of_resources;
         request.span_count = 0;
         answer = control.call(request);
@@ -104,7 +104,7 @@ Region describe_region(ibv_pd* pd, void* address, std::size_t length, std::uint6
 
 ibv_mr* add_region(Region&& described, const Layout& layout) {
     auto region = std::make_unique<Region>(std::move(described));
-    tell_nic(*region, layout, 0);
+    register_with_nic(*region, layout, 0);
     Context& device = ours(region->context);
     const int error = attempt([&] {
         watch(*region, region->handle);
@@ -148,7 +148,7 @@ void reregister_region(ibv_mr* mr, int changes, ibv_pd* pd, void* address, std::
     }
     const Layout layout = layout_of(changed);
     watch(changed, mr->handle);
-    tell_nic(changed, layout, mr->handle);
+    register_with_nic(changed, layout, mr->handle);
     const std::lock_guard lock(ours(mr->context).regions_mutex);
     std::swap(region, changed);
 }

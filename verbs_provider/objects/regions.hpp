@@ -23,7 +23,7 @@ struct Region : ibv_mr {
 
 ibv_mr* register_region(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova,
                         unsigned access);
-// The region is as it was if this fails.
+// If this fails, the region stays as it was.
 void reregister_region(ibv_mr* mr, int changes, ibv_pd* pd, void* address, std::size_t length,
                        int access);
 void deregister_region(ibv_mr* mr);

@@ -116,7 +116,7 @@ void get_srq_number(ibv_srq* srq, std::uint32_t* number) {
 void destroy_srq(ibv_srq* srq) {
     require(ours(srq).qps.none(), EBUSY);
     ours(srq->context).destroy_queue(srq->handle);
-    if (ours(srq).xrc) ours(ours(srq).cq).discard(Source::srq(ours(srq).number));
+    if (ours(srq).xrc) ours(ours(srq).cq).discard(CompletionSource::srq(ours(srq).number));
     delete &ours(srq);
 }
 

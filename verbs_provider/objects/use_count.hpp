@@ -1,4 +1,4 @@
-// Counts the objects that depend on another, where the NIC does not know of them.
+// Counts the objects that depend on another, for dependencies that the NIC does not know of.
 #pragma once
 
 #include <atomic>

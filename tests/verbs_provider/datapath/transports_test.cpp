@@ -207,6 +207,7 @@ TEST_F(Ud, AReplyFindsTheSenderOverIpv4AndIpv6) {
         ibv_wc received = next_completion(server.cq.get());
         EXPECT_EQ(received.byte_len, grh_bytes + 100);
         EXPECT_TRUE(holds(server.bytes(grh_bytes, 100), index));
+        EXPECT_EQ(received.sl, index == 0 ? 10 : 9);  // the kind of headers, as mlx5 reports it
 
         auto* header = reinterpret_cast<ibv_grh*>(server.buffer.data());
         ibv_ah_attr back{};
