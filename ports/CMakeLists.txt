@@ -2,7 +2,22 @@ pkg_check_modules(dpdk REQUIRED IMPORTED_TARGET libdpdk)
 pkg_check_modules(netdev REQUIRED IMPORTED_TARGET libmnl libxdp libbpf)
 find_package(spdlog REQUIRED)
 
+# Only the build needs clang and libpcap. libbpf reads the maps' shapes from what -g adds.
+find_program(BPF_CLANG NAMES clang clang-22 REQUIRED)
+pkg_check_modules(pcap REQUIRED IMPORTED_TARGET libpcap)
+add_executable(embed_filters kernel/filters/embed_filters.cpp)
+target_link_libraries(embed_filters PRIVATE net PkgConfig::pcap)
+set_target_properties(embed_filters PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set(xdp_source ${CMAKE_CURRENT_SOURCE_DIR}/kernel/filters/xdp_filter.bpf.c)
+add_custom_command(OUTPUT filters.cpp
+  COMMAND ${BPF_CLANG} -target bpf -O2 -g -Wall -ffile-prefix-map=${PROJECT_SOURCE_DIR}=.
+          -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE} -c ${xdp_source} -o xdp_filter.o
+  COMMAND embed_filters < xdp_filter.o > filters.cpp
+  DEPENDS embed_filters ${xdp_source}
+  VERBATIM)
+
 add_library(ports STATIC
+  ${CMAKE_CURRENT_BINARY_DIR}/filters.cpp
   cable/cable_plug.cpp
   cable/cable_port.cpp
   device.cpp

@@ -5,6 +5,7 @@
 #include <linux/if_packet.h>
 
 #include "common/os/sockets.hpp"
+#include "ports/kernel/filters/filters.hpp"
 
 namespace uroce {
 namespace {
@@ -15,52 +16,13 @@ static_assert(slot_bytes >= 2 * TPACKET2_HDRLEN + wire::max_frame_bytes);
 
 constexpr int wanted_send_buffer_bytes = 1 << 20;
 
-constexpr sock_filter load(std::uint16_t size, int offset) {
-    return {static_cast<std::uint16_t>(BPF_LD | BPF_ABS | size), 0, 0,
-            static_cast<std::uint32_t>(offset)};
-}
-
-// The last two are how many instructions to skip.
-constexpr sock_filter jump(std::uint16_t test, std::uint32_t value, std::uint8_t if_so,
-                           std::uint8_t if_not) {
-    return {static_cast<std::uint16_t>(BPF_JMP | BPF_K | test), if_so, if_not, value};
-}
-
-constexpr int ip = wire::ethernet_bytes;
-constexpr std::array roce_filter{
-    // For this host, and on no VLAN: the kernel has already moved any tag out of the frame.
-    load(BPF_W, SKF_AD_OFF + SKF_AD_PKTTYPE),
-    jump(BPF_JGT, PACKET_MULTICAST, 17, 0),
-    load(BPF_W, SKF_AD_OFF + SKF_AD_VLAN_TAG_PRESENT),
-    jump(BPF_JEQ, 0, 2, 0),
-    load(BPF_W, SKF_AD_OFF + SKF_AD_VLAN_TAG),
-    jump(BPF_JSET, wire::vlan_id_bits, 13, 0),
-    load(BPF_H, ip - 2),
-    jump(BPF_JEQ, wire::ether_type_mac_control, 10, 0),
-    jump(BPF_JEQ, wire::ether_type_ipv4, 0, 4),
-    // UDP in IPv4
-    load(BPF_B, ip + 9),
-    jump(BPF_JEQ, wire::ip_protocol_udp, 0, 8),
-    load(BPF_H, ip + wire::ipv4_bytes + 2),
-    jump(BPF_JEQ, wire::roce_udp_port, 5, 6),
-    // UDP in IPv6
-    jump(BPF_JEQ, wire::ether_type_ipv6, 0, 5),
-    load(BPF_B, ip + 6),
-    jump(BPF_JEQ, wire::ip_protocol_udp, 0, 3),
-    load(BPF_H, ip + wire::ipv6_bytes + 2),
-    jump(BPF_JEQ, wire::roce_udp_port, 0, 1),
-    // Take it, or leave it
-    sock_filter{BPF_RET | BPF_K, 0, 0, wire::max_frame_bytes},
-    sock_filter{BPF_RET | BPF_K, 0, 0, 0},
-};
-
 }  // namespace
 
 // The socket hears nothing until it is bound, by when it has its filter.
 PacketPort::PacketPort(unsigned interface, std::uint32_t receive_ring_frames)
     : socket_(checked_fd(::socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
                          "open a packet socket")) {
-    attach_filter(socket_, roce_filter);
+    attach_filter(socket_, packet_filter);
     try_option(socket_, SOL_PACKET, PACKET_IGNORE_OUTGOING, 1);
     try_option(socket_, SOL_SOCKET, SO_SNDBUF, wanted_send_buffer_bytes);
     map_ring(receive_ring_frames);

@@ -1,4 +1,4 @@
-// The XDP program that hands the link's RoCE frames to its socket, and all else to the kernel.
+// Loads filters/xdp_filter.bpf.c onto an interface, and keeps its maps up to date.
 #pragma once
 
 #include <set>
@@ -6,6 +6,8 @@
 
 #include "common/os/unique_fd.hpp"
 #include "ports/device.hpp"
+
+struct bpf_object;
 
 namespace uroce {
 
@@ -19,8 +21,8 @@ public:
     void set_addresses(std::span<const LinkAddress> addresses);
 
 private:
-    UniqueFd sockets_;
-    UniqueFd addresses_;
+    std::unique_ptr<bpf_object, void (*)(bpf_object*)> object_;
+    int sockets_ = -1, addresses_ = -1;  // the descriptors of its maps
     UniqueFd attachment_;
     std::set<Gid> listed_;
 };

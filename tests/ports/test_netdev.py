@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from support.network import converse, rping
+from support.network import converse, rping, share
 from support.sandbox import LEFT, RIGHT
 from support.system import is_listening, wait_until
 
@@ -32,19 +32,6 @@ for _ in range(10000):
 @pytest.fixture(params=["af_packet", "af_xdp"])
 def driver(request):
     return request.param
-
-
-def share(driver, *hosts):
-    for host in hosts:
-        try:
-            said = host.share("--driver", driver)
-        except AssertionError as failure:
-            if lack := re.search("af_xdp.*(not permitted|not supported|not implemented)",
-                                 str(failure)):
-                pytest.skip(lack[0])
-            raise
-        assert said == f"roce: netdev eth0, driver {driver}, MTU 1500, path MTU 1024\n"
-    return hosts
 
 
 def start_tcp(server_host, client_host):

@@ -4,6 +4,7 @@ import contextlib
 import ipaddress
 import json
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -132,6 +133,20 @@ class Network(contextlib.ExitStack):
             for gateway in host.gateways if interface else []:
                 host.ip(f"route add default via {gateway}")
         return *hosts, router
+
+
+def share(driver, *hosts):
+    """Puts a link on each host's eth0, or skips the test if af_xdp cannot work here."""
+    for host in hosts:
+        try:
+            said = host.share("--driver", driver)
+        except AssertionError as failure:
+            if lack := re.search("af_xdp.*(not permitted|not supported|not implemented)",
+                                 str(failure)):
+                pytest.skip(lack[0])
+            raise
+        assert said == f"roce: netdev eth0, driver {driver}, MTU 1500, path MTU 1024\n"
+    return hosts
 
 
 def converse(server_host, client_host, *command, meet_at=None):
