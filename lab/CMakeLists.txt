@@ -1,4 +1,5 @@
 # `uroce lab`: the tester, its procedures, and the program that runs a plan.
+find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
@@ -82,9 +83,9 @@ add_executable(uroce-lab
   program/report_files.cpp
   program/run.cpp
   program/workbench.cpp)
-target_link_libraries(uroce-lab PRIVATE lab_tester ports Threads::Threads ${CMAKE_DL_LIBS})
-set_source_files_properties(program/calibrate.cpp program/report_files.cpp program/run.cpp
-  PROPERTIES COMPILE_OPTIONS -O0)
+target_link_libraries(uroce-lab PRIVATE lab_tester ports CLI11::CLI11 Threads::Threads ${CMAKE_DL_LIBS})
+set_source_files_properties(program/calibrate.cpp program/options.cpp program/report_files.cpp
+  program/run.cpp PROPERTIES COMPILE_OPTIONS -O0)
 if(mpi_FOUND)
   add_dependencies(uroce-lab uroce-lab-mpi)
 endif()

@@ -1,4 +1,5 @@
 find_package(benchmark REQUIRED)
+find_package(CLI11 REQUIRED)
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
 
@@ -8,8 +9,9 @@ target_link_libraries(uroce-ceiling PRIVATE ports roce_engine Threads::Threads)
 add_executable(uroce-microbenchmarks microbenchmarks.cpp)
 target_link_libraries(uroce-microbenchmarks PRIVATE roce_engine PkgConfig::isal benchmark::benchmark)
 
-add_executable(uroce-writer writer.cpp)
-target_link_libraries(uroce-writer PRIVATE PkgConfig::IBVERBS Threads::Threads)
+add_executable(uroce-writer writer.cpp writer_options.cpp)
+target_link_libraries(uroce-writer PRIVATE CLI11::CLI11 PkgConfig::IBVERBS Threads::Threads)
+set_source_files_properties(writer_options.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(uroce-costs costs.cpp)
 target_link_libraries(uroce-costs PRIVATE PkgConfig::IBVERBS)

@@ -1,6 +1,5 @@
 // A verbs program for what perftest cannot show: it streams WRITEs from the first device that it
 // sees to the second, over many QPs or from a large pool, and prints the rate in Gb/s.
-#include <getopt.h>
 #include <infiniband/verbs.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -16,41 +15,28 @@
 #include <vector>
 
 #include "verbs_program.hpp"
+#include "writer_options.hpp"
 
 namespace uroce::perf {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr const char* usage =
-    "usage: uroce-writer [--size BYTES] [--qps N] [--idle-qps N] [--pool BYTES] [--shared]\n"
-    "  --pool    each side's buffer, which the WRITEs walk through\n"
-    "  --shared  take it from a memfd, instead of private memory\n";
-
 constexpr std::uint32_t least_in_flight = 128;
 constexpr auto warm_up = std::chrono::milliseconds(300), duration = std::chrono::milliseconds(1000);
 
-struct Options {
-    std::uint32_t size = 65536;
-    std::size_t qps = 1;
-    std::size_t idle_qps = 0;
-    std::size_t pool = 1 << 20;
-    bool shared = false;
-
-    // Enough to keep every QP busy at once.
-    std::uint32_t in_flight() const {
-        return std::max(least_in_flight, static_cast<std::uint32_t>(qps));
-    }
-};
+// Enough WRITEs to keep every QP busy at once.
+std::uint32_t in_flight(const WriterOptions& options) {
+    return std::max(least_in_flight, static_cast<std::uint32_t>(options.qps));
+}
 
 // The process's exit frees it all.
 struct Side {
-    Side(ibv_device* device, const Options& options, std::uint32_t seed)
+    Side(ibv_device* device, const WriterOptions& options, std::uint32_t seed)
         : context(made(ibv_open_device(device), "open a device")),
           pd(made(ibv_alloc_pd(context), "allocate a PD")),
-          cq(made(
-              ibv_create_cq(context, static_cast<int>(options.in_flight()), nullptr, nullptr, 0),
-              "create a CQ")) {
+          cq(made(ibv_create_cq(context, static_cast<int>(in_flight(options)), nullptr, nullptr, 0),
+                  "create a CQ")) {
         const int file = options.shared ? ::memfd_create("pool", 0) : -1;
         check(!options.shared || ::ftruncate(file, static_cast<off_t>(options.pool)) == 0,
               "size the pool");
@@ -100,7 +86,7 @@ void connect(ibv_qp* qp, const ibv_gid& peer, std::uint32_t peer_qpn) {
 
 class Stream {
 public:
-    Stream(const Side& from, const Side& to, const Options& options)
+    Stream(const Side& from, const Side& to, const WriterOptions& options)
         : from_(from), to_(to), options_(options) {
         // A QP that lags may come to hold several of the WRITEs, and one of few may hold them all.
         const std::uint32_t depth = options.qps > least_in_flight ? 8 : least_in_flight;
@@ -117,7 +103,7 @@ public:
     std::uint64_t run_for(Clock::duration time) {
         const std::uint64_t before = completed_;
         for (const auto end = Clock::now() + time; Clock::now() < end; poll()) {
-            while (posted_ - completed_ < options_.in_flight()) post();
+            while (posted_ - completed_ < in_flight(options_)) post();
         }
         return (completed_ - before) * options_.size;
     }
@@ -159,34 +145,13 @@ private:
 
     const Side& from_;
     const Side& to_;
-    const Options& options_;
+    const WriterOptions& options_;
     std::vector<ibv_qp*> qps_;
     std::uint64_t posted_ = 0;
     std::uint64_t completed_ = 0;
 };
 
-Options read_options(int argc, char** argv) {
-    constexpr std::array<option, 6> flags{{{"size", required_argument, nullptr, 's'},
-                                           {"qps", required_argument, nullptr, 'q'},
-                                           {"idle-qps", required_argument, nullptr, 'i'},
-                                           {"pool", required_argument, nullptr, 'p'},
-                                           {"shared", no_argument, nullptr, 'S'},
-                                           {}}};
-    Options options;
-    for (int flag = 0; (flag = ::getopt_long(argc, argv, "", flags.data(), nullptr)) != -1;) {
-        if (flag == 's') options.size = static_cast<std::uint32_t>(std::stoul(optarg));
-        if (flag == 'q') options.qps = std::stoul(optarg);
-        if (flag == 'i') options.idle_qps = std::stoul(optarg);
-        if (flag == 'p') options.pool = std::stoul(optarg);
-        if (flag == 'S') options.shared = true;
-        if (flag == '?') throw std::runtime_error(usage);
-    }
-    if (options.size == 0 || options.qps == 0 || options.pool < options.size)
-        throw std::runtime_error(usage);
-    return options;
-}
-
-double measure(const Options& options) {
+double measure(const WriterOptions& options) {
     const std::span devices = list_devices();
     const Side from(devices[0], options, 1);
     const Side to(devices[devices.size() > 1 ? 1 : 0], options, 0);
@@ -203,5 +168,5 @@ double measure(const Options& options) {
 
 int main(int argc, char** argv) {
     using namespace uroce::perf;
-    return print_figure("uroce-writer", [&] { return measure(read_options(argc, argv)); });
+    return print_figure("uroce-writer", [&] { return measure(read_writer_options(argc, argv)); });
 }

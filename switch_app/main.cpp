@@ -77,7 +77,7 @@ int main(int argc, char** argv) {
                                              : run(options);
         if (!written) uroce::throw_errno("write the output");
         return EXIT_SUCCESS;
-    } catch (const UsageError& mistake) {
+    } catch (const uroce::UsageError& mistake) {
         std::fprintf(stderr, "uroce: %s; see `uroce switch --help`\n", mistake.what());
         return usage_status;
     } catch (const std::exception& failure) {

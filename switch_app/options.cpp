@@ -1,10 +1,10 @@
 #include "switch_app/options.hpp"
 
 #include <fmt/core.h>
-#include <getopt.h>
 
 #include <filesystem>
 
+#include "common/os/flags.hpp"
 #include "common/toml_file/units.hpp"
 
 namespace uroce::switch_app {
@@ -54,25 +54,24 @@ struct Flag {
     std::string value;
 };
 
-std::vector<Flag> read_flags(int argc, char** argv) {
-    std::vector<option> known;
-    for (const char* name :
-         {"cable", "vdev", "pci", "config", "rate", "pfc", "ecn", "set", "duration"}) {
-        known.push_back({name, required_argument, nullptr, 0});
-    }
-    for (const char* name : {"json", "check", "help"})
-        known.push_back({name, no_argument, nullptr, 0});
-    known.emplace_back();
-
+// Returns the flags that have values in their order, which numbers the ports and decides among
+// keys.
+std::vector<Flag> read_flags(int argc, char** argv, SwitchOptions& options) {
     std::vector<Flag> flags;
-    for (int index = 0, result = 0;
-         (result = ::getopt_long(argc, argv, ":h", known.data(), &index)) != -1;) {
-        if (result == ':') throw UsageError(std::string(argv[optind - 1]) + " needs a value");
-        if (result == '?') throw UsageError(std::string("unknown flag ") + argv[optind - 1]);
-        flags.push_back(
-            {result == 'h' ? "help" : known[index].name, optarg != nullptr ? optarg : ""});
+    CLI::App app;
+    app.set_help_flag();
+    app.add_flag("-h,--help", options.help);
+    app.add_flag("--json", options.json);
+    app.add_flag("--check", options.check);
+    for (const std::string name :
+         {"cable", "vdev", "pci", "config", "rate", "pfc", "ecn", "set", "duration"}) {
+        const auto keep = [&flags, name](const std::string& value) {
+            flags.push_back({name, value});
+        };
+        app.add_option_function<std::string>("--" + name, keep)->trigger_on_parse();
     }
-    if (optind != argc) throw UsageError(std::string("unexpected argument ") + argv[optind]);
+    const std::vector<std::string> words = parse_flags(app, argc, argv);
+    if (!words.empty()) throw UsageError("unexpected argument " + words.front());
     return flags;
 }
 
@@ -216,9 +215,8 @@ Time read_duration(const std::string& text) {
 }  // namespace
 
 SwitchOptions read_options(int argc, char** argv) {
-    const std::vector<Flag> flags = read_flags(argc, argv);
     SwitchOptions options;
-    options.help = std::ranges::count(flags, "help", &Flag::name) != 0;
+    const std::vector<Flag> flags = read_flags(argc, argv, options);
     if (options.help) return options;
 
     options.settings.defaults.bits_per_second = default_rate;
@@ -235,10 +233,6 @@ SwitchOptions read_options(int argc, char** argv) {
             add_port(port->second, flag, options.attachments);
         } else if (flag.name == "duration") {
             options.duration = read_duration(flag.value);
-        } else if (flag.name == "json") {
-            options.json = true;
-        } else if (flag.name == "check") {
-            options.check = true;
         } else if (flag.name != "config") {
             apply_keys(flag, options);
         }

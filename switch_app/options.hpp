@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/net/port_spec.hpp"
+#include "common/os/usage_error.hpp"
 #include "sim/switch/settings.hpp"
 
 namespace uroce::switch_app {
@@ -21,10 +22,6 @@ struct SwitchOptions {
     bool json = false;
     bool check = false;
     bool help = false;
-};
-
-struct UsageError : std::runtime_error {
-    using std::runtime_error::runtime_error;
 };
 
 extern const char* const usage_text;

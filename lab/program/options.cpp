@@ -1,9 +1,8 @@
 #include "lab/program/options.hpp"
 
-#include <getopt.h>
-
-#include <array>
 #include <charconv>
+
+#include "common/os/flags.hpp"
 
 namespace uroce::tester {
 
@@ -29,15 +28,6 @@ with mpirun.
 )";
 
 namespace {
-
-constexpr std::array<option, 8> flags{{{"phase", required_argument, nullptr, 'p'},
-                                       {"output", required_argument, nullptr, 'o'},
-                                       {"seed", required_argument, nullptr, 's'},
-                                       {"check", no_argument, nullptr, 'c'},
-                                       {"pair", required_argument, nullptr, 'a'},
-                                       {"virtual", no_argument, nullptr, 'v'},
-                                       {"help", no_argument, nullptr, 'h'},
-                                       {}}};
 
 std::uint64_t read_seed(std::string_view text) {
     std::uint64_t seed = 0;
@@ -65,18 +55,19 @@ void read_words(const std::vector<std::string>& words, Request& request) {
 
 Request read_request(int argc, char** argv) {
     Request request;
-    for (int flag = 0; (flag = ::getopt_long(argc, argv, ":h", flags.data(), nullptr)) != -1;) {
-        if (flag == 'h') return {};
-        if (flag == ':') throw UsageError(std::string(argv[optind - 1]) + " needs a value");
-        if (flag == '?') throw UsageError(std::string("unknown flag ") + argv[optind - 1]);
-        if (flag == 'p') request.phases.emplace_back(optarg);
-        if (flag == 'a') request.pairs.emplace_back(optarg);
-        if (flag == 'o') request.output = optarg;
-        if (flag == 's') request.seed = read_seed(optarg);
-        request.check |= flag == 'c';
-        request.rehearse |= flag == 'v';
-    }
-    read_words({argv + optind, argv + argc}, request);
+    bool help = false;
+    CLI::App app;
+    app.set_help_flag();
+    app.add_flag("-h,--help", help);
+    app.add_option("--phase", request.phases)->allow_extra_args(false);
+    app.add_option("--pair", request.pairs)->allow_extra_args(false);
+    app.add_option("--output", request.output)->take_last();
+    app.add_option("--seed")->take_last()->each(
+        [&](const std::string& text) { request.seed = read_seed(text); });
+    app.add_flag("--check", request.check);
+    app.add_flag("--virtual", request.rehearse);
+    const std::vector<std::string> words = parse_flags(app, argc, argv);
+    if (!help) read_words(words, request);
     return request;
 }
 

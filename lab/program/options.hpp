@@ -3,9 +3,10 @@
 
 #include <cstdint>
 #include <optional>
-#include <stdexcept>
 #include <string>
 #include <vector>
+
+#include "common/os/usage_error.hpp"
 
 namespace uroce::tester {
 
@@ -15,10 +16,6 @@ enum ExitStatus : int {
     refused = 2,
     some_inconclusive = 3,
     cut_short = 4
-};
-
-struct UsageError : std::runtime_error {
-    using std::runtime_error::runtime_error;
 };
 
 struct Request {
