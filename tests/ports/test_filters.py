@@ -10,7 +10,7 @@ from scapy.layers.inet6 import IPv6, IPv6ExtHdrFragment, IPv6ExtHdrHopByHop
 from scapy.layers.l2 import ARP, Dot1Q, Ether
 
 from support.capture import start_capture
-from support.network import share
+from support.network import rping, share
 
 SEND = """
 import socket, sys
@@ -91,3 +91,14 @@ def test_a_link_gets_only_its_own_frames(network, driver):
     capture.finish()
     sources = host.call("tshark", "-n", "-r", path, "-T", "fields", "-eeth.src").stdout
     assert [list(frames)[int(source[-2:], 16)] for source in sources.split()] == wanted
+
+
+def test_xdp_needs_only_the_documented_capabilities(network):
+    """Without CAP_PERFMON, the kernel's verifier is stricter about what a compiler may emit."""
+    host, other = network.pair()
+    share("af_xdp", other)
+    # CAP_IPC_LOCK stands in for a higher limit on locked memory.
+    host.prefix = [*host.prefix, "setpriv",
+                   "--bounding-set=-all,+net_raw,+net_admin,+bpf,+ipc_lock"]
+    assert "driver af_xdp" in host.share("--driver", "af_xdp")
+    rping(host, other, host.ipv4)
