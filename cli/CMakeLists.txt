@@ -15,8 +15,8 @@ add_executable(uroce
   doctor/host.cpp doctor/ports.cpp
   stat/json.cpp stat/prometheus.cpp stat/rates.cpp stat/sample.cpp stat/text.cpp stat/watch_text.cpp
   # What they share
-  configuration.cpp files.cpp installation.cpp launcher.cpp link.cpp link_report.cpp process.cpp
-  table.cpp text.cpp view.cpp waiting.cpp)
+  configuration.cpp installation.cpp launcher.cpp link.cpp link_report.cpp process.cpp
+  table.cpp view.cpp waiting.cpp)
 uroce_publish_headers(uroce PRIVATE)
 target_link_libraries(uroce PRIVATE
   host_abi report CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json toml_file)

@@ -9,8 +9,8 @@
 #include "cli/bench/testbed.hpp"
 #include "cli/commands.hpp"
 #include "cli/failure.hpp"
-#include "cli/files.hpp"
 #include "cli/table.hpp"
+#include "common/os/files.hpp"
 #include "common/report/text.hpp"
 
 namespace uroce::cli::bench {

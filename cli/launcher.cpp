@@ -5,11 +5,11 @@
 
 #include <csignal>
 
-#include "cli/files.hpp"
 #include "cli/installation.hpp"
 #include "cli/link.hpp"
 #include "cli/process.hpp"
-#include "cli/text.hpp"
+#include "common/base/text.hpp"
+#include "common/os/files.hpp"
 
 namespace uroce::cli {
 namespace {

@@ -1,16 +1,9 @@
 #include "cli/table.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <iostream>
 
 namespace uroce::cli {
-
-std::string printable(std::string text) {
-    std::replace_if(
-        text.begin(), text.end(), [](unsigned char c) { return std::iscntrl(c) != 0; }, '?');
-    return text;
-}
 
 void print_table(const std::vector<Row>& rows, const std::string& indent) {
     constexpr std::size_t gap = 2;
@@ -29,12 +22,6 @@ void print_table(const std::vector<Row>& rows, const std::string& indent) {
         line.erase(line.find_last_not_of(' ') + 1);
         std::cout << printable(line) << '\n';
     }
-}
-
-std::string comma_separated(const std::vector<std::string>& words) {
-    std::string text;
-    for (const std::string& word : words) text.append(text.empty() ? "" : ",").append(word);
-    return text;
 }
 
 }  // namespace uroce::cli

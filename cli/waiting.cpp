@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "cli/failure.hpp"
+#include "common/os/clock.hpp"
 
 namespace uroce::cli {
 namespace {
@@ -30,9 +31,7 @@ bool await(int fd, short events, Clock::time_point deadline) {
     std::array<pollfd, 2> watched{{{interrupt_fd, POLLIN, 0}, {fd, events, 0}}};
     int ready = 0;
     do {
-        const auto left = std::max(deadline - Clock::now(), Clock::duration::zero());
-        const timespec timeout{left / std::chrono::seconds(1),
-                               (left % std::chrono::seconds(1)).count()};
+        const timespec timeout = to_timespec(std::max(deadline - Clock::now(), Time::zero()));
         ready = ::ppoll(watched.data(), watched.size(), &timeout, nullptr);
     } while (ready < 0 && errno == EINTR);
     if (ready < 0) throw system_failure("cannot wait");

@@ -5,10 +5,10 @@
 #include <bit>
 
 #include "common/os/cores.hpp"
+#include "common/os/pci.hpp"
 #include "host_abi/runtime_dir.hpp"
 #include "link_settings/congestion_options.hpp"
 #include "link_settings/link_addresses.hpp"
-#include "ports/dpdk/pci.hpp"
 #include "roce_engine/wire/layout.hpp"
 
 namespace uroce {

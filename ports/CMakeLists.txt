@@ -25,7 +25,6 @@ add_library(ports STATIC
   dpdk/eal.cpp
   dpdk/ethdev_port.cpp
   dpdk/flow_control.cpp
-  dpdk/pci.cpp
   kernel/gid_table.cpp
   kernel/kernel_device.cpp
   kernel/kernel_neighbours.cpp

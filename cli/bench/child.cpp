@@ -13,10 +13,10 @@
 #include <cstdio>
 
 #include "cli/failure.hpp"
-#include "cli/files.hpp"
 #include "cli/process.hpp"
 #include "cli/table.hpp"
-#include "cli/text.hpp"
+#include "common/base/text.hpp"
+#include "common/os/files.hpp"
 
 namespace uroce::cli::bench {
 namespace {

@@ -6,11 +6,11 @@
 
 #include <ctime>
 
-#include "cli/files.hpp"
 #include "cli/link_report.hpp"
 #include "cli/table.hpp"
-#include "cli/text.hpp"
 #include "cli/view.hpp"
+#include "common/base/text.hpp"
+#include "common/os/files.hpp"
 
 namespace uroce::cli::bench {
 namespace {

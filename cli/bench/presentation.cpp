@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "cli/table.hpp"
-#include "cli/text.hpp"
+#include "common/base/text.hpp"
 #include "common/report/page.hpp"
 #include "common/report/text.hpp"
 

@@ -10,7 +10,7 @@
 
 #include "cli/failure.hpp"
 #include "cli/table.hpp"
-#include "cli/text.hpp"
+#include "common/base/text.hpp"
 
 namespace uroce::cli::bench {
 namespace {

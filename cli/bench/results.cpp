@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/failure.hpp"
-#include "cli/files.hpp"
 #include "cli/table.hpp"
+#include "common/os/files.hpp"
 
 namespace uroce::cli::bench {
 namespace {
@@ -16,7 +16,7 @@ constexpr const char* format_name = "uroce-bench";
 // Readers skip keys that they do not know, so only a change of meaning needs a new version. Every
 // earlier version must stay readable.
 constexpr int format_version = 1;
-constexpr std::size_t max_file_bytes = 64 << 20;
+constexpr std::size_t most_file_mebibytes = 64;
 constexpr int max_depth = 32;
 
 // Labels and programs' output need not be UTF-8.
@@ -112,7 +112,7 @@ std::string to_json(const Run& run) {
 }
 
 Run load_run(const std::string& path) {
-    const std::string text = read_file(path, max_file_bytes);
+    const std::string text = read_file(path, false, most_file_mebibytes);
     try {
         return run_in(parse(text));
     } catch (const std::exception& error) {

@@ -7,7 +7,7 @@
 #include "cli/bench/remote.hpp"
 #include "cli/commands.hpp"
 #include "cli/link.hpp"
-#include "cli/text.hpp"
+#include "common/base/text.hpp"
 
 namespace uroce::cli::bench {
 namespace {

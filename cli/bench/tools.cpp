@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "cli/failure.hpp"
-#include "cli/text.hpp"
+#include "common/base/text.hpp"
 
 namespace uroce::cli::bench {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "cli/files.hpp"
-#include "cli/text.hpp"
+#include "common/base/text.hpp"
+#include "common/os/files.hpp"
 
 namespace uroce::cli {
 
@@ -35,6 +35,9 @@ struct Examination {
     std::string read(const std::string& path) const { return system_file(options.root + path); }
     std::vector<std::string> list(const std::string& path) const {
         return names_in(options.root + path);
+    }
+    std::string symlink_target(const std::string& path) const {
+        return symlink_target_name(options.root + path);
     }
     std::uint64_t number(const std::string& path) const {
         return whole_number(read(path)).value_or(0);

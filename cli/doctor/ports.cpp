@@ -5,8 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <climits>
 
 #include "cli/doctor/checks.hpp"
 
@@ -21,14 +19,6 @@ const std::string pci_devices = "/sys/bus/pci/devices/";
 
 bool holds(const std::vector<std::string>& names, const std::string& name) {
     return std::find(names.begin(), names.end(), name) != names.end();
-}
-
-// The last part of where a symbolic link points, or nothing.
-std::string link_target(const Examination& exam, const std::string& path) {
-    std::array<char, PATH_MAX> buffer{};
-    const ssize_t size = ::readlink((exam.options.root + path).c_str(), buffer.data(), PATH_MAX);
-    const std::string target(buffer.data(), std::max<ssize_t>(size, 0));
-    return target.substr(target.rfind('/') + 1);
 }
 
 // A host may have thousands of virtual functions or container interfaces.
@@ -111,10 +101,10 @@ void check_access(Examination& exam, const std::string& path) {
 
 void check_vfio(Examination& exam, const std::string& address) {
     const bool wanted = !exam.options.pci.empty();
-    const std::string group = link_target(exam, pci_devices + address + "/iommu_group");
+    const std::string group = exam.symlink_target(pci_devices + address + "/iommu_group");
     const std::string folder = "/sys/kernel/iommu_groups/" + group;
     for (const std::string& other : exam.list(folder + "/devices")) {
-        const std::string driver = link_target(exam, pci_devices + other + "/driver");
+        const std::string driver = exam.symlink_target(pci_devices + other + "/driver");
         if (holds({"", "vfio-pci", "pci-stub", "pcieport"}, driver)) continue;
         exam.fault(wanted, "iommu",
                    fmt::format("{} shares group {} with {}, which {} holds", address, group, other,
@@ -140,7 +130,7 @@ void check_vfio(Examination& exam, const std::string& address) {
 
 void check_device(Examination& exam, const std::string& address) {
     const std::string folder = pci_devices + address;
-    const std::string driver = link_target(exam, folder + "/driver");
+    const std::string driver = exam.symlink_target(folder + "/driver");
     const std::string fact =
         address + (driver.empty() ? " has no driver" : " is bound to " + driver);
     if (driver == "vfio-pci") {

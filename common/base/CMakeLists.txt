@@ -1,2 +1,2 @@
-add_library(base STATIC timer_wheel.cpp)
+add_library(base STATIC text.cpp timer_wheel.cpp)
 uroce_publish_headers(base PUBLIC)

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/toml_file/files.hpp"
+#include "common/os/files.hpp"
 #include "common/toml_file/value.hpp"
 
 namespace uroce::toml_file {
@@ -133,7 +133,7 @@ Value parse(std::string_view text, const std::string& file_name, const Advice& a
 }
 
 Value load(const std::string& path, const Advice& advice) {
-    return parse(read_text(path), path, advice);
+    return parse(read_file(path), path, advice);
 }
 
 }  // namespace uroce::toml_file

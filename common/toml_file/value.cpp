@@ -15,15 +15,6 @@ namespace {
 
 constexpr std::size_t max_shown_length = 60;
 
-bool is_control(unsigned char c) {
-    return std::iscntrl(c) != 0;
-}
-
-std::string without_controls(std::string text) {
-    std::replace_if(text.begin(), text.end(), is_control, '?');
-    return text;
-}
-
 std::size_t edit_distance(std::string_view typed, std::string_view known) {
     std::vector<std::size_t> row(known.size() + 1);
     std::iota(row.begin(), row.end(), 0);
@@ -52,8 +43,6 @@ bool is_within(const std::optional<Number>& number, Limit least, Limit most) {
 }
 
 }  // namespace
-
-Mistake::Mistake(std::string text) : std::runtime_error(without_controls(std::move(text))) {}
 
 std::string shortened(std::string_view text) {
     return std::string(text.substr(0, max_shown_length));
@@ -133,7 +122,7 @@ const std::string& Value::text() const {
 }
 
 const std::string& Value::name() const {
-    if (text().empty() || std::ranges::any_of(text_, is_control)) refuse_value("one line of text");
+    if (text().empty() || text_ != printable(text_)) refuse_value("one line of text");
     return text_;
 }
 

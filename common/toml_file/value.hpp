@@ -10,18 +10,15 @@
 #include <cstdint>
 #include <functional>
 #include <span>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "common/os/mistake.hpp"
+
 namespace uroce::toml_file {
 
-// Its text is for the user, and has no control characters.
-struct Mistake : std::runtime_error {
-    explicit Mistake(std::string text);
-};
-
+using uroce::Mistake;
 using Words = std::vector<std::string_view>;
 
 class Value {

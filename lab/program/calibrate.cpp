@@ -1,7 +1,7 @@
 // `uroce lab calibrate`
 #include <fmt/core.h>
 
-#include "common/toml_file/files.hpp"
+#include "common/os/files.hpp"
 #include "lab/program/workbench.hpp"
 #include "lab/results/calibration_file.hpp"
 #include "lab/results/run.hpp"
@@ -50,7 +50,7 @@ ExitStatus calibrate_ports(Workbench& bench, const Request& request) {
     std::vector<Measurement> all;
     if (stores) {
         all = bench.stored_measurements();
-        bench.on_first_rank([&] { return toml_file::check_writable(plan.calibration_path), ""; });
+        bench.on_first_rank([&] { return check_replaceable(plan.calibration_path), ""; });
     }
 
     bench.say(
@@ -69,7 +69,7 @@ ExitStatus calibrate_ports(Workbench& bench, const Request& request) {
     bench.say(to_text(calibration_table(plan, all)));
     if (stores) {
         bench.on_first_rank([&] {
-            return toml_file::write_text(plan.calibration_path, calibration_to_json(plan, all)), "";
+            return replace_file(plan.calibration_path, calibration_to_json(plan, all)), "";
         });
         bench.say("Wrote " + plan.calibration_path + '\n');
     }

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "common/toml_file/files.hpp"
+#include "common/os/files.hpp"
 
 namespace uroce::tester {
 namespace {
@@ -25,7 +25,7 @@ struct Stored {
 Stored read_stored(const std::string& stem) {
     std::error_code ignored;
     if (!std::filesystem::is_regular_file(stem + ".json", ignored)) return {};
-    const std::string text = toml_file::read_text(stem + ".json", true, most_results_mebibytes);
+    const std::string text = read_file(stem + ".json", true, most_results_mebibytes);
     return {!text.empty(), stored_run_from_json(text)};
 }
 
@@ -57,7 +57,7 @@ ReportFiles::ReportFiles(const Plan& plan, const std::string& output, bool runs_
     if (plan.is_virtual() && stored.may_be_real())
         throw Mistake(stem_ + ".json is of a real run, which a rehearsal must not replace" +
                       advice);
-    for (const Format& format : formats) toml_file::check_writable(stem_ + format.first);
+    for (const Format& format : formats) check_replaceable(stem_ + format.first);
 }
 
 // The file is read again, since another run may have ended while this one ran.
@@ -84,8 +84,7 @@ void ReportFiles::add_earlier_phases(Run& run) {
 
 void ReportFiles::write(const Run& run) const {
     try {
-        for (const Format& format : formats)
-            toml_file::write_text(stem_ + format.first, format.second(run));
+        for (const Format& format : formats) replace_file(stem_ + format.first, format.second(run));
     } catch (const Mistake& mistake) {
         throw std::runtime_error(mistake.what());  // it is not the plan's
     }

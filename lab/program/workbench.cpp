@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <numeric>
 
-#include "common/toml_file/files.hpp"
+#include "common/os/files.hpp"
 #include "lab/beds/real_bed.hpp"
 #include "lab/beds/virtual_bed.hpp"
 #include "lab/program/interruptions.hpp"
@@ -16,7 +16,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using toml_file::Mistake;
-using toml_file::read_text;
 
 // For a switch that was started a moment ago.
 constexpr Time cable_patience = 3s;
@@ -52,7 +51,7 @@ void check_ranks(const Plan& plan, unsigned count) {
 }  // namespace
 
 Workbench::Workbench(const Request& request, Ranks& all_ranks) : ranks(all_ranks) {
-    plan = read_plan(on_first_rank([&] { return read_text(request.plan); }), request.plan,
+    plan = read_plan(on_first_rank([&] { return read_file(request.plan); }), request.plan,
                      request.rehearse);
     plan.seed = request.seed.value_or(plan.seed);
     if (!request.check) check_ranks(plan, ranks.count());
@@ -154,7 +153,7 @@ std::vector<Measurement> Workbench::measure(const std::vector<Pair>& pairs) {
 
 std::vector<Measurement> Workbench::stored_measurements() {
     if (plan.calibration_path.empty()) return {};
-    const std::string text = on_first_rank([&] { return read_text(plan.calibration_path, true); });
+    const std::string text = on_first_rank([&] { return read_file(plan.calibration_path, true); });
     return text.empty() ? std::vector<Measurement>{} : calibration_from_json(plan, text);
 }
 

@@ -8,8 +8,8 @@
 
 #include "common/net/ethernet.hpp"
 #include "common/os/errors.hpp"
+#include "common/os/pci.hpp"
 #include "ports/dpdk/flow_control.hpp"
-#include "ports/dpdk/pci.hpp"
 
 namespace uroce {
 namespace {

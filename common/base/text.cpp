@@ -1,9 +1,10 @@
-#include "cli/text.hpp"
+#include "common/base/text.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 
-namespace uroce::cli {
+namespace uroce {
 
 std::string trimmed(std::string_view text) {
     constexpr std::string_view spaces = " \t\r\n";
@@ -38,4 +39,16 @@ std::optional<std::uint64_t> whole_number(std::string_view text, int base) {
     return value;
 }
 
-}  // namespace uroce::cli
+std::string printable(std::string text) {
+    std::replace_if(
+        text.begin(), text.end(), [](unsigned char c) { return std::iscntrl(c) != 0; }, '?');
+    return text;
+}
+
+std::string comma_separated(const std::vector<std::string>& words) {
+    std::string text;
+    for (const std::string& word : words) text.append(text.empty() ? "" : ",").append(word);
+    return text;
+}
+
+}  // namespace uroce

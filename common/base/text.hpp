@@ -1,4 +1,4 @@
-// Taking apart what files and other programs say.
+// Taking text apart, and putting it together.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace uroce::cli {
+namespace uroce {
 
 std::string trimmed(std::string_view text);
 
@@ -19,4 +19,9 @@ std::string field(std::string_view text, std::string_view name, char separator =
 
 std::optional<std::uint64_t> whole_number(std::string_view text, int base = 10);
 
-}  // namespace uroce::cli
+// The same text, with '?' for each control character.
+std::string printable(std::string text);
+
+std::string comma_separated(const std::vector<std::string>& words);
+
+}  // namespace uroce
