@@ -6,8 +6,9 @@ set(grammar main.cpp grammar/bench.cpp grammar/diagnosis.cpp grammar/links.cpp)
 add_executable(uroce
   ${grammar}
   # One file a subcommand
-  bench.cpp capture.cpp doctor.cpp env.cpp fault.cpp link_add.cpp link_del.cpp link_show.cpp
-  ping.cpp run.cpp stat.cpp hand_over.cpp
+  commands/bench.cpp commands/capture.cpp commands/doctor.cpp commands/env.cpp commands/fault.cpp
+  commands/hand_over.cpp commands/link_add.cpp commands/link_del.cpp commands/link_show.cpp
+  commands/ping.cpp commands/run.cpp commands/stat.cpp
   # The parts of the larger ones
   bench/child.cpp bench/host.cpp bench/presentation.cpp bench/remote.cpp bench/results.cpp
   bench/testbed.cpp bench/tools.cpp
@@ -15,8 +16,8 @@ add_executable(uroce
   doctor/host.cpp doctor/ports.cpp
   stat/json.cpp stat/prometheus.cpp stat/rates.cpp stat/sample.cpp stat/text.cpp stat/watch_text.cpp
   # What they share
-  configuration.cpp installation.cpp launcher.cpp link.cpp link_report.cpp process.cpp
-  table.cpp view.cpp waiting.cpp)
+  link/connection.cpp link/launcher.cpp link/report.cpp link/view.cpp
+  system/installation.cpp system/process.cpp system/waiting.cpp configuration.cpp table.cpp)
 uroce_publish_headers(uroce PRIVATE)
 target_link_libraries(uroce PRIVATE
   host_abi report CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json toml_file)

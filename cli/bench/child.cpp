@@ -13,7 +13,7 @@
 #include <cstdio>
 
 #include "cli/failure.hpp"
-#include "cli/process.hpp"
+#include "cli/system/process.hpp"
 #include "cli/table.hpp"
 #include "common/base/text.hpp"
 #include "common/os/files.hpp"

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "cli/installation.hpp"
-#include "cli/waiting.hpp"
+#include "cli/system/installation.hpp"
+#include "cli/system/waiting.hpp"
 #include "common/os/unique_fd.hpp"
 
 namespace uroce::cli::bench {

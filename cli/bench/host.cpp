@@ -6,9 +6,9 @@
 
 #include <ctime>
 
-#include "cli/link_report.hpp"
+#include "cli/link/report.hpp"
+#include "cli/link/view.hpp"
 #include "cli/table.hpp"
-#include "cli/view.hpp"
 #include "common/base/text.hpp"
 #include "common/os/files.hpp"
 
@@ -114,7 +114,8 @@ LocalHost::LocalHost(const std::string& device, std::optional<unsigned> gid_inde
       attachment_{.device = device} {
     use_interface("lo");
     if (device.empty()) return;
-    if (is_automatic_link(device) || std::ranges::count(Link::running_names(), device) != 0) {
+    if (is_automatic_link(device) ||
+        std::ranges::count(LinkConnection::running_names(), device) != 0) {
         attach_link();
     }
     examine_device(gid_index);
@@ -126,7 +127,7 @@ void LocalHost::use_interface(const std::string& name) {
 
 void LocalHost::attach_link() {
     attachment_.variables = open_view({{attachment_.device}}, Hold::while_we_live).variables;
-    const Link link = Link::open(attachment_.device);
+    const LinkConnection link = LinkConnection::open(attachment_.device);
     const std::optional<LinkReport> report = report_of(link);
     if (!report) throw unknown_link(link.name());
     uroced_ = link.pid();

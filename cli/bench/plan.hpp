@@ -1,4 +1,4 @@
-// What `uroce bench` can measure, and how it is told to.
+// What `uroce bench` can measure, and the options that choose among it.
 #pragma once
 
 #include <array>

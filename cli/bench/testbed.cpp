@@ -5,8 +5,8 @@
 #include <iostream>
 
 #include "cli/bench/remote.hpp"
-#include "cli/commands.hpp"
-#include "cli/link.hpp"
+#include "cli/commands/commands.hpp"
+#include "cli/link/connection.hpp"
 #include "common/base/text.hpp"
 
 namespace uroce::cli::bench {
@@ -39,13 +39,13 @@ void OwnCable::plug_in() const {
         link_add({.name = name,
                   .values = {{"cable", folder_ + "/cable"}, {"address", address}},
                   .leave_when_unused = true});
-        Link::open(name).hold_while_alive(::getpid());
+        LinkConnection::open(name).hold_while_alive(::getpid());
     }
 }
 
 OwnCable::~OwnCable() {
     try {
-        for (const std::string& name : Link::running_names()) link_del(name);
+        for (const std::string& name : LinkConnection::running_names()) link_del(name);
         std::filesystem::remove_all(folder_);
     } catch (const std::exception& failure) {
         std::cerr << "uroce: " << failure.what() << '\n';

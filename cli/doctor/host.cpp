@@ -5,7 +5,7 @@
 #include <sys/uio.h>
 
 #include "cli/doctor/checks.hpp"
-#include "cli/link.hpp"
+#include "cli/link/connection.hpp"
 
 namespace uroce::cli {
 namespace {
@@ -101,7 +101,7 @@ void check_links(Examination& exam) {
     const abi::RuntimeDir folder;
     // Asking would create a folder that is missing.
     if (folder.link_names().empty() || !folder.prepare().empty()) return;
-    for (const Link& link : Link::all()) {
+    for (const LinkConnection& link : LinkConnection::all()) {
         if (link.answers()) continue;
         exam.advise("links", "link " + link.name() + " does not answer",
                     fmt::format("continue process {}, or run `uroce link del {}`", link.pid(),

@@ -6,7 +6,7 @@ namespace uroce::cli {
 namespace {
 
 // Nothing, if the link has gone.
-std::optional<Sample> sample_of(const Link& link, const StatOptions& options) {
+std::optional<Sample> sample_of(const LinkConnection& link, const StatOptions& options) {
     try {
         const bool omit_clients = options.watch || options.prometheus;
         std::optional<LinkReport> report = report_of(link, {.omit_clients = omit_clients});
@@ -21,7 +21,7 @@ std::optional<Sample> sample_of(const Link& link, const StatOptions& options) {
 }
 
 Sample sample_of(const std::string& name, const StatOptions& options) {
-    const auto link = Link::find(name);
+    const auto link = LinkConnection::find(name);
     if (auto sample = link ? sample_of(*link, options) : std::nullopt) return std::move(*sample);
     return {report_without_link(name, 0, "absent", unknown_link(name).what())};
 }
@@ -34,7 +34,7 @@ std::vector<Sample> take_samples(const StatOptions& options) {
         samples.push_back(sample_of(*options.name, options));
         return samples;
     }
-    for (const Link& link : Link::all()) {
+    for (const LinkConnection& link : LinkConnection::all()) {
         if (auto sample = sample_of(link, options)) samples.push_back(std::move(*sample));
     }
     return samples;

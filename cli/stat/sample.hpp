@@ -1,7 +1,7 @@
 // A link's counters at one moment.
 #pragma once
 
-#include "cli/link_report.hpp"
+#include "cli/link/report.hpp"
 #include "cli/stat/options.hpp"
 
 namespace uroce::cli {

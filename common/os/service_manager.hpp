@@ -14,7 +14,7 @@
 
 namespace uroce {
 
-// Does nothing unless a service manager waits to be told.
+// Does nothing unless a service manager waits for the news.
 inline void tell_service_manager_ready() {
     const char* variable = std::getenv("NOTIFY_SOCKET");
     const std::string_view name = variable != nullptr ? variable : "";

@@ -2,8 +2,8 @@
 
 #include <iostream>
 
-#include "cli/commands.hpp"
-#include "cli/link.hpp"
+#include "cli/commands/commands.hpp"
+#include "cli/link/connection.hpp"
 
 namespace uroce::cli {
 namespace {
@@ -35,12 +35,12 @@ std::string as_flags(const abi::SetFaults& faults) {
 }  // namespace
 
 int set_faults(const std::string& name, const abi::SetFaults& faults) {
-    if (!Link::open(name).set_faults(faults)) throw unknown_link(name);
+    if (!LinkConnection::open(name).set_faults(faults)) throw unknown_link(name);
     return 0;
 }
 
 int show_faults(const std::string& name) {
-    const std::optional<abi::PresentFaults> present = Link::open(name).faults();
+    const std::optional<abi::PresentFaults> present = LinkConnection::open(name).faults();
     if (!present) throw unknown_link(name);
     if (present->faults.is_on()) {
         std::cout << "Faults on link " << name << ':' << as_flags(present->faults)

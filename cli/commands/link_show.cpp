@@ -1,7 +1,7 @@
 #include <iostream>
 
-#include "cli/commands.hpp"
-#include "cli/link_report.hpp"
+#include "cli/commands/commands.hpp"
+#include "cli/link/report.hpp"
 #include "cli/table.hpp"
 
 namespace uroce::cli {

@@ -1,8 +1,8 @@
 #include <iostream>
 
-#include "cli/commands.hpp"
+#include "cli/commands/commands.hpp"
 #include "cli/stat/formats.hpp"
-#include "cli/waiting.hpp"
+#include "cli/system/waiting.hpp"
 
 namespace uroce::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "cli/link_report.hpp"
+#include "cli/link/report.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -60,7 +60,7 @@ LinkReport report_without_link(const std::string& name, int pid, const std::stri
             .error = error};
 }
 
-std::optional<LinkReport> report_of(const Link& link, const abi::ReportLink& request) {
+std::optional<LinkReport> report_of(const LinkConnection& link, const abi::ReportLink& request) {
     const std::optional<std::string> text = link.report(request);
     if (!text) return std::nullopt;
     try {
@@ -76,7 +76,7 @@ std::optional<LinkReport> report_of(const Link& link, const abi::ReportLink& req
 
 std::vector<LinkReport> all_reports() {
     std::vector<LinkReport> reports;
-    for (const Link& link : Link::all()) {
+    for (const LinkConnection& link : LinkConnection::all()) {
         try {
             if (auto report = report_of(link, {.omit_clients = 1}))
                 reports.push_back(std::move(*report));

@@ -8,9 +8,9 @@
 #include "cli/capture/output.hpp"
 #include "cli/capture/pcapng.hpp"
 #include "cli/capture/rings.hpp"
-#include "cli/commands.hpp"
-#include "cli/link.hpp"
-#include "cli/waiting.hpp"
+#include "cli/commands/commands.hpp"
+#include "cli/link/connection.hpp"
+#include "cli/system/waiting.hpp"
 
 namespace uroce::cli {
 namespace {
@@ -37,7 +37,7 @@ UniqueFd watch_signals() {
     return fd;
 }
 
-CaptureRings start_capture(const Link& link, const CaptureOptions& options) {
+CaptureRings start_capture(const LinkConnection& link, const CaptureOptions& options) {
     const auto started = link.start_capture({options.snap_bytes, options.buffer_mib});
     if (!started) throw unknown_link(link.name());
     return {started->first.get(), started->second};
@@ -47,7 +47,7 @@ class Capture {
 public:
     Capture(const std::string& name, const CaptureOptions& options)
         : options_(options),
-          link_(Link::open(name)),
+          link_(LinkConnection::open(name)),
           output_(options.output),
           statistics_{.start = std::chrono::system_clock::now()},
           rings_(start_capture(link_, options)),
@@ -145,7 +145,7 @@ private:
     }
 
     const CaptureOptions& options_;
-    Link link_;
+    LinkConnection link_;
     CaptureOutput output_;
     pcapng::Statistics statistics_;
     CaptureRings rings_;

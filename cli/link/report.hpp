@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/link.hpp"
+#include "cli/link/connection.hpp"
 
 namespace uroce::cli {
 
@@ -47,7 +47,8 @@ struct LinkReport {
 };
 
 // Nothing, if the link has gone.
-std::optional<LinkReport> report_of(const Link& link, const abi::ReportLink& request = {});
+std::optional<LinkReport> report_of(const LinkConnection& link,
+                                    const abi::ReportLink& request = {});
 
 // For a link that is `unresponsive` or `absent`.
 LinkReport report_without_link(const std::string& name, int pid, const std::string& state,

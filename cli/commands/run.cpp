@@ -5,9 +5,9 @@
 #include <csignal>
 #include <iostream>
 
-#include "cli/commands.hpp"
-#include "cli/link_report.hpp"
-#include "cli/process.hpp"
+#include "cli/commands/commands.hpp"
+#include "cli/link/report.hpp"
+#include "cli/system/process.hpp"
 #include "cli/table.hpp"
 
 namespace uroce::cli {
@@ -81,29 +81,29 @@ std::uint64_t packets_moved(LinkReport& report) {
 }
 
 // By each link's start, so that a link that was restarted counts from zero.
-std::map<double, std::uint64_t> packets_moved(const std::vector<Link>& links) {
+std::map<double, std::uint64_t> packets_moved(const std::vector<LinkConnection>& links) {
     std::map<double, std::uint64_t> packets;
-    for (const Link& link : links) {
+    for (const LinkConnection& link : links) {
         if (auto report = link.answers() ? report_of(link, {.omit_clients = 1}) : std::nullopt)
             packets[report->started_at] = packets_moved(*report);
     }
     return packets;
 }
 
-void insist_on_answers(const std::vector<Link>& links) {
-    for (const Link& link : links) {
+void insist_on_answers(const std::vector<LinkConnection>& links) {
+    for (const LinkConnection& link : links) {
         if (!link.answers()) throw link.silence();
     }
 }
 
 int run_requiring_traffic(const std::vector<std::string>& command, const View& view) {
-    std::vector<Link> links = Link::find_all(view.links);
+    std::vector<LinkConnection> links = LinkConnection::find_all(view.links);
     insist_on_answers(links);
     auto before = packets_moved(std::exchange(links, {}));
     const int status = run_as_child(command, view);
     if (WIFSIGNALED(status)) return die_of(WTERMSIG(status));
     if (WEXITSTATUS(status) != 0) return WEXITSTATUS(status);
-    links = Link::find_all(view.links);
+    links = LinkConnection::find_all(view.links);
     for (const auto& [started_at, packets] : packets_moved(links)) {
         if (packets > before[started_at]) return 0;
     }

@@ -7,7 +7,7 @@
 #include "cli/bench/presentation.hpp"
 #include "cli/bench/remote.hpp"
 #include "cli/bench/testbed.hpp"
-#include "cli/commands.hpp"
+#include "cli/commands/commands.hpp"
 #include "cli/failure.hpp"
 #include "cli/table.hpp"
 #include "common/os/files.hpp"

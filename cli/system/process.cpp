@@ -1,4 +1,4 @@
-#include "cli/process.hpp"
+#include "cli/system/process.hpp"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -1,10 +1,10 @@
-#include "cli/installation.hpp"
+#include "cli/system/installation.hpp"
 
 #include <filesystem>
 #include <string_view>
 
 #include "cli/failure.hpp"
-#include "cli/link.hpp"
+#include "cli/link/connection.hpp"
 #include "host_abi/heir_marks.hpp"
 
 namespace uroce::cli {

@@ -1,4 +1,4 @@
-#include "cli/view.hpp"
+#include "cli/link/view.hpp"
 
 #include <sys/file.h>
 
@@ -6,8 +6,8 @@
 #include <sstream>
 #include <thread>
 
-#include "cli/launcher.hpp"
-#include "cli/link.hpp"
+#include "cli/link/connection.hpp"
+#include "cli/link/launcher.hpp"
 #include "cli/table.hpp"
 #include "host_abi/heir_marks.hpp"
 
@@ -20,7 +20,7 @@ constexpr const char* default_link = "uroce0";
 constexpr const char* lid_link = "uroce0-lid";
 
 // False if the link has gone.
-bool keep(const Link& link, Hold hold) {
+bool keep(const LinkConnection& link, Hold hold) {
     if (hold == Hold::while_we_live) {
         const auto info = is_automatic_link(link.name()) ? link.describe() : std::nullopt;
         if (info) abi::HeirMark(*info).wear();
@@ -31,7 +31,7 @@ bool keep(const Link& link, Hold hold) {
 }
 
 bool keep_if_running(const std::string& name, Hold hold) {
-    const std::optional<Link> link = Link::find(name);
+    const std::optional<LinkConnection> link = LinkConnection::find(name);
     return link && keep(*link, hold);
 }
 
@@ -84,14 +84,14 @@ void show_named_links(View& view, Hold hold) {
 // Lists them only to hide another command's LID link, or a link that the program would wait for in
 // its turn. Otherwise links that start later show too.
 void show_running_links(View& view, Hold hold) {
-    std::vector<std::string> names = Link::running_names();
+    std::vector<std::string> names = LinkConnection::running_names();
     bool must_list =
         std::erase(names, lid_link) != 0 || std::getenv(abi::links_variable) != nullptr;
-    const std::vector<Link> links = Link::find_all(names);
+    const std::vector<LinkConnection> links = LinkConnection::find_all(names);
     // A loopback link in their place would only hide the trouble.
-    if (!links.empty() && std::ranges::none_of(links, &Link::answers))
+    if (!links.empty() && std::ranges::none_of(links, &LinkConnection::answers))
         throw links.front().silence();
-    for (const Link& link : links) {
+    for (const LinkConnection& link : links) {
         if (!link.answers()) {
             std::cerr << "uroce: leaving out link " << link.name() << ", which does not answer\n";
             must_list = true;

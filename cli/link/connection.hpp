@@ -24,20 +24,20 @@ Failure unknown_link(const std::string& name);
 inline constexpr const char* no_link_advice =
     "No link is running. `uroce link add NAME` starts one.";
 
-// A connection to one link. Making it finds out whether the link answers, and every request to one
-// that did not fails at once.
-class Link {
+// A connection to one running link. Making it finds out whether the link answers. If it does not,
+// every request fails at once.
+class LinkConnection {
 public:
-    // For a link that is known to answer, and has much to do.
+    // How long to wait for a link that is known to answer, and has much to do.
     static constexpr std::chrono::seconds long_patience{15};
 
-    static std::optional<Link> find(const std::string& name);
+    static std::optional<LinkConnection> find(const std::string& name);
     // Fails if the link does not run.
-    static Link open(const std::string& name);
+    static LinkConnection open(const std::string& name);
     // Those of the named links that run. They are asked together, so silent ones share one wait.
-    static std::vector<Link> find_all(const std::vector<std::string>& names);
-    static std::vector<Link> all();
-    // Waits for none.
+    static std::vector<LinkConnection> find_all(const std::vector<std::string>& names);
+    static std::vector<LinkConnection> all();
+    // Does not wait for any link to answer.
     static std::vector<std::string> running_names();
 
     const std::string& name() const { return name_; }
@@ -72,9 +72,10 @@ public:
     bool hangs_up_within(std::chrono::seconds patience) const;
 
 private:
-    Link(std::string name, UniqueFd socket) : name_(std::move(name)), socket_(std::move(socket)) {}
+    LinkConnection(std::string name, UniqueFd socket)
+        : name_(std::move(name)), socket_(std::move(socket)) {}
 
-    static std::optional<Link> connect(const std::string& name);
+    static std::optional<LinkConnection> connect(const std::string& name);
     void begin_request(std::chrono::milliseconds patience) const;
     bool succeeded(int error, const std::string& explanation) const;
     std::string read_attachment(const std::vector<UniqueFd>& fds) const;

@@ -1,7 +1,7 @@
-#include "cli/commands.hpp"
+#include "cli/commands/commands.hpp"
 #include "cli/failure.hpp"
-#include "cli/installation.hpp"
-#include "cli/process.hpp"
+#include "cli/system/installation.hpp"
+#include "cli/system/process.hpp"
 
 namespace uroce::cli {
 

@@ -1,13 +1,13 @@
-#include "cli/launcher.hpp"
+#include "cli/link/launcher.hpp"
 
 #include <fcntl.h>
 #include <sys/wait.h>
 
 #include <csignal>
 
-#include "cli/installation.hpp"
-#include "cli/link.hpp"
-#include "cli/process.hpp"
+#include "cli/link/connection.hpp"
+#include "cli/system/installation.hpp"
+#include "cli/system/process.hpp"
 #include "common/base/text.hpp"
 #include "common/os/files.hpp"
 

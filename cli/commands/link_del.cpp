@@ -1,9 +1,9 @@
 #include <csignal>
 #include <iostream>
 
-#include "cli/commands.hpp"
-#include "cli/link.hpp"
-#include "cli/process.hpp"
+#include "cli/commands/commands.hpp"
+#include "cli/link/connection.hpp"
+#include "cli/system/process.hpp"
 
 namespace uroce::cli {
 namespace {
@@ -15,12 +15,12 @@ bool send_signal(const UniqueFd& process, int number) {
 }  // namespace
 
 int link_del(const std::string& name) {
-    const Link link = Link::open(name);
+    const LinkConnection link = LinkConnection::open(name);
     // Missing if the link is in another PID namespace. Then its socket is all that we can watch.
     const UniqueFd process = open_pidfd(link.pid());
     const auto ends = [&] {
-        return process ? becomes_readable(process.get(), Link::long_patience)
-                       : link.hangs_up_within(Link::long_patience);
+        return process ? becomes_readable(process.get(), LinkConnection::long_patience)
+                       : link.hangs_up_within(LinkConnection::long_patience);
     };
 
     try {

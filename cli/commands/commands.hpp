@@ -6,9 +6,9 @@
 
 #include "cli/bench/plan.hpp"
 #include "cli/doctor/checks.hpp"
-#include "cli/launcher.hpp"
+#include "cli/link/launcher.hpp"
+#include "cli/link/view.hpp"
 #include "cli/stat/options.hpp"
-#include "cli/view.hpp"
 #include "host_abi/diagnosis.hpp"
 
 namespace uroce::cli {

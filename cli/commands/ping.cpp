@@ -7,10 +7,11 @@
 #include <iostream>
 #include <numeric>
 
-#include "cli/commands.hpp"
-#include "cli/link.hpp"
+#include "cli/commands/commands.hpp"
+#include "cli/link/connection.hpp"
+#include "cli/system/waiting.hpp"
 #include "cli/table.hpp"
-#include "cli/waiting.hpp"
+#include "common/net/address.hpp"
 #include "host_abi/cm.hpp"
 #include "host_abi/control_client.hpp"
 
@@ -52,7 +53,7 @@ Reach reach_of(const abi::LinkInfo& link, const LinkAddress& source, const Gid& 
 }
 
 template <typename Request>
-auto call(const Link& link, const Request& request, std::span<const int> fds = {}) {
+auto call(const LinkConnection& link, const Request& request, std::span<const int> fds = {}) {
     auto answer = link.ask(request, fds);
     if (!answer) throw Failure("link " + link.name() + " has gone");
     return std::move(*answer);
@@ -67,7 +68,7 @@ Source choose_source(const std::vector<std::string>& links, const Gid& peer) {
     Source source;
     Reach best = Reach::none;
     for (const std::string& name : links) {
-        const abi::LinkInfo info = call(Link::open(name), abi::DescribeLink{}).reply;
+        const abi::LinkInfo info = call(LinkConnection::open(name), abi::DescribeLink{}).reply;
         for (const LinkAddress& own : std::span(info.addresses).first(info.address_count)) {
             if (const Reach reach = reach_of(info, own, peer); reach > best) {
                 best = reach;
@@ -91,7 +92,7 @@ struct Outcome {
 class Prober {
 public:
     Prober(const Source& source, const Gid& peer)
-        : link_(Link::open(source.link)), source_(source.address), peer_(peer) {
+        : link_(LinkConnection::open(source.link)), source_(source.address), peer_(peer) {
         const UniqueFd self = open_pidfd(::getpid());
         call(link_, abi::OpenCm{}, std::array{self.get()});
     }
@@ -140,7 +141,7 @@ private:
 
     abi::CmEvent take() const { return call(link_, abi::CmTakeEvent{channel_}).reply; }
 
-    Link link_;
+    LinkConnection link_;
     Gid source_;
     Gid peer_;
     abi::Handle channel_ = 0;

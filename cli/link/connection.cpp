@@ -1,8 +1,8 @@
-#include "cli/link.hpp"
+#include "cli/link/connection.hpp"
 
 #include <poll.h>
 
-#include "cli/process.hpp"
+#include "cli/system/process.hpp"
 
 namespace uroce::cli {
 
@@ -22,20 +22,20 @@ void check_link_name(const std::string& name) {
 
 Failure unknown_link(const std::string& name) {
     std::string running;
-    for (const std::string& other : Link::running_names())
+    for (const std::string& other : LinkConnection::running_names())
         running += (running.empty() ? "" : ", ") + other;
     return Failure("no link named " + name + " runs in " + abi::RuntimeDir().path() + " (" +
                    (running.empty() ? "none does" : "running: " + running) +
                    "); start it with `uroce link add " + name + "`");
 }
 
-std::optional<Link> Link::connect(const std::string& name) {
+std::optional<LinkConnection> LinkConnection::connect(const std::string& name) {
     check_link_name(name);
     // Without blocking, since the backlog of a stopped link fills up.
     UniqueFd socket = abi::connect_to_link(prepared_runtime_dir().socket_path(name), SOCK_NONBLOCK);
     if (!socket) {
         if (errno == ENOENT || errno == ECONNREFUSED) return std::nullopt;
-        if (errno == EAGAIN) return Link(name, {});
+        if (errno == EAGAIN) return LinkConnection(name, {});
         if (errno == EPERM) {
             throw Failure("link " + name +
                           " is run by a user who is not you, root or the owner of " +
@@ -50,16 +50,16 @@ std::optional<Link> Link::connect(const std::string& name) {
                              error);
     }
     ::fcntl(socket.get(), F_SETFL, 0);
-    return Link(name, std::move(socket));
+    return LinkConnection(name, std::move(socket));
 }
 
-std::vector<Link> Link::find_all(const std::vector<std::string>& names) {
+std::vector<LinkConnection> LinkConnection::find_all(const std::vector<std::string>& names) {
     // Later requests have another serial, and so skip this one's answer.
     constexpr std::uint64_t greeting_serial = 1;
-    std::vector<Link> links;
+    std::vector<LinkConnection> links;
     std::vector<int> sockets;
     for (const std::string& name : names) {
-        std::optional<Link> link = connect(name);
+        std::optional<LinkConnection> link = connect(name);
         if (!link) continue;
         abi::send_request(link->socket(), abi::DescribeLink{}, {}, greeting_serial);
         sockets.push_back(link->socket());
@@ -70,28 +70,28 @@ std::vector<Link> Link::find_all(const std::vector<std::string>& names) {
     return links;
 }
 
-std::optional<Link> Link::find(const std::string& name) {
-    std::vector<Link> links = find_all({name});
+std::optional<LinkConnection> LinkConnection::find(const std::string& name) {
+    std::vector<LinkConnection> links = find_all({name});
     return links.empty() ? std::nullopt : std::optional(std::move(links.front()));
 }
 
-Link Link::open(const std::string& name) {
-    std::optional<Link> link = find(name);
+LinkConnection LinkConnection::open(const std::string& name) {
+    std::optional<LinkConnection> link = find(name);
     if (!link) throw unknown_link(name);
     return std::move(*link);
 }
 
-std::vector<Link> Link::all() {
+std::vector<LinkConnection> LinkConnection::all() {
     return find_all(prepared_runtime_dir().link_names());
 }
 
-std::vector<std::string> Link::running_names() {
+std::vector<std::string> LinkConnection::running_names() {
     std::vector<std::string> names = prepared_runtime_dir().link_names();
     std::erase_if(names, [](const std::string& name) { return !connect(name); });
     return names;
 }
 
-pid_t Link::pid() const {
+pid_t LinkConnection::pid() const {
     if (!socket_) {
         const UniqueFd file(
             ::open(abi::RuntimeDir().lock_path(name_).c_str(), O_RDONLY | O_CLOEXEC));
@@ -107,19 +107,19 @@ pid_t Link::pid() const {
     return peer.pid;
 }
 
-Failure Link::silence() const {
+Failure LinkConnection::silence() const {
     return Failure("link " + name_ + " does not answer; if its process is stopped, continue it, " +
                    "or end it with `uroce link del " + name_ + "`");
 }
 
-void Link::begin_request(std::chrono::milliseconds patience) const {
+void LinkConnection::begin_request(std::chrono::milliseconds patience) const {
     if (!answers_) throw silence();
     const timeval timeout{patience.count() / 1000, patience.count() % 1000 * 1000};
     ::setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
 }
 
 // False if the link has gone.
-bool Link::succeeded(int error, const std::string& explanation) const {
+bool LinkConnection::succeeded(int error, const std::string& explanation) const {
     if (error == 0) return true;
     if (error == ECONNRESET || error == EPIPE) return false;
     if (!explanation.empty()) throw Failure("link " + name_ + ": " + explanation);
@@ -127,19 +127,19 @@ bool Link::succeeded(int error, const std::string& explanation) const {
     throw system_failure("link " + name_ + " refused a request", error);
 }
 
-std::string Link::read_attachment(const std::vector<UniqueFd>& fds) const {
+std::string LinkConnection::read_attachment(const std::vector<UniqueFd>& fds) const {
     if (fds.empty()) throw Failure("link " + name_ + " sent no report");
     ::lseek(fds.front().get(), 0, SEEK_SET);
     return read_to_end(fds.front().get(), long_patience).value_or("");
 }
 
-std::optional<std::string> Link::report(const abi::ReportLink& request) const {
+std::optional<std::string> LinkConnection::report(const abi::ReportLink& request) const {
     const auto answer =
         ask(request, {}, request.omit_clients != 0 ? abi::link_patience : long_patience);
     return answer ? std::optional(read_attachment(answer->fds)) : std::nullopt;
 }
 
-std::optional<std::vector<abi::QpRecord>> Link::qps(const abi::ListQps& filter) const {
+std::optional<std::vector<abi::QpRecord>> LinkConnection::qps(const abi::ListQps& filter) const {
     const auto answer = ask(filter, {}, long_patience);
     if (!answer) return std::nullopt;
     if (answer->reply.records == 0) return std::vector<abi::QpRecord>{};
@@ -151,28 +151,28 @@ std::optional<std::vector<abi::QpRecord>> Link::qps(const abi::ListQps& filter) 
     return records;
 }
 
-std::optional<abi::LinkInfo> Link::describe() const {
+std::optional<abi::LinkInfo> LinkConnection::describe() const {
     const auto answer = ask(abi::DescribeLink{});
     return answer ? std::optional(answer->reply) : std::nullopt;
 }
 
-bool Link::hold_while_alive(pid_t holder) const {
+bool LinkConnection::hold_while_alive(pid_t holder) const {
     const UniqueFd process = open_pidfd(holder);
     if (!process && errno == ESRCH) return false;
     if (!process) throw system_failure("pidfd_open, which needs Linux 5.3 or later, failed");
     return ask(abi::HoldLink{}, std::array{process.get()}).has_value();
 }
 
-bool Link::set_faults(const abi::SetFaults& rates) const {
+bool LinkConnection::set_faults(const abi::SetFaults& rates) const {
     return ask(rates).has_value();
 }
 
-std::optional<abi::PresentFaults> Link::faults() const {
+std::optional<abi::PresentFaults> LinkConnection::faults() const {
     const auto answer = ask(abi::QueryFaults{});
     return answer ? std::optional(answer->reply) : std::nullopt;
 }
 
-std::optional<std::pair<UniqueFd, abi::CaptureLayout>> Link::start_capture(
+std::optional<std::pair<UniqueFd, abi::CaptureLayout>> LinkConnection::start_capture(
     const abi::StartCapture& request) const {
     auto answer = ask(request, {}, long_patience);
     if (!answer) return std::nullopt;
@@ -180,11 +180,11 @@ std::optional<std::pair<UniqueFd, abi::CaptureLayout>> Link::start_capture(
     return std::pair(std::move(answer->fds.front()), answer->reply);
 }
 
-void Link::ask_to_stop() const {
+void LinkConnection::ask_to_stop() const {
     ask(abi::StopLink{});
 }
 
-bool Link::hangs_up_within(std::chrono::seconds patience) const {
+bool LinkConnection::hangs_up_within(std::chrono::seconds patience) const {
     pollfd watched{socket_.get(), POLLRDHUP, 0};
     return ::poll(&watched, 1, static_cast<int>(std::chrono::milliseconds(patience).count())) > 0;
 }

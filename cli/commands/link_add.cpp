@@ -1,14 +1,15 @@
 #include <iostream>
 
-#include "cli/commands.hpp"
+#include "cli/commands/commands.hpp"
 #include "cli/configuration.hpp"
-#include "cli/link_report.hpp"
+#include "cli/link/report.hpp"
 
 namespace uroce::cli {
 namespace {
 
 void say_what_was_chosen(const std::string& name) {
-    const std::optional<LinkReport> link = report_of(Link::open(name), {.omit_clients = 1});
+    const std::optional<LinkReport> link =
+        report_of(LinkConnection::open(name), {.omit_clients = 1});
     if (!link) throw unknown_link(name);
     std::cout << name << ": " << link->port << ", driver " << link->driver << ", MTU " << link->mtu
               << ", path MTU " << link->path_mtu << '\n';

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/installation.hpp"
+#include "cli/system/installation.hpp"
 
 namespace uroce::cli {
 

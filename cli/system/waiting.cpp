@@ -1,4 +1,4 @@
-#include "cli/waiting.hpp"
+#include "cli/system/waiting.hpp"
 
 #include <poll.h>
 #include <sys/eventfd.h>
