@@ -17,12 +17,12 @@ add_executable(uroce
   stat/json.cpp stat/prometheus.cpp stat/rates.cpp stat/sample.cpp stat/text.cpp stat/watch_text.cpp
   # What they share
   link/connection.cpp link/launcher.cpp link/report.cpp link/view.cpp
-  system/installation.cpp system/process.cpp system/waiting.cpp configuration.cpp table.cpp)
+  system/installation.cpp system/process.cpp system/waiting.cpp table.cpp)
 uroce_publish_headers(uroce PRIVATE)
 target_link_libraries(uroce PRIVATE
-  host_abi report CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json toml_file)
+  host_abi link_settings report CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json toml_file)
 set_source_files_properties(main.cpp bench/host.cpp PROPERTIES
   COMPILE_DEFINITIONS UROCE_VERSION="${PROJECT_VERSION}")
 # These only parse, and take half as long to compile this way.
-set_source_files_properties(${grammar} bench/results.cpp configuration.cpp PROPERTIES
+set_source_files_properties(${grammar} bench/results.cpp PROPERTIES
   COMPILE_OPTIONS -O0)

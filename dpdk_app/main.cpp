@@ -12,6 +12,7 @@
 #include "common/os/signals.hpp"
 #include "dpdk_app/control/server.hpp"
 #include "host_abi/runtime_dir.hpp"
+#include "link_settings/command_line.hpp"
 #include "ports/cable/cable_layout.hpp"
 #include "ports/dpdk/dpdk_device.hpp"
 
@@ -55,7 +56,7 @@ void raise_descriptor_limit() {
 // Otherwise the link would start, and then fail every program or never come up.
 void check_limits(const LinkSettings& options) {
     if (options.port.kind == PortKind::cable)
-        insist_on_shared_memory(sizeof(cable::Layout), "a cable");
+        blaming("cable", [] { insist_on_shared_memory(sizeof(cable::Layout), "a cable"); });
     insist_on_shared_memory(huge_page_bytes, "a link");
     if (const rlim_t seconds = soft_limit(RLIMIT_CPU); seconds != RLIM_INFINITY)
         spdlog::warn("`ulimit -t` will end this link after {} s on the processor", seconds);
@@ -77,7 +78,7 @@ void run_link(const LinkSettings& options, UniqueFd& starter) {
     Watch signals(loop, catch_signals({SIGTERM, SIGINT, SIGHUP, SIGXCPU}),
                   [&] { stop_for_signal(loop, signals.fd()); });
     Eal eal(folder.path(), options.cores, DpdkDevice::needs_of_eal(options.port), options.name);
-    Link link(options, eal, loop);
+    Link link = blaming(name_of(options.port.kind), [&] { return Link(options, eal, loop); });
     Server server(link, loop, folder.socket_path(options.name));
 
     spdlog::info("link {} is ready, with the {} ICRC", options.name, wire::icrc_kernel().name);
@@ -96,29 +97,31 @@ int main(int argc, char** argv) {
     using namespace uroce;
     prepare_program();
     UniqueFd starter;
+    UrocedArguments arguments;
     bool has_log = false;
     try {
         spdlog::set_default_logger(spdlog::stderr_logger_mt("uroced"));
         spdlog::cfg::load_env_levels();
-        const Arguments arguments = read_arguments(argc, argv);
+        arguments = read_uroced_arguments(argc, argv, UROCE_VERSION);
         starter.reset(arguments.ready_fd);
-        if (arguments.help || arguments.version) {
-            std::fputs(arguments.help ? usage : "uroced " UROCE_VERSION "\n", stdout);
-        } else if (arguments.check) {
-            check_arguments(arguments);
-        } else {
-            const LinkSettings options = check_arguments(arguments);
-            has_log = true;
-            run_link(options, starter);
+        if (!arguments.answer.empty()) {
+            std::fputs(arguments.answer.c_str(), stdout);
+            return EXIT_SUCCESS;
         }
+        const LinkSettings options = check_request(arguments.request);
+        has_log = true;
+        if (!arguments.only_check) run_link(options, starter);
         return EXIT_SUCCESS;
     } catch (const std::exception& failure) {
         const auto* error = dynamic_cast<const Error*>(&failure);
-        // The log is then that of the link which has the name.
         const bool name_in_use = error != nullptr && error->number() == EADDRINUSE;
-        const std::string cause = cause_of(failure);
+        const std::string place = arguments.request.place_of(failure);
+        const std::string cause = place + cause_of(failure);
+        // The user gave the file to `uroce`, so all of its mistakes are reported under that name.
+        const char* speaker = place.empty() ? "uroced" : "uroce";
+        // If the name is in use, the log belongs to the link that has it.
         if (!starter || (has_log && !name_in_use))
-            std::fprintf(stderr, "uroced: %s\n", cause.c_str());
+            std::fprintf(stderr, "%s: %s\n", speaker, cause.c_str());
         tell_starter(starter, cause);
         return name_in_use ? exit_name_in_use : EXIT_FAILURE;
     }

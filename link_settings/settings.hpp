@@ -1,4 +1,4 @@
-// uroced's command line, checked.
+// A link's settings, checked.
 #pragma once
 
 #include <sys/types.h>
@@ -9,7 +9,7 @@
 
 #include "common/net/address.hpp"
 #include "common/net/port_spec.hpp"
-#include "link_settings/arguments.hpp"
+#include "link_settings/request.hpp"
 #include "roce_engine/congestion/settings.hpp"
 
 namespace uroce {
@@ -34,7 +34,7 @@ struct LinkSettings {
     unsigned core_count() const { return cores.empty() ? 1 : static_cast<unsigned>(cores.size()); }
 };
 
-// Throws an Error that says what is wrong.
-LinkSettings check_arguments(const Arguments& arguments);
+// Throws an Error that says what is wrong, which is a SettingError if one setting is to blame.
+LinkSettings check_request(const LinkRequest& request);
 
 }  // namespace uroce

@@ -11,6 +11,7 @@
 #include "cli/table.hpp"
 #include "common/base/text.hpp"
 #include "common/os/files.hpp"
+#include "common/os/sockets.hpp"
 
 namespace uroce::cli::bench {
 namespace {
@@ -90,7 +91,7 @@ unsigned free_tcp_port() {
     const UniqueFd probe(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
     sockaddr_in address{.sin_family = AF_INET};
     socklen_t size = sizeof address;
-    if (::bind(probe.get(), reinterpret_cast<sockaddr*>(&address), size) != 0 ||
+    if (!try_bind(probe, address) ||
         ::getsockname(probe.get(), reinterpret_cast<sockaddr*>(&address), &size) != 0) {
         throw system_failure("cannot find a free TCP port");
     }

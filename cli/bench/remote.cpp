@@ -11,6 +11,8 @@
 #include "cli/failure.hpp"
 #include "cli/table.hpp"
 #include "common/base/text.hpp"
+#include "common/net/address.hpp"
+#include "common/os/sockets.hpp"
 
 namespace uroce::cli::bench {
 namespace {
@@ -37,12 +39,10 @@ sockaddr_in resolve(const std::string& host, unsigned port) {
 
 UniqueFd tcp_socket() {
     UniqueFd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    const int on = 1;
-    const timeval timeout{connect_patience.count(), 0};
-    ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    ::setsockopt(socket.get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
-    ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
-    ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    try_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+    try_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+    try_option(socket, SOL_SOCKET, SO_SNDTIMEO, timeval{connect_patience.count(), 0});
+    try_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
     return socket;
 }
 
@@ -61,8 +61,7 @@ UniqueFd accept_one(const std::string& host, unsigned port) {
     const sockaddr_in address = resolve(host, port);
     const UniqueFd listener = tcp_socket();
     const std::string place = host + ", TCP port " + std::to_string(port);
-    if (::bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
-        ::listen(listener.get(), 1) != 0) {
+    if (!try_bind(listener, address) || ::listen(listener.get(), 1) != 0) {
         throw system_failure("cannot listen on " + place);
     }
     std::cerr << "Waiting for one client on " << place << '\n';
@@ -145,11 +144,7 @@ std::string Conversation::interface() const {
     ifaddrs* interfaces = nullptr;
     if (::getifaddrs(&interfaces) != 0) throw system_failure("cannot list the interfaces");
     for (const ifaddrs* entry = interfaces; entry != nullptr; entry = entry->ifa_next) {
-        const auto* address = reinterpret_cast<const sockaddr_in*>(entry->ifa_addr);
-        if (address != nullptr && address->sin_family == AF_INET &&
-            address->sin_addr.s_addr == own.s_addr) {
-            name = entry->ifa_name;
-        }
+        if (gid_of(entry->ifa_addr) == ipv4_gid(own.s_addr)) name = entry->ifa_name;
     }
     ::freeifaddrs(interfaces);
     return name;

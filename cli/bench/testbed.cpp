@@ -36,9 +36,9 @@ OwnCable::OwnCable() : folder_(std::filesystem::temp_directory_path() / "uroce-b
 void OwnCable::plug_in() const {
     for (const auto& [name, address] :
          {std::pair{server_link, "198.18.0.1/24"}, std::pair{client_link, "198.18.0.2/24"}}) {
-        link_add({.name = name,
-                  .values = {{"cable", folder_ + "/cable"}, {"address", address}},
-                  .leave_when_unused = true});
+        link_add({{.name = name,
+                   .values = {{"cable", folder_ + "/cable"}, {"address", address}},
+                   .leave_when_unused = true}});
         LinkConnection::open(name).hold_while_alive(::getpid());
     }
 }

@@ -6,10 +6,10 @@
 
 #include "cli/bench/plan.hpp"
 #include "cli/doctor/checks.hpp"
-#include "cli/link/launcher.hpp"
 #include "cli/link/view.hpp"
 #include "cli/stat/options.hpp"
 #include "host_abi/diagnosis.hpp"
+#include "link_settings/request.hpp"
 
 namespace uroce::cli {
 
@@ -17,6 +17,12 @@ struct RunOptions {
     ViewOptions view;
     bool require_traffic = false;
     std::vector<std::string> command;
+};
+
+struct LinkAddOptions {
+    LinkRequest request;
+    std::optional<std::string> configuration;
+    std::optional<bool> foreground;  // unless the file decides
 };
 
 struct PingOptions {
@@ -53,7 +59,7 @@ struct CaptureOptions {
 
 int run(const RunOptions& options);
 int env(const ViewOptions& options);
-int link_add(LinkSettings settings, const std::optional<std::string>& configuration = {});
+int link_add(LinkAddOptions options);
 int link_show(bool json);
 int link_del(const std::string& name);
 int stat(const StatOptions& options);
@@ -61,7 +67,7 @@ int set_faults(const std::string& name, const abi::SetFaults& faults);
 int show_faults(const std::string& name);
 int capture(const std::string& name, const CaptureOptions& options);
 int ping(const PingOptions& options);
-// To the program that serves `switch` or `lab`.
+// Becomes the program that serves `switch` or `lab`.
 int hand_over(const std::string& subcommand, std::vector<std::string> words);
 int doctor(const DoctorOptions& options);
 

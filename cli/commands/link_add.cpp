@@ -1,8 +1,10 @@
 #include <iostream>
 
 #include "cli/commands/commands.hpp"
-#include "cli/configuration.hpp"
+#include "cli/link/launcher.hpp"
 #include "cli/link/report.hpp"
+#include "link_settings/file.hpp"
+#include "link_settings/table.hpp"
 
 namespace uroce::cli {
 namespace {
@@ -17,30 +19,24 @@ void say_what_was_chosen(const std::string& name) {
 
 }  // namespace
 
-int link_add(LinkSettings settings, const std::optional<std::string>& configuration) {
-    check_link_name(settings.name);
-    if (configuration) apply_configuration(*configuration, settings);
-    for (Setting& setting : settings.values) {
-        if (setting.flag == "cable") setting.value = absolute_path(setting.value);
+int link_add(LinkAddOptions options) {
+    LinkRequest& request = options.request;
+    check_link_name(request.name);
+    const bool file_says_foreground =
+        options.configuration && add_file_settings(*options.configuration, request);
+    // A link in the background leaves the current folder.
+    for (GivenValue& value : request.values) {
+        const auto setting = std::ranges::find(setting_table(), value.key, &Setting::name);
+        if (setting->kind == ValueKind::path) value.text = absolute_path(value.text);
     }
-    bool started = false;
-    try {
-        if (settings.foreground.value_or(false)) {
-            // Once we are uroced, nobody is left to say which line is wrong.
-            if (configuration) check_settings(settings);
-            become_link(settings);
-        }
-        started = start_link(settings);
-    } catch (const Failure& failure) {
-        throw Failure(with_origin(failure.what(), settings));
-    }
-    if (!started) {
-        throw Failure("the name " + settings.name +
+    if (options.foreground.value_or(file_says_foreground)) become_link(request);
+    if (!start_link(request)) {
+        throw Failure("the name " + request.name +
                       " is in use by a running link; choose another, " +
-                      "or stop that link with `uroce link del " + settings.name + "`");
+                      "or stop that link with `uroce link del " + request.name + "`");
     }
-    if (settings.find("netdev") != nullptr || settings.find("pci") != nullptr) {
-        say_what_was_chosen(settings.name);
+    if (request.find("netdev") != nullptr || request.find("pci") != nullptr) {
+        say_what_was_chosen(request.name);
     }
     return 0;
 }

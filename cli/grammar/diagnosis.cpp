@@ -55,11 +55,11 @@ void define_fault(CLI::App& app, Request& request) {
     auto& command =
         add_command(app, "fault", "Damage the frames that a link receives", request, [&] {
             const CLI::App& given = *app.get_subcommand("fault");
-            if (given.parse_order().size() == 1) return show_faults(request.link.name);
+            if (given.parse_order().size() == 1) return show_faults(request.link_name);
             if (given.count("--psn") != 0 && given.count("--times") == 0) faults.times = 1;
-            return set_faults(request.link.name, faults);
+            return set_faults(request.link_name, faults);
         });
-    add_link_name(command, request);
+    add_link_name(command, request.link_name);
     auto* clear = command.add_flag("--clear")->description("Stop damaging frames");
     for (const FaultKind& kind : fault_kinds) {
         command.add_option(kind.flag, faults.*kind.fraction, kind.help)
@@ -88,8 +88,8 @@ void define_fault(CLI::App& app, Request& request) {
 void define_capture(CLI::App& app, Request& request) {
     CaptureOptions& options = request.capture;
     auto& command = add_command(app, "capture", "Write a link's frames as pcapng", request,
-                                [&] { return capture(request.link.name, options); });
-    add_link_name(command, request);
+                                [&] { return capture(request.link_name, options); });
+    add_link_name(command, request.link_name);
     command
         .add_option("-w,--output", options.output, "A file or FIFO; by default, standard output")
         ->type_name("FILE");

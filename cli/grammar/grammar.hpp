@@ -13,8 +13,8 @@ namespace uroce::cli {
 // What the command line asked for.
 struct Request {
     RunOptions run;
-    LinkSettings link;
-    std::optional<std::string> configuration;
+    std::string link_name;
+    LinkAddOptions link_add;
     StatOptions stat;
     PingOptions ping;
     DoctorOptions doctor;
@@ -50,8 +50,8 @@ inline CLI::App& add_command(CLI::App& parent, const char* name, const char* sum
     });
 }
 
-inline void add_link_name(CLI::App& command, Request& request) {
-    command.add_option("NAME", request.link.name, "The link's name")->required()->type_name("");
+inline void add_link_name(CLI::App& command, std::string& name) {
+    command.add_option("NAME", name, "The link's name")->required()->type_name("");
 }
 
 // CLI::Range would let "nan" through, and print its limits with six decimals.

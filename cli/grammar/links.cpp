@@ -1,5 +1,6 @@
 // Starting links, and running programs on them.
 #include "cli/grammar/grammar.hpp"
+#include "link_settings/command_line.hpp"
 
 namespace uroce::cli {
 namespace {
@@ -12,37 +13,20 @@ void add_view_options(CLI::App& command, ViewOptions& view) {
     command.add_flag("--no-preload", view.no_preload, "Leave LD_PRELOAD alone, as ASan requires");
 }
 
-CLI::Option* add_link_flag(CLI::App& command, const LinkFlag& flag, LinkSettings& link) {
-    const auto store = [&](const CLI::results_t& values) {
-        for (const std::string& value : values) link.values.push_back({flag.name, value});
-        return true;
-    };
-    auto* option = command.add_option(std::string("--") + flag.name, store, flag.help);
-    if (flag.kind == ValueKind::texts) option->take_all();
-    return option->type_name(flag.placeholder);
-}
-
 void define_link_add(CLI::App& parent, Request& request) {
-    auto& command =
-        add_command(parent, "add", "Start a link, on loopback unless given a port", request,
-                    [&] { return link_add(request.link, request.configuration); });
-    add_link_name(command, request);
-    std::vector<CLI::Option*> ports;
-    for (const LinkFlag& flag : link_flags) {
-        CLI::Option* option = add_link_flag(command, flag, request.link);
-        if (!flag.chooses_port()) continue;
-        for (CLI::Option* other : ports) option->excludes(other);
-        ports.push_back(option);
-    }
+    LinkAddOptions& options = request.link_add;
+    auto& command = add_command(parent, "add", "Start a link, on loopback unless given a port",
+                                request, [&] { return link_add(options); });
+    add_link_name(command, options.request.name);
+    add_setting_flags(command, options.request);
     auto* foreground = command.add_flag_callback(
-        "--foreground", [&] { request.link.foreground = true; },
-        "Become the link, and log to stderr");
+        "--foreground", [&] { options.foreground = true; }, "Become the link, and log to stderr");
     command
         .add_flag_callback(
-            "--background", [&] { request.link.foreground = false; },
+            "--background", [&] { options.foreground = false; },
             "Override a file's `foreground = true`")
         ->excludes(foreground);
-    command.add_option("--config", request.configuration, "TOML keys, which flags override")
+    command.add_option("--config", options.configuration, "TOML keys, which flags override")
         ->type_name("FILE");
 }
 
@@ -75,8 +59,8 @@ void define_link(CLI::App& app, Request& request) {
         return link_show(request.json);
     }).add_flag("--json", request.json, "Print a JSON array");
     add_link_name(add_command(link, "del", "Stop a link", request,
-                              [&] { return link_del(request.link.name); }),
-                  request);
+                              [&] { return link_del(request.link_name); }),
+                  request.link_name);
 }
 
 }  // namespace uroce::cli

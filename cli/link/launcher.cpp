@@ -10,6 +10,7 @@
 #include "cli/system/process.hpp"
 #include "common/base/text.hpp"
 #include "common/os/files.hpp"
+#include "link_settings/command_line.hpp"
 
 namespace uroce::cli {
 namespace {
@@ -22,7 +23,7 @@ constexpr int name_in_use_status = 3;
 constexpr std::string_view ready = "ready\n";
 constexpr std::string_view name_in_use = "in use\n";
 
-// Numbered above those that uroced is given.
+// Moves a descriptor above those that uroced is given.
 UniqueFd out_of_the_way(int fd) {
     const UniqueFd low(fd);
     return low ? UniqueFd(::fcntl(low.get(), F_DUPFD_CLOEXEC, ready_fd + 1)) : UniqueFd();
@@ -44,15 +45,9 @@ struct Pipe {
     ::_exit(::write(fd, text.data(), text.size()) < 0 ? 2 : 1);
 }
 
-std::vector<std::string> uroced_command(const LinkSettings& settings) {
-    std::vector<std::string> words{uroced_path(), "--name", settings.name};
-    for (const Setting& setting : settings.values) {
-        const std::string flag = "--" + setting.flag;
-        if (setting.value.empty()) throw Failure(flag + " is empty; give it a value");
-        words.insert(words.end(), {flag, setting.value});
-    }
-    if (settings.lid) words.emplace_back("--lid");
-    if (settings.leave_when_unused) words.emplace_back("--leave-when-unused");
+std::vector<std::string> uroced_command(const LinkRequest& request) {
+    std::vector<std::string> words = uroced_arguments_for(request);
+    words.insert(words.begin(), uroced_path());
     return words;
 }
 
@@ -90,7 +85,7 @@ void detach(int log, int ready_pipe) {
     ::closefrom(ready_fd + 1);
 }
 
-// For a link that ended without a word to us. DPDK and the loader write theirs to the log.
+// Describes a link that ended without a word to us. DPDK and the loader write theirs to the log.
 std::string describe_end(int status, const std::string& logged) {
     const std::string end = WIFSIGNALED(status)
                                 ? "was killed by signal " + std::to_string(WTERMSIG(status)) +
@@ -103,18 +98,18 @@ std::string describe_end(int status, const std::string& logged) {
 }
 
 // Starts uroced as a child, and waits for the outcome.
-std::string supervise_start(const LinkSettings& settings) {
+std::string supervise_start(const LinkRequest& request) {
     const std::string folder = absolute_path(prepared_runtime_dir().path());
     if (std::getenv(abi::runtime_dir_variable) != nullptr) {
         ::setenv(abi::runtime_dir_variable, folder.c_str(), 1);
     }
-    const std::string log_path = abi::RuntimeDir().log_path(settings.name);
+    const std::string log_path = abi::RuntimeDir().log_path(request.name);
     const UniqueFd log = open_log(log_path);
     const auto logged_before = static_cast<std::size_t>(::lseek(log.get(), 0, SEEK_END));
-    std::vector<std::string> command = uroced_command(settings);
+    std::vector<std::string> command = uroced_command(request);
     command.insert(command.end(), {"--ready-fd", std::to_string(ready_fd)});
     // A link should keep no mount busy, but a vdev's arguments may be relative paths.
-    if (settings.find("vdev") == nullptr && ::chdir("/") != 0)
+    if (request.find("vdev") == nullptr && ::chdir("/") != 0)
         throw system_failure("cannot enter /");
 
     Pipe pipe;
@@ -136,7 +131,7 @@ std::string supervise_start(const LinkSettings& settings) {
     if (said && !said->empty()) return trimmed(*said);
     std::string logged = system_file(log_path);
     logged.erase(0, logged_before);
-    const std::string outcome = "link " + settings.name + ' ' +
+    const std::string outcome = "link " + request.name + ' ' +
                                 (said ? describe_end(status, logged) : "hung as it started") +
                                 suspect_limits();
     ::dprintf(log.get(), "uroce: %s\n", outcome.c_str());
@@ -145,14 +140,14 @@ std::string supervise_start(const LinkSettings& settings) {
 
 }  // namespace
 
-bool start_link(const LinkSettings& settings) {
-    // Through a go-between that leaves at once, or a program that `uroce run` executes would find
-    // the link among its children.
+bool start_link(const LinkRequest& request) {
+    // The link is started by a go-between that leaves at once. Otherwise a program that `uroce run`
+    // executes would find the link among its children.
     Pipe pipe;
     const pid_t go_between = fork_process();
     if (go_between == 0) {
         try {
-            exit_saying(pipe.writer.get(), supervise_start(settings));
+            exit_saying(pipe.writer.get(), supervise_start(request));
         } catch (const std::exception& failure) {
             exit_saying(pipe.writer.get(), cause_of(failure));
         }
@@ -161,27 +156,12 @@ bool start_link(const LinkSettings& settings) {
     const std::string outcome = read_to_end(pipe.reader.get(), 2 * start_patience).value_or("");
     reap(go_between);
     if (outcome == ready || outcome == name_in_use) return outcome == ready;
-    throw Failure(outcome.empty() ? "the start of link " + settings.name + " was cut short"
+    throw Failure(outcome.empty() ? "the start of link " + request.name + " was cut short"
                                   : outcome);
 }
 
-void check_settings(const LinkSettings& settings) {
-    std::vector<std::string> command = uroced_command(settings);
-    command.insert(command.end(), {"--check", "--ready-fd", std::to_string(ready_fd)});
-    Pipe pipe;
-    const pid_t checker = fork_process();
-    if (checker == 0) {
-        ::dup2(pipe.writer.get(), ready_fd);
-        exit_saying(ready_fd, execute_uroced(command).what());
-    }
-    pipe.writer.reset();
-    const std::string complaint = read_to_end(pipe.reader.get(), start_patience).value_or("");
-    reap(checker);
-    if (!complaint.empty()) throw Failure(trimmed(complaint));
-}
-
-void become_link(const LinkSettings& settings) {
-    throw execute_uroced(uroced_command(settings));
+void become_link(const LinkRequest& request) {
+    throw execute_uroced(uroced_command(request));
 }
 
 }  // namespace uroce::cli

@@ -1,17 +1,14 @@
 // Starting uroced.
 #pragma once
 
-#include "cli/link_settings.hpp"
+#include "link_settings/request.hpp"
 
 namespace uroce::cli {
 
 // Returns true once the link's device can be opened, and false if its name is in use. The link is
 // no child of the caller's, and shares no descriptor, terminal or signal with it.
-bool start_link(const LinkSettings& settings);
+bool start_link(const LinkRequest& request);
 
-// Fails with what uroced has against the settings. Starts no link.
-void check_settings(const LinkSettings& settings);
-
-[[noreturn]] void become_link(const LinkSettings& settings);
+[[noreturn]] void become_link(const LinkRequest& request);
 
 }  // namespace uroce::cli

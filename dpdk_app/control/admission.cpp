@@ -43,14 +43,18 @@ bool acts_like_memory(int fd) {
 }  // namespace
 
 UniqueFd listen_at(const std::string& path, const std::optional<Group>& group) {
-    if (group) check_folder_is_open(std::filesystem::path(path).parent_path(), *group);
+    const std::string folder = std::filesystem::path(path).parent_path();
+    if (group) blaming("group", [&] { check_folder_is_open(folder, *group); });
     ::unlink(path.c_str());
     UniqueFd socket = socket_at(path, ::bind, SOCK_NONBLOCK);
     if (!socket) throw_errno("listen on " + path);
     if (group && ::chown(path.c_str(), static_cast<uid_t>(-1), group->id) != 0) {
         const int error = errno;
         ::unlink(path.c_str());
-        throw_errno("admit group " + group->name + ", which only root and its members can", error);
+        blaming("group", [&] {
+            throw_errno("admit group " + group->name + ", which only root and its members can",
+                        error);
+        });
     }
     if (::chmod(path.c_str(), for_owner | (group ? for_group : 0)) != 0 ||
         ::listen(socket.get(), SOMAXCONN) != 0) {

@@ -58,7 +58,7 @@ public:
         std::future<void> started = ready.get_future();
         thread_ = std::thread([&] {
             const LinkSettings options =
-                check_arguments({.name = "fuzzed", .group = std::to_string(::getegid())});
+                check_request({"fuzzed", {{"group", std::to_string(::getegid())}}});
             std::filesystem::permissions(folder_, std::filesystem::perms(0750));
             EventLoop loop;
             Eal eal(folder_, {}, DpdkDevice::needs_of_eal(options.port));

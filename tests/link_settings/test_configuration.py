@@ -18,7 +18,7 @@ def flags_from(install):
     """Gives the flags that a file becomes, from a stand-in for uroced that prints them."""
     with Sandbox() as made:
         stand_in = install(made, "prefix") / "bin/uroced"
-        stand_in.write_text('#!/bin/sh\ncase "$*" in *--check*) ;; *) shift 2; echo "$@";; esac\n')
+        stand_in.write_text('#!/bin/sh\nshift 2; flags="$*"; echo "${flags%% --origin *}"\n')
 
         def translate(content, *flags):
             (made.folder / "link.toml").write_bytes(content.encode())

@@ -1,0 +1,57 @@
+// A link's settings in the user's words, from flags or from a file, before they are checked.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/os/errors.hpp"
+
+namespace uroce {
+
+// A failure that one setting is to blame for.
+struct SettingError : Error {
+    SettingError(const Error& cause, std::string blamed_key, std::string blamed_text = {})
+        : Error(cause), key(std::move(blamed_key)), text(std::move(blamed_text)) {}
+
+    std::string key;
+    std::string text;  // which of the key's values; if empty, its first
+};
+
+// Runs `work`, and blames any Error of it on the setting `key`.
+template <typename Work>
+auto blaming(const char* key, const Work& work) {
+    try {
+        return work();
+    } catch (const Error& error) {
+        throw SettingError(error, key);
+    }
+}
+
+// One value of one setting.
+struct GivenValue {
+    std::string key;
+    std::string text;
+    std::string origin;  // "FILE:LINE", or empty for the command line
+
+    // Both throw a SettingError. The second starts its message with "--KEY TEXT".
+    [[noreturn]] void blame(const std::string& message) const;
+    [[noreturn]] void refuse(const std::string& predicate) const;
+    // Refuses any other text as not being `what`.
+    unsigned number(unsigned least, unsigned most, const std::string& what,
+                    const std::string& unit = {}) const;
+};
+
+struct LinkRequest {
+    std::string name;
+    std::vector<GivenValue> values;
+    bool lid = false;
+    bool leave_when_unused = false;
+
+    // The key's first value, or with a `text` the first that reads so.
+    const GivenValue* find(std::string_view key, std::string_view text = {}) const;
+    // "FILE:LINE: key KEY: " if the failure blames a value from a file, and otherwise empty.
+    std::string place_of(const std::exception& failure) const;
+};
+
+}  // namespace uroce

@@ -1,0 +1,55 @@
+// The one table of a link's settings. Each row is a flag of `uroce link add`, a flag of uroced, a
+// key of a link's file, and an entry in their help, man pages and completion.
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include "common/net/port_spec.hpp"
+#include "link_settings/request.hpp"
+
+namespace uroce {
+
+struct LinkSettings;
+
+enum class ValueKind {
+    text,
+    path,  // in a file, relative to that file's folder
+    number,
+    texts,    // the flag is repeated
+    numbers,  // the flag takes them with commas between
+};
+
+// The kinds of port that a setting belongs to.
+struct PortScope {
+    std::vector<PortKind> kinds;  // none means all
+    const char* refusal;          // the message on any other kind
+
+    bool includes(PortKind kind) const {
+        return kinds.empty() || std::ranges::count(kinds, kind) != 0;
+    }
+};
+
+struct Setting {
+    const char* name;
+    ValueKind kind;
+    const char* placeholder;
+    const char* example;  // in TOML
+    const char* help;
+    // Checks one value and stores it. The port and the rows above have been stored already.
+    void (*store)(const GivenValue& value, LinkSettings& link);
+    PortScope ports;
+    // What to do in its place, if a --netdev link takes this setting from its interface.
+    const char* on_netdev;
+    // Runs after the setting's values have been stored, even if it had none.
+    void (*finish)(LinkSettings& link);
+
+    // The row of a port has the name of its kind.
+    bool chooses_port() const {
+        return ports.kinds.size() == 1 && std::string_view(name) == name_of(ports.kinds.front());
+    }
+};
+
+std::span<const Setting> setting_table();
+
+}  // namespace uroce
