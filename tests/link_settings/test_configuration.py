@@ -1,12 +1,13 @@
 """uroce link add --config."""
 
 import re
+import subprocess
 import tomllib
 from pathlib import Path
 
 import pytest
 
-from support.sandbox import Sandbox
+from support.sandbox import BUILD_DIR, Sandbox
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = sorted((ROOT / "config").glob("*.toml"))
@@ -42,6 +43,30 @@ def test_every_flag_has_a_documented_key(sandbox, flags_from):
     flags.remove("foreground")
     for flag in flags:
         assert flags_from(f"{flag} = {lines[flag]}").startswith(f"--{flag} ")
+
+
+def documented_rows():
+    """The cells of each row in the manual's tables of settings."""
+    manual = (ROOT / "docs/configuration.md").read_text()
+    return [[cell.strip(" `") for cell in line.split("|")[1:-1]]
+            for line in manual.splitlines() if line.startswith("| `")]
+
+
+def test_documented_examples_are_those_of_the_messages(sandbox):
+    for key, example, *_ in documented_rows():
+        assert f"`{key} = {example}`" in complaint(sandbox, f"{key} = 0.5")
+
+
+@pytest.mark.parametrize("port", ["loopback", "cable", "netdev", "pci", "vdev"])
+def test_documented_ports_are_those_that_take_the_setting(port):
+    chosen = [] if port == "loopback" else [f"--{port}", "absent"]
+    for key, _, *more in documented_rows():
+        if len(more) == 1 or key == "foreground":
+            continue
+        said = subprocess.run([BUILD_DIR / "bin/uroced", "--check", "--name", "a", *chosen,
+                               f"--{key}", "1"], capture_output=True, text=True).stderr
+        refused = " only with " in said or "follows its interface" in said
+        assert refused == (more[0] != "all" and port not in more[0].split(", ")), key
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
@@ -140,6 +165,19 @@ def test_a_mistake_gets_file_line_and_key(sandbox, line, advice):
 ], ids=range(10))
 def test_mistakes_of_a_whole_file(sandbox, content, place):
     assert place in complaint(sandbox, content)
+
+
+@pytest.mark.parametrize("mode", ["--background", "--foreground"])
+@pytest.mark.parametrize("content, place", [
+    ('mtu = 1500\ncable = "missing/c"\naddress = "198.18.0.1/24"', "2: key cable: "),
+    ('tos = 4\nnetdev = "nonesuch"', "2: key netdev: there is no interface"),
+    ('address = "198.18.0.1/24"\npci = "fffe:ff:1f.7"', "2: key pci: there is no PCI device"),
+    ('mtu = 1500\nvdev = "net_null0"', "2: key vdev: a link on a cable or a device needs"),
+    ('cable = "c"\naddress = "198.18.0.1/24"\ngateway = [\n"198.18.0.2",\n"198.18.0.3"]',
+     "5: key gateway: a link has one --gateway"),
+], ids=["cable", "netdev", "pci", "no address", "second value"])
+def test_the_key_to_blame_is_named_however_late_it_fails(sandbox, content, place, mode):
+    assert f"uroce: link.toml:{place}" in complaint(sandbox, content, mode)
 
 
 def test_a_bad_flag_is_not_blamed_on_the_file(sandbox):
