@@ -1,7 +1,5 @@
 // The most that a cable can carry on this machine, in Gb/s: a sender and a receiver with no
 // protocol, which only copy and checksum 64 KiB messages in 4 KiB frames, each on its own core.
-#include <sched.h>
-
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -36,13 +34,6 @@ struct End {
     std::uint64_t frames = 0;
     alignas(4096) std::array<std::byte, message_bytes> message{};
 };
-
-void pin_to(unsigned core) {
-    cpu_set_t set;
-    CPU_ZERO(&set);
-    CPU_SET(core, &set);
-    ::sched_setaffinity(0, sizeof set, &set);
-}
 
 void send_burst(End& end) {
     const std::span<Frame> buffers = end.port.transmit_buffers();
@@ -80,10 +71,10 @@ double measure(Time duration) {
     const auto sender = std::make_unique<End>(cable, 0);
     const auto receiver = std::make_unique<End>(cable, 1);
     const std::jthread sending([&](const std::stop_token& stop) {
-        pin_to(cores.back());
+        pin_to_core(cores.back());
         while (!stop.stop_requested()) send_burst(*sender);
     });
-    pin_to(cores.front());
+    pin_to_core(cores.front());
     const Time start = monotonic_now();
     Time elapsed{};
     for (; elapsed < duration; elapsed = monotonic_now() - start) receive_burst(*receiver);

@@ -1,5 +1,5 @@
-// Frames that a driver refuses wait, since it is usually only busy. One that goes on refusing, as
-// when its port is down, must not hold up the link, so from then on they are dropped.
+// Decides when to drop frames that a driver refuses. They wait at first, since the driver is
+// usually only busy, but one whose port is down must not hold up the link.
 #pragma once
 
 #include <atomic>

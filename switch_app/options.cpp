@@ -54,8 +54,7 @@ struct Flag {
     std::string value;
 };
 
-// Returns the flags that have values in their order, which numbers the ports and decides among
-// keys.
+// Returns the flags that take values. Their order numbers the ports, and the last of a key wins.
 std::vector<Flag> read_flags(int argc, char** argv, SwitchOptions& options) {
     std::vector<Flag> flags;
     CLI::App app;

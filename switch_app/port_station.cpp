@@ -8,7 +8,7 @@
 namespace uroce::switch_app {
 namespace {
 
-// Of one priority. Beyond that they stay in the ring, and other priorities wait behind them.
+// For each priority. Further frames stay in the ring, and other priorities wait behind them.
 constexpr std::size_t most_held_frames = 4096;
 // A sender refills its ring at once, so it stays paused until this few are left.
 constexpr std::size_t few_held_frames = 128;

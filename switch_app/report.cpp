@@ -50,7 +50,7 @@ Json json_of(const sim::PriorityCounters& counters) {
     return json;
 }
 
-// Those that belong to no priority.
+// The counters that belong to no priority.
 Json port_counters(RealTimeSwitch& running, unsigned port) {
     const sim::PortCounters& counters = running.model().counters(port);
     Json json;

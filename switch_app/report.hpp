@@ -9,7 +9,7 @@ namespace uroce::switch_app {
 std::string describe_ports(const SwitchOptions& options);
 
 std::string counters_as_table(RealTimeSwitch& running);
-// One line.
+// The JSON is one line.
 std::string counters_as_json(RealTimeSwitch& running);
 
 }  // namespace uroce::switch_app

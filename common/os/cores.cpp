@@ -16,6 +16,12 @@ std::vector<unsigned> allowed_cores() {
     return cores;
 }
 
+void pin_to_core(unsigned core) {
+    cpu_set_t set{};
+    CPU_SET(core, &set);
+    ::sched_setaffinity(0, sizeof set, &set);
+}
+
 void move_to_another_core() {
     cpu_set_t allowed;
     if (::sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "common/os/clock.hpp"
+#include "common/os/cores.hpp"
 #include "common/os/errors.hpp"
 
 namespace uroce::tester {
@@ -117,12 +118,7 @@ void Poller::start() {
 void Poller::run() {
     ::pthread_setname_np(::pthread_self(), "uroce-tester");
     ::prctl(PR_SET_TIMERSLACK, 1);
-    if (core_) {
-        cpu_set_t set;
-        CPU_ZERO(&set);
-        CPU_SET(*core_, &set);
-        ::sched_setaffinity(0, sizeof set, &set);
-    }
+    if (core_) pin_to_core(*core_);
     // DPDK gives a thread a cache of buffers only if it registers.
     const auto is_dpdk = [](const Socket& socket) {
         return socket.options_.kind != PortKind::cable;

@@ -50,14 +50,14 @@ public:
         TesterPort tester;
     };
 
-    // With a core it spins there. Without, it sleeps whenever it can.
+    // A poller that is given a core spins there. Any other sleeps whenever it can.
     explicit Poller(std::optional<unsigned> core);
     Poller(const Poller&) = delete;
     Poller& operator=(const Poller&) = delete;
     ~Poller();
 
     void add(const Plan& plan, unsigned port, const PortSpec& device_options);
-    // Once all ports are added.
+    // Call it once all ports are added.
     void start();
     // Runs `work` on each socket, between two turns. One call at a time.
     std::future<void> call(const std::function<void(Socket&)>& work);

@@ -24,7 +24,7 @@ public:
     }
 
 private:
-    // The first two use the chosen way, and the last two the other. While it settles, the ring
+    // The first two write the chosen way, and the last two the other. In `settling`, the ring
     // still holds frames that were written the chosen way.
     enum class Phase : std::uint8_t { running, timing_chosen, settling, timing_other };
 

@@ -82,7 +82,7 @@ EalPort DpdkDevice::needs_of_eal(const PortSpec& spec) {
     if (spec.kind == PortKind::pci) {
         return {{spec.argument + (spec.devargs.empty() ? "" : ",") + spec.devargs}};
     }
-    // With a buffer's header, and the room lost where it would cross a page.
+    // This counts a buffer's header, and the room lost where a buffer would cross a page.
     constexpr std::size_t bytes_per_buffer = 12 << 10;
     const unsigned buffers = spec.receive_ring_frames + spec.transmit_ring_frames + loose_buffers;
     const unsigned queues = spec.kind == PortKind::vdev ? spec.most_queues : 1;

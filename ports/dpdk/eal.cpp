@@ -43,7 +43,7 @@ std::string TelemetryFolder::short_runtime_dir() const {
     return "/proc/self/fd/" + std::to_string(runtime_dir_.get());
 }
 
-// Returns the arguments that go with them.
+// Returns the EAL's arguments that concern its files.
 std::vector<std::string> Eal::prepare_files(const std::string& runtime_dir,
                                             const std::string& telemetry_name) {
     try {

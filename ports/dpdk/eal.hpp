@@ -11,11 +11,11 @@
 
 namespace uroce {
 
-// What DPDK must be told at its start of the port to come.
+// What DPDK must know, when it starts, of the ports that will be opened.
 struct EalPort {
-    // With any arguments after a comma. Their buffers take hugepages.
+    // Each is an address, with any arguments after a comma. Their buffers take hugepages.
     std::vector<std::string> pci_devices;
-    std::size_t buffer_mebibytes = 64;  // otherwise they take up to this much ordinary memory
+    std::size_t buffer_mebibytes = 64;  // of ordinary memory, when there is no PCI device
 };
 
 // RUNTIME_DIR/dpdk/NAME, where DPDK's client looks for the telemetry socket. Only its owner can

@@ -9,13 +9,9 @@
 #include "common/net/ethernet.hpp"
 
 namespace uroce {
-namespace {
 
 using namespace std::chrono_literals;
-
 using wire::least_frame_bytes;
-
-}  // namespace
 
 EthdevPort::EthdevPort(std::uint16_t device, std::uint16_t queue, rte_mempool& pool, Waking waking)
     : Port(plain_ethernet),
@@ -85,8 +81,8 @@ void EthdevPort::transmit(std::size_t count) {
     if (filled != 0) send_waiting();
 }
 
-// With no interrupt, the naps grow with the silence. With one they are longer, and only a guard
-// against a driver that loses it.
+// A port with no interrupt takes naps, which grow the longer it has been idle. A port with one
+// takes longer naps, only in case the driver loses an interrupt.
 Time EthdevPort::prepare_to_block(bool wants_room, Time idle_for) {
     if (wants_room || !waiting_.empty()) return Refusals::retry_interval;
     if (loops_back_) return never;

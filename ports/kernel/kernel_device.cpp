@@ -30,7 +30,7 @@ UniqueFd claim_interface(unsigned index, const std::string& name) {
     throw Error(EBUSY, "another uroce link is on " + name + ", and an interface can have only one");
 }
 
-// The kernel answers with an ICMP error unless some socket has the port. Anyone's will do.
+// The kernel answers with an ICMP error unless some socket has the port, whoever owns it.
 std::vector<UniqueFd> hold_roce_port(unsigned interface) {
     const in_port_t port = htons(wire::roce_udp_port);
     std::vector<UniqueFd> sockets;
@@ -164,8 +164,8 @@ void KernelDevice::handle(const Netlink::News& news) {
     neighbours_->handle(news);
 }
 
-// The kernel then opens the interface's filter, and tells the switches by IGMP or MLD. It limits
-// the groups of one socket, so each has its own.
+// When a socket joins, the kernel opens the interface's filter and tells the switches by IGMP or
+// MLD. It limits the groups of one socket, so each group has a socket of its own.
 void KernelDevice::set_membership(const Gid& group, bool joined) {
     memberships_.erase(group);
     if (!joined) return;

@@ -45,7 +45,7 @@ public:
     // Nothing if no route leads there through the interface.
     std::optional<Gid> next_hop(const Gid& destination);
     KernelNeighbour neighbour(const Gid& address);
-    // That of the interface, if one on this machine has the address.
+    // The MAC of this machine's interface that has the address, if one has.
     std::optional<MacAddress> local_mac(const Gid& address);
 
 private:

@@ -13,11 +13,11 @@ namespace uroce {
 
 class XdpProgram {
 public:
-    // A descriptor holds it to the interface, so it leaves with this process, however that ends.
+    // A descriptor holds the program to the interface, so it leaves however this process ends.
     explicit XdpProgram(unsigned interface);
 
     void deliver_to(int socket);
-    // It takes unicast frames only for these, so what the host forwards is left alone.
+    // The program takes unicast frames only for these, and so leaves alone what the host forwards.
     void set_addresses(std::span<const LinkAddress> addresses);
 
 private:
