@@ -21,11 +21,13 @@ add_link_options(LINKER:-z,relro,-z,now)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
+include(cmake/packet_path.cmake)
 include(cmake/publish_headers.cmake)
 include(cmake/sanitizers.cmake)
 
 add_subdirectory(common)
 add_subdirectory(host_abi)
+add_subdirectory(verbs_core)
 add_subdirectory(roce_engine)
 add_subdirectory(link_settings)
 add_subdirectory(ports)

@@ -73,8 +73,8 @@ abi::LinkInfo Link::describe() {
                        .up = up_,
                        .loopback = config.loopback};
     std::copy(config.addresses.begin(), config.addresses.end(), info.addresses.begin());
-    dataplane_.call([&](Engine& engine) {
-        const Counters counters = engine.counters_of_all_cores();
+    dataplane_.call([&](Registry&) {
+        const Counters counters = dataplane_.engine().counters_of_all_cores();
         info.bad_pkeys = counters.rx_bad_pkey;
         info.bad_qkeys = counters.rx_bad_qkey;
     });
@@ -86,7 +86,7 @@ void Link::set_process_count(std::size_t processes) {
     const std::size_t pollers =
         (dataplane_.core_count() + processes) * (options_.port.kind == PortKind::cable ? 2 : 1);
     const bool dedicated = pollers <= allowed_cores().size();
-    dataplane_.call([&](Engine&) {
+    dataplane_.call([&](Registry&) {
         dataplane_.set_dedicated_cores(dedicated ? options_.cores : std::vector<unsigned>{});
     });
 }
@@ -101,10 +101,10 @@ void Link::on_membership(const Gid& group, bool joined) {
 
 void Link::reconfigure() {
     const EngineConfig before = dataplane_.config();
-    dataplane_.call([&](Engine& engine) {
+    dataplane_.call([&](Registry&) {
         EngineConfig config = before;
         apply_facts(device_->current_facts(), options_.port.decides_speed, config);
-        engine.reconfigure(config);
+        dataplane_.engine().reconfigure(config);
     });
     const bool new_gids = !std::ranges::equal(before.addresses, dataplane_.config().addresses, {},
                                               &LinkAddress::gid, &LinkAddress::gid);
@@ -113,18 +113,18 @@ void Link::reconfigure() {
 }
 
 void Link::while_paused(const std::function<void()>& work) {
-    dataplane_.call([&](Engine&) { work(); });
+    dataplane_.call([&](Registry&) { work(); });
 }
 
 void Link::set_wake_descriptor(int descriptor) {
-    dataplane_.stop_waking_on(std::exchange(wake_descriptor_, descriptor));
-    if (descriptor >= 0) dataplane_.wake_on(descriptor);
+    dataplane_.stop_waking_on(std::exchange(wake_descriptor_, descriptor), 0);
+    if (descriptor >= 0) dataplane_.wake_on(descriptor, 0);
 }
 
 void Link::set_up(bool up) {
     if (std::exchange(up_, up) == up) return;
     spdlog::info("the port is {}", up ? "up" : "down");
-    if (up) dataplane_.call([](Engine& engine) { engine.handle_port_up(); });
+    if (up) dataplane_.call([&](Registry&) { dataplane_.engine().handle_port_up(); });
     if (on_port_change) on_port_change(up);
 }
 

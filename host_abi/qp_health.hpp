@@ -14,7 +14,7 @@ struct QpTraffic {
 };
 
 // One QP's share of the link's counters of the same names.
-struct QpSetbacks {
+struct QpProtocolCounters {
     std::uint64_t retransmitted_packets = 0;
     std::uint64_t local_ack_timeout_err = 0;
     std::uint64_t roce_adp_retrans = 0;

@@ -9,7 +9,7 @@
 
 namespace uroce::abi {
 
-struct QpCounters : QpTraffic, QpSetbacks {};
+struct QpCounters : QpTraffic, QpProtocolCounters {};
 
 struct QpCounterName {
     const char* name;

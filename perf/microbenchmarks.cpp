@@ -45,8 +45,8 @@ struct Nic : EngineHost, Observer {
                         .length = message_bytes,
                         .region = &region};
         region.spans = {{0, message_bytes, memory->bytes.data(), &lost}};
-        engine.keys().add(region.grant);
-        engine.add(qp);
+        engine.registry().keys().add(region.grant);
+        engine.registry().add(qp);
     }
 
     void connect_to(const Nic& peer) {
@@ -59,7 +59,7 @@ struct Nic : EngineHost, Observer {
                                  .timeout = 14};
         const auto move_to = [&](abi::QpState next, std::uint32_t mask) {
             wanted.state = next;
-            if (engine.modify(qp, wanted, state | mask, {})) std::abort();
+            if (engine.registry().modify(qp, wanted, state | mask, {})) std::abort();
         };
         move_to(abi::QpState::init, pkey_index | port | abi::qp_mask::access);
         move_to(abi::QpState::rtr, path | path_mtu | destination_qpn | receive_psn |
@@ -98,7 +98,7 @@ struct Nic : EngineHost, Observer {
     Region region;
     Engine engine;
     CompletionQueue cq{completions, *this, false};
-    QueuePair qp{{abi::QpType::rc, Domain{1}, this, sends, {}, &cq, &cq}};
+    RoceQp qp{{abi::QpType::rc, Domain{1}, this, sends, {}, &cq, &cq}};
     Wire out;
 };
 

@@ -24,7 +24,7 @@ constexpr std::array<PriorityCounter, 7> priority_counters{{
 
 Counters& Counters::operator+=(const Counters& other) {
 #define UROCE_ADD_COUNTER(name) this->name += other.name;
-    UROCE_COUNTERS(UROCE_ADD_COUNTER)
+    UROCE_COUNTERS(UROCE_ADD_COUNTER, UROCE_ADD_COUNTER)
 #undef UROCE_ADD_COUNTER
     for (unsigned i = 0; i < priority_count; ++i) {
         for (const PriorityCounter& counter : priority_counters)
@@ -35,7 +35,7 @@ Counters& Counters::operator+=(const Counters& other) {
 
 NamedCounters Counters::named() const {
 #define UROCE_NAME_COUNTER(name) {#name, name},
-    NamedCounters all{UROCE_COUNTERS(UROCE_NAME_COUNTER)};
+    NamedCounters all{UROCE_COUNTERS(UROCE_NAME_COUNTER, UROCE_NAME_COUNTER)};
 #undef UROCE_NAME_COUNTER
     for (unsigned i = 0; i < priority_count; ++i) {
         for (const auto& [direction, ending, member] : priority_counters) {

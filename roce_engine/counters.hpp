@@ -8,17 +8,19 @@
 #include <vector>
 
 #include "roce_engine/wire/pause.hpp"
+#include "verbs_core/counters.hpp"
 
 namespace uroce {
 
+// In the order in which users see them. Those under CORE are members of VerbsCounters.
 // clang-format off
-#define UROCE_COUNTERS(X) \
+#define UROCE_COUNTERS(X, CORE) \
     X(port_xmit_packets) \
     X(port_xmit_bytes) \
     X(port_rcv_packets) \
     X(port_rcv_bytes) \
-    X(bytes_mapped) \
-    X(bytes_copied) \
+    CORE(bytes_mapped) \
+    CORE(bytes_copied) \
     X(rx_roce_packets) \
     X(rx_write_requests) \
     X(rx_read_requests) \
@@ -39,17 +41,17 @@ namespace uroce {
     X(local_ack_timeout_err) \
     X(roce_adp_retrans) \
     X(rnr_nak_retry_err) \
-    X(qp_failures) \
-    X(req_cqe_error) \
-    X(req_cqe_flush_error) \
-    X(req_remote_access_errors) \
-    X(req_remote_invalid_request) \
-    X(req_transport_retries_exceeded) \
-    X(req_rnr_retries_exceeded) \
-    X(resp_cqe_error) \
-    X(resp_cqe_flush_error) \
+    CORE(qp_failures) \
+    CORE(req_cqe_error) \
+    CORE(req_cqe_flush_error) \
+    CORE(req_remote_access_errors) \
+    CORE(req_remote_invalid_request) \
+    CORE(req_transport_retries_exceeded) \
+    CORE(req_rnr_retries_exceeded) \
+    CORE(resp_cqe_error) \
+    CORE(resp_cqe_flush_error) \
     X(resp_remote_access_errors) \
-    X(resp_local_length_error) \
+    CORE(resp_local_length_error) \
     X(np_ecn_marked_roce_packets) \
     X(np_cnp_sent) \
     X(rp_cnp_handled) \
@@ -60,9 +62,11 @@ namespace uroce {
 
 using NamedCounters = std::vector<std::pair<std::string, std::uint64_t>>;
 
-struct Counters {
+struct Counters : VerbsCounters {
 #define UROCE_DECLARE_COUNTER(name) std::uint64_t name = 0;
-    UROCE_COUNTERS(UROCE_DECLARE_COUNTER)
+#define UROCE_INHERIT_COUNTER(name)
+    UROCE_COUNTERS(UROCE_DECLARE_COUNTER, UROCE_INHERIT_COUNTER)
+#undef UROCE_INHERIT_COUNTER
 #undef UROCE_DECLARE_COUNTER
 
     struct Priority {

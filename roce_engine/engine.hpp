@@ -8,8 +8,9 @@
 #include <memory>
 
 #include "roce_engine/ethernet/echo_responder.hpp"
-#include "roce_engine/management.hpp"
-#include "roce_engine/transport/qp_states.hpp"
+#include "roce_engine/management/outbox.hpp"
+#include "roce_engine/requester/requester.hpp"
+#include "roce_engine/responder/responder.hpp"
 
 namespace uroce {
 
@@ -30,7 +31,7 @@ struct Handover {
     CoreSet cores;
 };
 
-class Engine {
+class Engine final : private Transport {
 public:
     Engine(EngineConfig config, EngineHost& host);
 
@@ -68,67 +69,46 @@ public:
 
     // The share of the port's receive ring that is waiting, from 0 to 1. It holds until the next
     // call, so a host need only tell of a ring that is or was backed up.
-    void handle_receive_fill(double fill) { core_.backpressure.handle_fill(fill); }
+    void handle_receive_fill(double fill) { congestion_.backpressure.handle_fill(fill); }
 
     bool wants_to_transmit() const;
     Time next_deadline() const;
 
-    // ---- Objects. The host owns them, and keeps them in place until it has removed them.
-
-    KeyTable& keys() { return directory_.keys; }
-
-    const QueuePair* find_qp(std::uint32_t number) const { return directory_.qps.find(number); }
-
-    // These choose the number. The host keeps within the limits of host_abi/limits.hpp.
-    void add(QueuePair& qp);
-    void add(ReceiveQueue& srq);
-    // A QP must have left its multicast groups.
-    void remove(QueuePair& qp);
-    void remove(ReceiveQueue& srq);
-
-    std::optional<Refusal> modify(QueuePair& qp, const abi::QpAttributes& attributes,
-                                  std::uint32_t mask, Time now);
-
-    // These return an errno, or 0.
-    int attach(QueuePair& qp, const Gid& group);
-    int detach(QueuePair& qp, const Gid& group);
-    void detach_from_all(QueuePair& qp);
-
     // ---- The link
 
+    // Its QPs must be RoceQps.
+    Registry& registry() { return registry_; }
+
     // Dropped, like any datagram, if too many are waiting or the peer is unreachable.
-    void send_management(const ManagementDatagram& datagram);
-    Reachability resolve(const Gid& address, Time now);
+    void send_management(const ManagementDatagram& datagram) { management_.push(datagram); }
+    Reachability resolve(const Gid& address, Time now) {
+        return router_.neighbours.resolve(address, now).reachability;
+    }
     // For new addresses, a new MTU, or new answers from the neighbour source.
     void reconfigure(const EngineConfig& config);
     void handle_port_up();
 
     const EngineConfig& config() const { return config_; }
-    const Counters& counters() const { return core_.counters; }
+    const Counters& counters() const { return counters_; }
     Counters counters_of_all_cores() const;
 
 private:
     // What a link's engines share.
-    struct Link {
-        explicit Link(EngineConfig link_config);
+    struct Shared {
+        explicit Shared(EngineConfig link_config) : config(std::move(link_config)) {}
 
         EngineConfig config;
-        Directory directory;
+        Registry registry{config.seed, config.key_source};
         std::vector<Engine*> engines;
-        std::uint32_t last_number;
-        std::uint64_t last_serial = 0;
-        IntrusiveList<QpLink> xrc_receivers;
+        LinkBackpressure backpressure;
     };
 
-    struct PendingCnp {
-        abi::AddressVector path;
-        Qpn destination;
-    };
+    Engine(std::shared_ptr<Shared> shared, EngineHost& host);
 
-    Engine(std::shared_ptr<Link> link, EngineHost& host);
-
-    unsigned core_count() const { return static_cast<unsigned>(link_->engines.size()); }
-    Engine& owner_of(const QueuePair& qp) const { return *link_->engines[qp.core]; }
+    void resume(PrioritySet priorities);
+    // For what every core sees, and only one should count.
+    Counters* link_counters() { return index_ == 0 ? &counters_ : nullptr; }
+    void finish_call() override;
 
     // engine_receive.cpp
     void handle_frame(const Frame& bytes, bool handed_over = false);
@@ -140,43 +120,58 @@ private:
     void handle_management(const wire::Packet& packet, std::uint8_t address_index);
 
     // engine_transmit.cpp
-    void add_management_frames();
     void add_neighbour_frames();
     void take_turns();
+    void take_turn(Turn& turn, std::uint32_t packets);
+    void take_paced_turn(Turn& turn);
     void report_to_senders();
     void sort_by_delivery(std::vector<Frame>& own);
 
-    // engine_congestion.cpp
-    void handle_pause(const wire::Pause& pause);
-    void resume(PrioritySet priorities);
-    void handle_congestion_timeouts();
-    void notice_congestion(QueuePair& qp, const wire::Packet& packet);
-    void handle_cnp(const wire::Packet& packet);
-    bool has_cnp_to_send() const;
-    void add_congestion_frames();
-    void add_pause(const wire::Pause& pause);
-    void take_paced_turn(QpLink& turn);
-    bool may_be_congested(const wire::Packet& packet) const {
-        return packet.congestion_experienced() || core_.backpressure.is_marking();
+    // engine_qps.cpp: what the verbs core asks of its transport.
+    std::unique_ptr<QueuePair> make_qp(const QpSetup& setup) const override {
+        return std::make_unique<RoceQp>(setup);
     }
-    // For what every core sees, and only one should count.
-    Counters* link_counters() { return index_ == 0 ? &core_.counters : nullptr; }
+    bool has_address(const Gid& gid) const override { return config_.index_of(gid).has_value(); }
+    std::optional<Refusal> check_path(const abi::QpAttributes& wanted,
+                                      std::uint32_t mask) const override;
+    void describe(const QueuePair& qp, abi::QpRecord& record) const override;
+    void on_modification(QueuePair& qp, const abi::QpAttributes& wanted,
+                         std::uint32_t mask) override;
+    void on_draining(QueuePair& qp) override { requester_.retire(roce(qp)); }
+    void on_reset(QueuePair& qp) override;
+    void on_removal(QueuePair& qp) override;
+    void on_membership(const Gid& group, bool joined) override {
+        host_.on_membership(group, joined);
+    }
+    void on_error(QueuePair& qp) override;
+    void on_sends_flushed(QueuePair& qp) override;
+    void on_receive_lost(QueuePair& qp) override;
+    void on_fault(QueuePair& qp, const Fault& fault) override {
+        responder_.handle_fault(roce(qp), fault);
+    }
+    void finish_refusal(QueuePair& qp) override;
 
-    void finish_call();
-    std::uint32_t next_number();
-
-    const std::shared_ptr<Link> link_;
-    const unsigned index_;
-    EngineConfig& config_;
+    const std::shared_ptr<Shared> shared_;
     EngineHost& host_;
-    Directory& directory_;
-    Core core_;
+    EngineConfig& config_ = shared_->config;
+    Registry& registry_ = shared_->registry;
+    const unsigned index_ = registry_.core_count();
+
+    // Each part is given only the parts that it works with.
+    Counters counters_;
+    Verbs verbs_{registry_, *this, counters_};
+    Burst burst_{verbs_.reader, counters_};
+    Router router_{config_, registry_};
+    PauseState pauses_;
+    Scheduler scheduler_{router_, pauses_};
+    CongestionControl congestion_{config_, shared_->backpressure, index_, pauses_, counters_};
+    Requester requester_{config_,  verbs_, burst_, scheduler_, congestion_, router_.neighbours,
+                         counters_};
+    Responder responder_{verbs_, burst_, scheduler_, counters_};
     EchoResponder echoes_{config_};
-    FixedQueue<ManagementDatagram> management_;
-    bool management_due_ = false;  // false while all of them wait for neighbours or pauses
-    FixedQueue<PendingCnp> cnps_;
-    Psn management_psn_;
-    std::uint32_t known_neighbour_generation_;
+    ManagementOutbox management_;
+
+    std::uint32_t known_neighbour_generation_ = router_.neighbours.generation();
     std::vector<Handover> handovers_;
     std::vector<Frame> own_frames_;
 };

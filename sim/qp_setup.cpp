@@ -22,12 +22,12 @@ std::uint32_t mask_to_reach(QpState target, QpType type) {
 
 }  // namespace
 
-void bring_up(Engine& engine, QueuePair& qp, abi::QpAttributes attributes, Time now, QpState last) {
+void bring_up(Engine& engine, RoceQp& qp, abi::QpAttributes attributes, Time now, QpState last) {
     for (const QpState state : {QpState::init, QpState::rtr, QpState::rts}) {
         if (state <= qp.state() || state > last) continue;
         attributes.state = state;
         const std::uint32_t mask = abi::qp_mask::state | mask_to_reach(state, qp.type);
-        if (const auto refusal = engine.modify(qp, attributes, mask, now)) {
+        if (const auto refusal = engine.registry().modify(qp, attributes, mask, now)) {
             throw std::runtime_error(refusal->explanation);
         }
     }

@@ -6,7 +6,7 @@
 namespace uroce::sim {
 
 // Goes on from the QP's present state. Throws if the engine refuses.
-void bring_up(Engine& engine, QueuePair& qp, abi::QpAttributes attributes, Time now,
+void bring_up(Engine& engine, RoceQp& qp, abi::QpAttributes attributes, Time now,
               abi::QpState last = abi::QpState::rts);
 
 }  // namespace uroce::sim

@@ -10,6 +10,7 @@ add_subdirectory(ports)
 add_subdirectory(roce_engine)
 add_subdirectory(sim/fabric)
 add_subdirectory(simulation)
+add_subdirectory(verbs_core)
 add_subdirectory(verbs_provider/cm)
 
 # Each file of pytest tests is one ctest test. Debian's own Python is the one that has pyverbs.

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "common/os/event_loop.hpp"
-#include "roce_engine/management.hpp"
+#include "roce_engine/management/datagram.hpp"
 
 namespace uroce {
 

@@ -35,6 +35,7 @@ CmService::CmService(Link& link, EventLoop& loop)
           manager_.handle_timeout(monotonic_now());
           flush();
       }) {
+    manager_.remember_listeners_in(closed_listeners_);
     link_.management_inbox().on_arrival = [this](const std::vector<ManagementDatagram>& arrived) {
         const Time now = monotonic_now();
         for (const ManagementDatagram& datagram : arrived) manager_.handle(datagram, now);
@@ -57,15 +58,17 @@ void CmService::await_disconnections(EventLoop& loop) {
 Reachability CmService::resolve(const Gid& address) {
     Dataplane& dataplane = link_.dataplane();
     Reachability answer{};
-    dataplane.call([&](Engine& engine) { answer = engine.resolve(address, dataplane.now()); });
+    dataplane.call(
+        [&](Registry&) { answer = dataplane.engine().resolve(address, dataplane.now()); });
     return answer;
 }
 
 void CmService::flush() {
     for (std::span<const ManagementDatagram> rest = outbox_; !rest.empty();) {
         const auto step = rest.first(std::min(rest.size(), datagrams_per_call));
-        link_.dataplane().call([&](Engine& engine) {
-            for (const ManagementDatagram& datagram : step) engine.send_management(datagram);
+        link_.dataplane().call([&](Registry&) {
+            for (const ManagementDatagram& datagram : step)
+                link_.dataplane().engine().send_management(datagram);
         });
         rest = rest.subspan(step.size());
     }
@@ -104,8 +107,8 @@ typename Request::Reply CmService::Session::answer(const Request& request, Excha
 // A peer that is offered a QP for the second time ends the connection that it has with it.
 void CmService::Session::check_qp_is_own(std::uint32_t qpn) const {
     const Owner& own = caller_.identity;
-    service_.link_.dataplane().call([&](Engine& engine) {
-        const QueuePair* qp = engine.find_qp(qpn);
+    service_.link_.dataplane().call([&](Registry& registry) {
+        const QueuePair* qp = registry.find_qp(Qpn{qpn});
         if (qp == nullptr || qp->type == abi::QpType::ud) return;
         // A server may have dropped root between opening its session and opening the device.
         if (own.process > 0 && own.process == qp->owner.process) return;

@@ -1,11 +1,12 @@
 // Runs the connection manager on the control thread, between programs and the dataplane.
 #pragma once
 
+#include "dpdk_app/clients/exchange.hpp"
+#include "dpdk_app/clients/quota.hpp"
 #include "dpdk_app/cm/channel_signal.hpp"
-#include "dpdk_app/control/exchange.hpp"
-#include "dpdk_app/control/quota.hpp"
+#include "dpdk_app/cm/closed_listeners.hpp"
 #include "dpdk_app/link.hpp"
-#include "roce_engine/cm/manager.hpp"
+#include "roce_engine/management/manager.hpp"
 
 namespace uroce {
 
@@ -67,6 +68,7 @@ private:
     void flush();
 
     Link& link_;
+    cm::ClosedListeners closed_listeners_;
     cm::Manager manager_;
     Alarm timeout_;
     std::vector<ManagementDatagram> outbox_;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/os/shared_memory.hpp"
-#include "dpdk_app/control/exchange.hpp"
-#include "dpdk_app/control/quota.hpp"
+#include "dpdk_app/clients/exchange.hpp"
+#include "dpdk_app/clients/quota.hpp"
 #include "dpdk_app/dataplane/dataplane.hpp"
 
 namespace uroce {

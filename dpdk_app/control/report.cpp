@@ -3,9 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "common/os/clock.hpp"
-#include "dpdk_app/control/client.hpp"
+#include "dpdk_app/clients/client.hpp"
 #include "dpdk_app/link.hpp"
-#include "roce_engine/cm/manager.hpp"
+#include "roce_engine/management/manager.hpp"
 
 namespace uroce {
 namespace {
@@ -82,8 +82,8 @@ Reporter::Reading Reporter::counters() const {
     Counters engine_counters;
     Instruments::Totals instruments;
     Time now{};
-    link_.dataplane().call([&](Engine& engine) {
-        engine_counters = engine.counters_of_all_cores();
+    link_.dataplane().call([&](Registry&) {
+        engine_counters = link_.dataplane().engine().counters_of_all_cores();
         instruments = link_.dataplane().instrument_counters();
         now = link_.dataplane().now();
     });

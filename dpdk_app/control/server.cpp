@@ -3,9 +3,10 @@
 #include <spdlog/spdlog.h>
 
 #include "common/os/clock.hpp"
-#include "dpdk_app/control/admission.hpp"
+#include "dpdk_app/clients/descriptor_checks.hpp"
+#include "dpdk_app/clients/qp_records.hpp"
 #include "dpdk_app/control/heirs.hpp"
-#include "dpdk_app/monitoring/qp_records.hpp"
+#include "dpdk_app/control/listening_socket.hpp"
 
 namespace uroce {
 namespace {
@@ -207,7 +208,7 @@ abi::Nothing Server::Connection::answer(const abi::ReportLink& request, Exchange
 
 abi::QpCount Server::Connection::answer(const abi::ListQps& request, Exchange& exchange) {
     const std::vector<abi::QpRecord> qps =
-        list_qps(server.nic_.dataplane, visible_clients(), request);
+        list_qps(server.nic_.cores, visible_clients(), request);
     if (!qps.empty()) exchange.attach(file_holding(std::as_bytes(std::span(qps))));
     return {static_cast<std::uint32_t>(qps.size())};
 }

@@ -3,8 +3,8 @@
 
 #include <list>
 
+#include "dpdk_app/clients/client.hpp"
 #include "dpdk_app/cm/service.hpp"
-#include "dpdk_app/control/client.hpp"
 #include "dpdk_app/control/diagnosis.hpp"
 #include "dpdk_app/control/report.hpp"
 #include "dpdk_app/control/sysfs_tree.hpp"

@@ -63,10 +63,10 @@ void Dataplane::run(unsigned core) {
 }
 
 void Dataplane::stop() {
-    call([this](Engine&) { running_ = false; });
+    call([this](Registry&) { running_ = false; });
 }
 
-void Dataplane::call(const std::function<void(Engine&)>& work) {
+void Dataplane::call(const std::function<void(Registry&)>& work) {
     call_.store(&work, std::memory_order_release);
     for (const Worker& worker : workers_) ::eventfd_write(worker.eventfd(), 1);
     for (eventfd_t done = 0; done == 0;) ::eventfd_read(call_done_.get(), &done);
@@ -78,7 +78,7 @@ void Dataplane::call(const std::function<void(Engine&)>& work) {
 void Dataplane::AnswerCall::operator()() const noexcept {
     dataplane->now_ = monotonic_now();
     try {
-        (*dataplane->call_.load(std::memory_order_relaxed))(dataplane->engines_.front());
+        (*dataplane->call_.load(std::memory_order_relaxed))(dataplane->engine().registry());
     } catch (...) {
         dataplane->call_error_ = std::current_exception();
     }

@@ -12,13 +12,13 @@
 
 namespace uroce {
 
-class Dataplane {
+class Dataplane final : public Cores {
 public:
     // Core i polls queue i. A core that the port has no queue for transmits through one that has.
     Dataplane(EngineConfig config, EngineHost& host, const std::vector<Port*>& queues,
               unsigned core_count, bool pinned);
 
-    unsigned core_count() const { return static_cast<unsigned>(workers_.size()); }
+    unsigned core_count() const override { return static_cast<unsigned>(workers_.size()); }
 
     // On each core's own thread, until stop().
     void run(unsigned core);
@@ -27,14 +27,12 @@ public:
 
     void stop();
 
-    // Runs `work` on one of the cores while all the others wait, and waits for it. It runs between
-    // turns, when no frame or copy is in flight, and after a turn that saw every doorbell rung
-    // before the call. It is given the first core's engine.
-    void call(const std::function<void(Engine&)>& work);
-
-    // Makes a descriptor that becomes readable end a core's blocking. Nobody need ever read it.
-    void wake_on(int fd, unsigned core = 0) { workers_[core].wake_on(fd); }
-    void stop_waking_on(int fd, unsigned core = 0) { workers_[core].stop_waking_on(fd); }
+    std::unique_ptr<QueuePair> make_qp(const QpSetup& setup) override {
+        return engine().registry().transport().make_qp(setup);
+    }
+    void call(const std::function<void(Registry&)>& work) override;
+    void wake_on(int fd, unsigned core) override { workers_[core].wake_on(fd); }
+    void stop_waking_on(int fd, unsigned core) override { workers_[core].stop_waking_on(fd); }
 
     // Has `listener` called once, by the next core to move a frame or answer a doorbell. Null
     // cancels that, and after a call() the old listener is no longer running.
@@ -46,9 +44,11 @@ public:
 
     // ---- Inside call()
 
-    Time now() const { return now_; }
-    void add(Doorbells& doorbells) { clients_.push_back(&doorbells); }
-    void remove(Doorbells& doorbells) { std::erase(clients_, &doorbells); }
+    // The first core's, which speaks for the link.
+    Engine& engine() { return engines_.front(); }
+    Time now() const override { return now_; }
+    void add(Doorbells& doorbells) override { clients_.push_back(&doorbells); }
+    void remove(Doorbells& doorbells) override { std::erase(clients_, &doorbells); }
     void set_faults(const abi::SetFaults& faults);
     // A capture has a tap for each core.
     void add_capture(std::span<CaptureTap> taps);
@@ -74,7 +74,7 @@ private:
     Time now_{};
     bool running_ = true;
 
-    std::atomic<const std::function<void(Engine&)>*> call_{nullptr};
+    std::atomic<const std::function<void(Registry&)>*> call_{nullptr};
     std::atomic<const std::function<void()>*> work_listener_{nullptr};
     std::barrier<AnswerCall> all_paused_;
     std::exception_ptr call_error_;

@@ -4,19 +4,13 @@
 #include <vector>
 
 #include "common/os/unique_fd.hpp"
+#include "dpdk_app/clients/cores.hpp"
 #include "dpdk_app/dataplane/idle_policy.hpp"
 #include "dpdk_app/dataplane/instruments.hpp"
-#include "host_abi/doorbell.hpp"
 #include "ports/port.hpp"
 #include "roce_engine/engine.hpp"
 
 namespace uroce {
-
-// One open device's doorbells, and the QPs that they stand for.
-struct Doorbells {
-    abi::DoorbellPage* pages = nullptr;  // one for each core
-    std::vector<QueuePair*> qps;         // by slot
-};
 
 class Worker {
 public:

@@ -4,8 +4,8 @@
 
 #include <charconv>
 
+#include "dpdk_app/clients/qp_records.hpp"
 #include "dpdk_app/link.hpp"
-#include "dpdk_app/monitoring/qp_records.hpp"
 #include "host_abi/diagnosis.hpp"
 
 namespace uroce {

@@ -56,13 +56,13 @@ Transport::Transport(const TesterPortSettings& settings, NeighbourSource& next_h
                      .length = memory_.size(),
                      .region = &region_};
     region_.spans = {{0, memory_.size(), memory_.data(), &memory_lost_}};
-    engine_.keys().add(region_.grant);
+    engine_.registry().keys().add(region_.grant);
 
     seen_.endpoints.clear();
     for (const unsigned flow : order.flows) {
         Connection& connection =
             connections_.emplace_back(flow, completion_queue_, static_cast<Observer&>(*this));
-        engine_.add(connection.qp);
+        engine_.registry().add(connection.qp);
         const auto qpn = static_cast<std::uint32_t>(connection.qp.number);
         by_own_qpn_[qpn] = &connection;
         seen_.endpoints.push_back({flow, qpn, static_cast<std::uint32_t>(region_.grant.key)});
@@ -70,7 +70,7 @@ Transport::Transport(const TesterPortSettings& settings, NeighbourSource& next_h
 }
 
 Transport::~Transport() {
-    for (Connection& connection : connections_) engine_.remove(connection.qp);
+    for (Connection& connection : connections_) engine_.registry().remove(connection.qp);
 }
 
 Transport::Connection& Transport::connection_of(unsigned flow) {
@@ -101,7 +101,8 @@ void Transport::start(const WorkOrder& order, Time now) {
     connection.work = order;
     if (order.bits_per_second != 0) {
         const auto kbps = static_cast<std::uint32_t>(order.bits_per_second / 1000);
-        engine_.modify(connection.qp, {.rate_limit_kbps = kbps}, abi::qp_mask::rate_limit, now);
+        engine_.registry().modify(connection.qp, {.rate_limit_kbps = kbps},
+                                  abi::qp_mask::rate_limit, now);
     }
     has_work_ = true;
     seen_.counts_of(order.flow).work_began = now;

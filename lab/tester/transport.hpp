@@ -43,7 +43,7 @@ private:
         unsigned flow;
         WorkProducer sends;
         WorkProducer receives;
-        QueuePair qp;
+        RoceQp qp;
         Endpoint remote;
         WorkOrder work{.messages = 0};
         std::uint32_t outstanding = 0;

@@ -40,6 +40,8 @@ struct CongestionSettings {
     // A paced QP whose turn comes late may catch up on this much time.
     Time pacing_slack = std::chrono::microseconds(4);
 
+    std::uint8_t cnp_priority() const { return priority_of_dscp[cnp_dscp]; }
+
     std::uint8_t dscp_for(std::uint8_t traffic_class) const {
         const std::uint8_t asked = traffic_class >> 2;
         return asked != 0 ? asked : default_dscp;

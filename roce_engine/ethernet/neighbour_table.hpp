@@ -4,12 +4,11 @@
 #include <vector>
 
 #include "common/base/fixed_queue.hpp"
+#include "common/net/reachability.hpp"
 #include "roce_engine/config.hpp"
 #include "roce_engine/wire/neighbour_message.hpp"
 
 namespace uroce {
-
-enum class Reachability : std::uint8_t { resolved, pending, unreachable };
 
 class NeighbourTable {
 public:

@@ -4,8 +4,8 @@
 #include <span>
 
 #include "roce_engine/wire/ethernet.hpp"
-#include "roce_engine/wire/numbers.hpp"
 #include "roce_engine/wire/opcode.hpp"
+#include "roce_engine/wire/psn.hpp"
 
 namespace uroce::wire {
 

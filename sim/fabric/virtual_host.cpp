@@ -104,11 +104,11 @@ VirtualHost::VirtualHost(EngineConfig config, std::optional<ReceiveRing> ring)
                      .length = max_message_bytes,
                      .region = &region_};
     region_.spans = {{0, max_message_bytes, static_cast<std::byte*>(memory_.get()), &memory_lost_}};
-    engine_.keys().add(region_.grant);
+    engine_.registry().keys().add(region_.grant);
 }
 
 VirtualHost::~VirtualHost() {
-    for (WriteFlow& flow : flows_) engine_.remove(flow.qp_);
+    for (WriteFlow& flow : flows_) engine_.registry().remove(flow.qp_);
 }
 
 WriteFlow& VirtualHost::add_flow(const FlowSettings& settings) {
@@ -118,7 +118,7 @@ WriteFlow& VirtualHost::add_flow(const FlowSettings& settings) {
     if (flows_.size() == abi::max_qps)
         throw std::length_error("the host has no room for another QP");
     WriteFlow& flow = flows_.emplace_back(*this, flows_.size(), settings);
-    engine_.add(flow.qp_);
+    engine_.registry().add(flow.qp_);
     return flow;
 }
 

@@ -70,8 +70,8 @@ public:
     std::optional<Status> failure() const { return failure_; }
     // To the packet.
     std::uint64_t acknowledged_bytes() const;
-    QueuePair& qp() { return qp_; }
-    const QueuePair& qp() const { return qp_; }
+    RoceQp& qp() { return qp_; }
+    const RoceQp& qp() const { return qp_; }
 
     // Gets the time from posting to completion, of each message that succeeds.
     std::function<void(Time)> on_message;
@@ -87,7 +87,7 @@ private:
     const std::size_t index_;
     const FlowSettings settings_;
     WorkProducer sends_;
-    QueuePair qp_;
+    RoceQp qp_;
     std::uint32_t peer_key_ = 0;
     std::uint64_t unposted_ = 0;
     std::uint64_t completed_ = 0;

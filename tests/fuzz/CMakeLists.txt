@@ -22,7 +22,7 @@ add_fuzzer(cm 20000)
 add_fuzzer(control 2000 nic)
 
 if(UROCE_SANITIZE)
-  foreach(guiding IN ITEMS roce_engine nic)
+  foreach(guiding IN ITEMS verbs_core roce_engine nic_clients nic)
     target_compile_options(${guiding} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()
 endif()

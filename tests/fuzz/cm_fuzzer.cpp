@@ -2,7 +2,7 @@
 // and damaged. In the end nothing may be left.
 #include <deque>
 
-#include "roce_engine/cm/manager.hpp"
+#include "roce_engine/management/manager.hpp"
 #include "tests/fuzz/input.hpp"
 #include "tests/roce_engine/support/host.hpp"
 

@@ -54,7 +54,7 @@ private:
     }
 
     void modify(Qp& qp) {
-        abi::QpAttributes attributes = query_qp(qp.pair);
+        abi::QpAttributes attributes = qp.pair.query();
         attributes.state = static_cast<abi::QpState>(input_.below(8));
         if (input_.ConsumeBool()) {
             attributes.path = {.destination = address_of(1)};

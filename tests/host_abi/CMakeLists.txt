@@ -1,5 +1,5 @@
 # The engine's end of a CQ is compiled again here, since ThreadSanitizer must see both ends.
-add_executable(rings_test rings_test.cpp ${PROJECT_SOURCE_DIR}/roce_engine/transport/completion_queue.cpp)
+add_executable(rings_test rings_test.cpp ${PROJECT_SOURCE_DIR}/verbs_core/queues/completion_queue.cpp)
 target_include_directories(rings_test PRIVATE
   $<TARGET_PROPERTY:engine_test_support,INTERFACE_INCLUDE_DIRECTORIES>)
 # GCC warns that the sanitizer does not model fences. No data here is published by one.

@@ -10,8 +10,8 @@
 #include <thread>
 
 #include "host_abi/doorbell.hpp"
-#include "roce_engine/transport/completion_queue.hpp"
-#include "roce_engine/transport/work_queue.hpp"
+#include "verbs_core/queues/completion_queue.hpp"
+#include "verbs_core/queues/work_queue.hpp"
 
 namespace uroce::test {
 namespace {

@@ -1,5 +1,5 @@
 add_subdirectory(support)
-add_subdirectory(cm)
+add_subdirectory(management)
 
 find_package(rapidcheck REQUIRED)
 
@@ -9,24 +9,19 @@ add_executable(engine_test
   cores_test.cpp
   cost_test.cpp
   engine_test.cpp
-  framing_test.cpp
-  known_failures_test.cpp
-  memory/access_test.cpp
-  memory/faults_test.cpp
-  memory/revocation_test.cpp
   ethernet/neighbours_test.cpp
-  transport/atomic_write_test.cpp
-  transport/events_test.cpp
-  transport/health_test.cpp
-  transport/late_packets_test.cpp
-  transport/long_reads_test.cpp
-  transport/owners_test.cpp
-  transport/recovery_test.cpp
-  transport/requester_test.cpp
-  transport/responder_test.cpp
-  transport/states_test.cpp
-  transport/stopping_test.cpp
-  transport/unreliable_test.cpp
+  ethernet/owners_test.cpp
+  framing_test.cpp
+  health_test.cpp
+  known_failures_test.cpp
+  recovery/recovery_test.cpp
+  requester/long_reads_test.cpp
+  requester/requester_test.cpp
+  responder/atomic_write_test.cpp
+  responder/late_packets_test.cpp
+  responder/responder_test.cpp
+  responder/stopping_test.cpp
+  responder/unreliable_test.cpp
   wire/captures_test.cpp
   wire/icrc_test.cpp
   wire/properties_test.cpp)

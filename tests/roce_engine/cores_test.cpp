@@ -97,7 +97,7 @@ TEST_F(TwoCores, AnInvalidationWaitsForAWriteThroughItsWindow) {
     const std::array<Qp*, 2> qps = open_two();
     const Grant& window = host.make_window(Grant::Kind::window_type_2);
     const auto key = static_cast<std::uint32_t>(window.key);
-    ASSERT_TRUE(host.engine.keys().bind_window(
+    ASSERT_TRUE(host.engine.registry().keys().bind_window(
         default_pd, qps[1]->pair.serial,
         {buffer.address(), 8, key, key, buffer.key(), abi::access::remote_write}));
     host.memory.before_write = [&](const Copy&) {

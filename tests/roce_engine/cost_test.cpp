@@ -1,5 +1,5 @@
 // What destroying an object costs does not depend on how many others there are.
-#include "cm/instructions.hpp"
+#include "management/instructions.hpp"
 #include "tests/roce_engine/support/script.hpp"
 
 namespace uroce::test {
@@ -23,7 +23,7 @@ protected:
 TEST_F(Cost, OfDestroyingAnXrcReceiverAmongOthers) {
     expect_same_cost(
         [&](unsigned qps) {
-            return [&, qp = &make_xrc_receivers(qps)] { host.engine.remove(qp->pair); };
+            return [&, qp = &make_xrc_receivers(qps)] { host.engine.registry().remove(qp->pair); };
         },
         few);
 }
@@ -32,7 +32,7 @@ TEST_F(Cost, OfDestroyingAPlainSrqAmongXrcReceivers) {
     expect_same_cost(
         [&](unsigned qps) {
             make_xrc_receivers(qps);
-            return [&, srq = &host.make_srq()] { host.engine.remove(srq->queue); };
+            return [&, srq = &host.make_srq()] { host.engine.registry().remove(srq->queue); };
         },
         few);
 }

@@ -160,7 +160,7 @@ TEST_F(KnownFailureOfTwoHosts, SourceDeregisteredInTheMiddleOfAReadIsAnError) {
     Buffer& remote = patterned_buffer(b, 512 * mtu);
     client.post({1, WorkOpcode::read, {local.whole()}, remote.remote()});
     ASSERT_TRUE(network.run_until([&] { return local.bytes[0] != std::byte{}; }));
-    b.engine.keys().remove(remote.region.grant);
+    b.engine.registry().keys().remove(remote.region.grant);
     network.run_for(1s);
     EXPECT_EQ(completed(client.send_cq), "1 remote_access_error");
     EXPECT_EQ(a.engine.counters().retransmitted_packets, 0U);

@@ -56,7 +56,7 @@ WorkOpcode Flow::choose_opcode() {
 
 std::uint32_t Flow::choose_length(WorkOpcode opcode) {
     if (abi::is_atomic(opcode) || opcode == WorkOpcode::atomic_write) return wire::atomic_bytes;
-    const QueuePair& qp = requester().pair;
+    const RoceQp& qp = requester().pair;
     const std::uint32_t most = qp.type == abi::QpType::ud
                                    ? std::min(qp.mtu(), setup_.max_message_bytes)
                                    : setup_.max_message_bytes;

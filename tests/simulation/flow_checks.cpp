@@ -45,7 +45,7 @@ void Flow::retire(Request& request) {
     if (!request.had_brought_data) free(request.local);
     // As a server does with a region that it registered for one request. A late copy may yet come.
     if (reliable() && request.own_target != nullptr && !request.own_target->is_reused()) {
-        responder().host.engine.keys().remove(request.own_target->buffer.region.grant);
+        responder().host.engine.registry().keys().remove(request.own_target->buffer.region.grant);
         request.own_target->reuse();
     }
 }
@@ -189,12 +189,12 @@ void Flow::check_end() const {
         require(end->is_gone || end->is_in_error() || end->qp.events.empty(),
                 "a QP that lives raised an event");
     }
-    require(requester().pair.setbacks.rnr_nak_retry_err == 0 ||
-                responder().pair.setbacks.out_of_buffer != 0,
+    require(requester().pair.counters.rnr_nak_retry_err == 0 ||
+                responder().pair.counters.out_of_buffer != 0,
             "an RNR NAK came though no receive was missing");
     if (is_undisturbed()) {
-        const QueuePair& qp = requester().pair;
-        require(qp.requester.retries_left == qp.attributes.retry_count,
+        const RoceQp& qp = requester().pair;
+        require(qp.recovery.retries_left() == qp.attributes.retry_count,
                 "progress reloaded no retries");
         require((spare_window_.region != nullptr) == spare_bound_,
                 "a bind or an invalidate was lost");

@@ -8,7 +8,7 @@ using abi::WorkOpcode;
 // An unreliable responder drops what a reliable one refuses, and its requester never hears of it.
 void Flow::plan_bad_request(Request& request) {
     enum class Flaw : std::uint8_t { local_key, remote_key, length };
-    const QueuePair& qp = requester().pair;
+    const RoceQp& qp = requester().pair;
     const bool datagram = qp.type == abi::QpType::ud;
     const Flaw flaw =
         random_.one_of({Flaw::local_key, Flaw::length, datagram ? Flaw::length : Flaw::remote_key});
@@ -95,7 +95,7 @@ bool Flow::take_away(Host& host, Buffer& buffer) {
         return false;
     }
     if (!host.memory.unmapped.empty() || random_.chance(0.6)) {
-        host.engine.keys().remove(buffer.region.grant);
+        host.engine.registry().keys().remove(buffer.region.grant);
         return false;
     }
     buffer.lost = true;

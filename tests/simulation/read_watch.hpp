@@ -10,7 +10,7 @@ public:
     void check(const Qp& requester, const wire::Packet& packet) {
         const wire::Operation operation = packet.traits().operation;
         if (operation == wire::Operation::send || operation == wire::Operation::write) return;
-        const QueuePair& qp = requester.pair;
+        const RoceQp& qp = requester.pair;
         const Psn first = packet.psn();
         const Psn end =
             first + (operation == wire::Operation::read ? qp.packets_for(packet.reth().length) : 1);

@@ -289,7 +289,7 @@ private:
             end.qp.move_to(QpState::error);
             reuse_memory_of(end);
         } else if (choice == 1) {
-            end.qp.host.engine.remove(end.qp.pair);
+            end.qp.host.engine.registry().remove(end.qp.pair);
             abandon(end);
         } else if (choice == 2 || !end.qp.pair.is_reliable()) {
             end.qp.move_to(QpState::reset);
@@ -331,8 +331,8 @@ private:
         do {
             // Bad luck alone must not use up a QP's retries, so that running out needs a cause.
             const bool spare_them = std::any_of(flows_.begin(), flows_.end(), [](const Flow& flow) {
-                const QueuePair& qp = flow.requester().pair;
-                return qp.is_reliable() && qp.requester.retries_left <= 4 &&
+                const RoceQp& qp = flow.requester().pair;
+                return qp.is_reliable() && qp.recovery.retries_left() <= 4 &&
                        !flow.from().has_stopped() && !flow.to().has_stopped();
             });
             network_.impairments = spare_them ? sim::Impairments{} : impairments_;

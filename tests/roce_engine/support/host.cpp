@@ -108,7 +108,7 @@ bool Qp::post_receive(std::uint64_t id, const std::vector<abi::Sge>& sges) {
 }
 
 std::optional<Refusal> Qp::modify(const abi::QpAttributes& attributes, std::uint32_t mask) {
-    return host.engine.modify(pair, attributes, mask, host.network.now());
+    return host.engine.registry().modify(pair, attributes, mask, host.network.now());
 }
 
 void Qp::move_to(QpState state) {
@@ -154,13 +154,13 @@ Buffer& Host::make_buffer(std::size_t bytes, const BufferOptions& options) {
         map(fifth, fifth);
         map(3 * fifth, fifth);
     }
-    engine.keys().add(region.grant);
+    engine.registry().keys().add(region.grant);
     return buffer;
 }
 
 Grant& Host::make_window(Grant::Kind kind, Domain pd) {
     Grant& window = windows_.emplace_back(Grant{.kind = kind, .pd = pd});
-    engine.keys().add(window);
+    engine.registry().keys().add(window);
     return window;
 }
 
@@ -173,13 +173,13 @@ Srq& Host::make_srq(std::uint32_t entries, Cq* xrc_cq) {
         srq.queue.xrc_domain = default_pd;
         srq.queue.xrc_cq = &xrc_cq->queue;
     }
-    engine.add(srq.queue);
+    engine.registry().add(srq.queue);
     return srq;
 }
 
 Qp& Host::make_qp(const QpOptions& options) {
     Qp& qp = qps_.emplace_back(*this, options);
-    engine.add(qp.pair);
+    engine.registry().add(qp.pair);
     return qp;
 }
 

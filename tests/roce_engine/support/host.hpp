@@ -142,7 +142,7 @@ struct Qp : EventLog {
     Cq& receive_cq;
     WorkProducer sends;
     WorkProducer receives;
-    QueuePair pair;
+    RoceQp pair;
 };
 
 // `b` gets the same attributes as `a`, with the two PSNs swapped.

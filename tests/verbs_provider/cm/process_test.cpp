@@ -5,7 +5,7 @@
 
 #include <thread>
 
-#include "../../roce_engine/cm/instructions.hpp"
+#include "../../roce_engine/management/instructions.hpp"
 #include "channel.hpp"
 
 namespace uroce::test {

@@ -1,0 +1,88 @@
+// What a requester does with ACKs, NAKs and the answers to its READs and atomics.
+#include "roce_engine/requester/requester.hpp"
+
+namespace uroce {
+namespace {
+
+namespace syndrome = wire::syndrome;
+
+}  // namespace
+
+// Any response acknowledges the SENDs and WRITEs before it, but only its own answer finishes a
+// READ or an atomic. False if one of those is in the way, or the QP has failed.
+bool Requester::acknowledge_before(RoceQp& qp, Psn end) {
+    const RequesterState& state = qp.requester;
+    if (end == state.unacknowledged) return true;
+
+    Psn reach = end;
+    if (state.reads_started != 0) {
+        for (std::uint32_t index = qp.sends.head(); index != state.unstarted; ++index) {
+            const Started& request = qp.requester.started_at(index);
+            const Psn first = index == qp.sends.head() ? state.unacknowledged : request.first();
+            if (!first.within(state.unacknowledged, end)) break;
+            if (awaits_data(request.opcode())) {
+                reach = first;
+                break;
+            }
+        }
+    }
+    if (reach != state.unacknowledged) advance_to(qp, reach);
+    if (qp.state() == abi::QpState::error) return false;
+    if (reach != end) handle_implied_nak(qp);
+    return reach == end;
+}
+
+// The opcode's position is ignored: peers differ on how a resumed READ begins.
+Status Requester::take_read_response(RoceQp& qp, const wire::Packet& packet) {
+    const Started& request = qp.requester.started_at(qp.sends.head());
+    if (request.opcode() == abi::WorkOpcode::atomic_write) {
+        return packet.payload_bytes() == 0 ? Status::success : Status::bad_response;
+    }
+    const std::uint32_t offset = packet.psn().since(request.first()) * qp.mtu();
+    if (request.opcode() != abi::WorkOpcode::read ||
+        packet.payload_bytes() != std::min(request.length - offset, qp.mtu())) {
+        return Status::bad_response;
+    }
+    const bool placed = verbs_.scatter_answer(qp, offset, packet.payload(), request.length);
+    return placed ? Status::success : Status::local_protection_error;
+}
+
+Status Requester::take_atomic_response(RoceQp& qp, const wire::Packet& packet) {
+    if (!abi::is_atomic(qp.requester.started_at(qp.sends.head()).opcode()))
+        return Status::bad_response;
+    const std::uint64_t original = packet.atomic_original();
+    const bool placed =
+        verbs_.scatter_answer(qp, 0, std::as_bytes(std::span(&original, 1)), sizeof original);
+    verbs_.placement.flush();  // while `original` lives
+    return placed ? Status::success : Status::local_protection_error;
+}
+
+void Requester::handle_response(RoceQp& qp, const wire::Packet& packet) {
+    const RequesterState& state = qp.requester;
+    const Psn psn = packet.psn();
+    if (!psn.within(state.unacknowledged, state.sent_end)) return;  // stale, or a duplicate
+
+    const wire::Operation operation = packet.traits().operation;
+    if (operation == wire::Operation::acknowledge) {
+        const std::uint8_t kind = packet.syndrome() & syndrome::kind_mask;
+        if (kind == syndrome::kind_ack) {
+            acknowledge_before(qp, psn + 1);
+        } else if (kind == syndrome::kind_nak || kind == syndrome::kind_rnr) {
+            if (acknowledge_before(qp, psn)) handle_nak(qp, packet.syndrome());
+        }
+        return;
+    }
+
+    if (!acknowledge_before(qp, psn)) return;
+    assert(psn == state.unacknowledged && qp.sends.head() != state.unstarted);
+    const Status status = operation == wire::Operation::read_response
+                              ? take_read_response(qp, packet)
+                              : take_atomic_response(qp, packet);
+    if (status == Status::success) {
+        advance_to(qp, psn + 1);
+    } else {
+        fail(qp, qp.sends.head(), status);
+    }
+}
+
+}  // namespace uroce

@@ -1,0 +1,63 @@
+// What a QP's requester remembers.
+#pragma once
+
+#include "roce_engine/requester/awaited_replies.hpp"
+#include "roce_engine/transmit/turn.hpp"
+
+namespace uroce {
+
+// A work request that has been given its PSNs. Everything else is read from the ring again.
+struct Started {
+    std::uint32_t first_psn : 24;
+    std::uint32_t opcode_bits : 7;
+    std::uint32_t signalled : 1;
+    std::uint32_t length;
+
+    Psn first() const { return Psn(first_psn); }
+    abi::WorkOpcode opcode() const { return static_cast<abi::WorkOpcode>(opcode_bits); }
+};
+
+// Requester::assert_invariants has the order of the ring indices and of the PSNs.
+struct RequesterState {
+    // Bounds the memory of a deep queue. More requests than this wait in the ring.
+    static constexpr std::uint32_t max_started = 256;
+
+    RequesterState(RoceQp& qp, std::uint32_t ring_entries)
+        : started(std::min(ring_entries, max_started)), turn(qp, Side::requester), timer(qp) {}
+
+    Started& started_at(std::uint32_t index) { return started[index & (started.size() - 1)]; }
+
+    void begin_at(Psn psn) { unacknowledged = next = sent_end = unassigned = psn; }
+
+    // Forgets every request, once the send queue has been emptied up to `head`.
+    void clear(std::uint32_t head) {
+        sending = unstarted = head;
+        reads_started = 0;
+        failure.reset();
+        awaited_replies.clear();
+        turn.unlink();
+        timer.stop();
+    }
+
+    std::uint32_t sending = 0;    // the ring index of the request that `next` belongs to
+    std::uint32_t unstarted = 0;  // and of the first that has no PSNs yet
+    Psn unacknowledged;
+    Psn next;      // to be sent, which is behind `sent_end` after going back
+    Psn sent_end;  // the first that has never been sent
+    Psn unassigned;
+    std::uint8_t reads_started = 0;  // with atomics
+
+    // The request that fails once all before it have completed.
+    struct Failure {
+        std::uint32_t index;
+        Status status;
+    };
+    std::optional<Failure> failure;
+
+    std::vector<Started> started;
+    AwaitedReplies awaited_replies;
+    Turn turn;
+    QpTimer timer;
+};
+
+}  // namespace uroce

@@ -1,0 +1,59 @@
+// A RoCE QP: a verbs QP, and what it takes to carry its messages in packets.
+#pragma once
+
+#include "roce_engine/congestion/pacer.hpp"
+#include "roce_engine/ethernet/route.hpp"
+#include "roce_engine/recovery/go_back_n.hpp"
+#include "roce_engine/requester/state.hpp"
+#include "roce_engine/responder/state.hpp"
+
+namespace uroce {
+
+struct RoceQp final : QueuePair {
+    explicit RoceQp(const QpSetup& setup) : QueuePair(setup), requester(*this, sends.capacity()) {}
+
+    wire::Service service() const {
+        if (is_reliable()) return is_xrc() ? wire::Service::xrc : wire::Service::rc;
+        return type == abi::QpType::uc ? wire::Service::uc : wire::Service::ud;
+    }
+
+    std::uint32_t packets_for(std::uint32_t length) const {
+        return length == 0 ? 1 : ((length - 1) >> std::countr_zero(mtu())) + 1;
+    }
+
+    void count_received(std::uint32_t frame_bytes) {
+        ++traffic.rx_packets;
+        traffic.rx_bytes += frame_bytes;
+    }
+
+    abi::QpAttributes query() const override;
+
+    abi::QpTraffic traffic;
+    Gid own_address{};
+    Route route;
+
+    RequesterState requester;
+    GoBackN recovery;
+
+    Pacer pacer;
+    struct {
+        QpTimer pacing_timer;
+        Side last_paced = Side::requester;
+        Time next_cnp_at{};
+    } congestion{QpTimer(*this)};
+
+    Turn responder_turn{*this, Side::responder};
+    ResponderState responder;
+
+    abi::QpProtocolCounters counters;
+};
+
+// Every QP in a RoCE link's registry is a RoceQp.
+inline RoceQp& roce(QueuePair& qp) {
+    return static_cast<RoceQp&>(qp);
+}
+inline RoceQp* roce(QueuePair* qp) {
+    return static_cast<RoceQp*>(qp);
+}
+
+}  // namespace uroce

@@ -1,0 +1,90 @@
+#include "roce_engine/transmit/burst.hpp"
+
+namespace uroce {
+namespace {
+
+// Summing a short packet at once would wait for the stores that have just written it.
+constexpr std::uint32_t least_one_pass_bytes = 256;
+
+}  // namespace
+
+void Burst::open(const Route& route, const wire::TransportHeaders& headers,
+                 std::uint32_t payload_bytes, const Sender& sender) {
+    Frame& frame = frames_[count_];
+    const std::uint32_t offset = route.headers.write(frame.data, headers, payload_bytes);
+    frame.length = offset + payload_bytes + wire::pad_for(payload_bytes) + wire::icrc_bytes;
+    if (count_ + prefetch_distance < frames_.size())
+        prefetch_ends<true>(frames_[count_ + prefetch_distance], frame.length);
+    slots_[count_] = {
+        sender, route.delivery, route.priority, route.headers.ip_offset(), route.headers.is_ipv6(),
+        false,  false};
+    cursor_ = frame.data + offset;
+    payload_bytes_ = payload_bytes;
+    reader_.drop_uncommitted();
+    wire::store<std::uint32_t>(cursor_ + payload_bytes, 0);  // the pad
+}
+
+void Burst::append(const std::byte* bytes, std::uint32_t length) {
+    std::memcpy(cursor_, bytes, length);
+    cursor_ += length;
+}
+
+void Burst::append(const Extent& extent) {
+    extent.for_each_piece([this](const Piece& piece, std::uint32_t /*done*/) {
+        if (!append_mapped(piece)) reader_.list(piece, cursor_, slots_[count_].faulted);
+        cursor_ += piece.length;
+    });
+}
+
+void Burst::close() {
+    reader_.commit();
+    ++count_;
+}
+
+void Burst::finish() {
+    reader_.read_committed();
+    for (std::size_t i = 0; i != count_; ++i) {
+        if (slots_[i].faulted) drop_after_fault(i);
+        if (slots_[i].sealed) continue;
+        const std::span<std::byte> packet = covered_by_icrc(i);
+        wire::store(packet.data() + packet.size(), icrc_.compute(packet, slots_[i].ipv6));
+    }
+}
+
+std::span<std::byte> Burst::covered_by_icrc(std::size_t index) const {
+    const Frame& frame = frames_[index];
+    return {frame.data + slots_[index].ip_offset, frame.data + frame.length - wire::icrc_bytes};
+}
+
+bool Burst::append_mapped(const Piece& piece) {
+    if (piece.span == nullptr) return false;
+    Slot& slot = slots_[count_];
+    const bool one_pass = piece.length == payload_bytes_ && piece.length >= least_one_pass_bytes &&
+                          wire::pad_for(piece.length) == 0;
+    if (one_pass) {
+        wire::store(cursor_ + piece.length,
+                    icrc_.copier(frames_[count_].bypass_cache)(covered_by_icrc(count_), slot.ipv6,
+                                                               {piece.mapped, piece.length}));
+    } else {
+        std::memcpy(cursor_, piece.mapped, piece.length);
+    }
+    if (!piece.span->intact()) return false;
+    slot.sealed = one_pass;
+    counters_.bytes_mapped += piece.length;
+    return true;
+}
+
+void Burst::drop_after_fault(std::size_t index) {
+    const Sender& sender = slots_[index].sender;
+    for (std::size_t i = index; i != count_; ++i) {
+        Slot& slot = slots_[i];
+        if (slot.sender.qp != sender.qp || slot.sender.side != sender.side) continue;
+        // A duplicate's fault does not stop the QP, so its other answers are still owed.
+        if (sender.answers_duplicate && !slot.sender.answers_duplicate) continue;
+        frames_[i].length = 0;
+        slot.sealed = true;
+        slot.faulted = i == index;
+    }
+}
+
+}  // namespace uroce

@@ -1,0 +1,83 @@
+// Fills the caller's buffers with packets: headers, payload from programs' memory, pad and ICRC.
+//
+// A payload in mapped memory is copied and summed in one pass. One in copied memory is left to the
+// PayloadReader, and its packet is sealed when the burst ends.
+#pragma once
+
+#include "common/net/frame.hpp"
+#include "roce_engine/counters.hpp"
+#include "roce_engine/roce_qp.hpp"
+#include "roce_engine/wire/icrc.hpp"
+#include "verbs_core/memory/payload_reader.hpp"
+
+namespace uroce {
+
+// Whose packet a frame holds.
+struct Sender {
+    RoceQp* qp;  // null for the NIC's own
+    Side side;
+    std::uint32_t position;  // a requester's ring index, or a responder's PSN
+    bool answers_duplicate = false;
+};
+
+class Burst {
+public:
+    struct Slot {
+        static constexpr std::uint8_t not_roce = priority_count;
+
+        Sender sender;
+        Delivery delivery;
+        std::uint8_t priority;  // or not_roce
+        std::uint8_t ip_offset;
+        bool ipv6;
+        bool sealed;
+        bool faulted;  // its payload could not be read. The frames that it drops are not marked.
+    };
+
+    Burst(PayloadReader& reader, Counters& counters) : reader_(reader), counters_(counters) {}
+
+    void begin(std::span<Frame> buffers) {
+        frames_ = buffers.first(std::min(buffers.size(), max_burst_frames));
+        count_ = 0;
+    }
+
+    std::uint32_t room() const { return static_cast<std::uint32_t>(frames_.size() - count_); }
+
+    // A packet is opened, given its payload in order, and closed. One that is never closed is
+    // overwritten by the next.
+    void open(const Route& route, const wire::TransportHeaders& headers,
+              std::uint32_t payload_bytes, const Sender& sender);
+    void append(const std::byte* bytes, std::uint32_t length);
+    void append(const Extent& extent);
+    void close();
+
+    // For a frame that is not RoCE. `write` fills a buffer and returns the length.
+    template <typename Writer>
+    void add_frame(Writer&& write) {
+        frames_[count_].length = write(frames_[count_].data);
+        slots_[count_++] = {{}, Delivery::port, Slot::not_roce, 0, false, true, false};
+    }
+
+    // Completes the packets. From a faulted one on, its sender's frames have length 0. If it
+    // answers a duplicate, that holds only for those that do too.
+    void finish();
+
+    std::span<Frame> frames() const { return frames_.first(count_); }
+    const Slot& slot(std::size_t index) const { return slots_[index]; }
+
+private:
+    std::span<std::byte> covered_by_icrc(std::size_t index) const;
+    bool append_mapped(const Piece& piece);
+    void drop_after_fault(std::size_t index);
+
+    PayloadReader& reader_;
+    Counters& counters_;
+    const wire::IcrcKernel& icrc_ = wire::icrc_kernel();
+    std::span<Frame> frames_;
+    std::size_t count_ = 0;
+    std::byte* cursor_ = nullptr;  // in the open packet
+    std::uint32_t payload_bytes_ = 0;
+    std::array<Slot, max_burst_frames> slots_;
+};
+
+}  // namespace uroce

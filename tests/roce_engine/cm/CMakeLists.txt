@@ -1,5 +1,0 @@
-add_executable(cm_test
-  closed_listeners_test.cpp connections_test.cpp cost_test.cpp manager_test.cpp network_test.cpp wire_test.cpp)
-target_compile_options(cm_test PRIVATE -O0)
-target_link_libraries(cm_test PRIVATE engine_test_scripts)
-gtest_discover_tests(cm_test TEST_PREFIX cm.)
