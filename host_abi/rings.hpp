@@ -66,8 +66,8 @@ struct ReceiveEntry {
 };
 static_assert(sizeof(ReceiveEntry) == sizeof(Sge));
 
-// The header that a datagram came with. Other completions have none.
-enum class NetworkHeader : std::uint8_t { none, ipv6, ipv4 };
+// The header that a datagram came with, numbered as mlx5 does. Other completions have none.
+enum class NetworkHeader : std::uint8_t { none = 0, ipv6 = 0x9, ipv4 = 0xa };
 
 struct Completion {
     std::uint64_t id;

@@ -74,9 +74,7 @@ int take(CompletionQueue& queue, int room, Deliver&& deliver) {
 // RoCE carries no service level. In its place mlx5 reports the kind of a datagram's headers, and
 // UCX 1.13 drops every IPv4 datagram of a NIC that does not.
 std::uint8_t service_level_of(const abi::Completion& completion) {
-    constexpr std::uint8_t udp_over_ipv6 = 0x9, udp_over_ipv4 = 0xa;
-    if (completion.network_header == abi::NetworkHeader::none) return 0;
-    return completion.network_header == abi::NetworkHeader::ipv4 ? udp_over_ipv4 : udp_over_ipv6;
+    return static_cast<std::uint8_t>(completion.network_header);
 }
 
 int advance(CompletionQueue& queue) {
