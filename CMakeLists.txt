@@ -19,8 +19,9 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
                     -Wno-missing-field-initializers $<$<BOOL:${UROCE_WERROR}>:-Werror>)
 add_link_options(LINKER:-z,relro,-z,now)
 
-find_package(PkgConfig REQUIRED)
-find_package(Threads REQUIRED)
+foreach(package IN ITEMS CLI11 fmt nlohmann_json PkgConfig spdlog Threads)
+  find_package(${package} REQUIRED)
+endforeach()
 include(cmake/packet_path.cmake)
 include(cmake/publish_headers.cmake)
 include(cmake/sanitizers.cmake)

@@ -1,58 +1,13 @@
 # `uroce lab`: the tester, its procedures, and the program that runs a plan.
-find_package(CLI11 REQUIRED)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
 
 # These are off the frames' path, and take half as long to compile this way.
-set(run_once
-  plan/checks.cpp
-  plan/expectations.cpp
-  plan/phases.cpp
-  plan/plan.cpp
-  plan/ports.cpp
-  plan/tests.cpp
-  results/calibration_file.cpp
-  results/coverage.cpp
-  results/html.cpp
-  results/json.cpp
-  results/junit.cpp
-  results/run.cpp
-  results/text.cpp
-  rotation/attempts.cpp
-  rotation/evidence.cpp
-  rotation/examiner.cpp
-  rotation/summary.cpp
-  rotation/turns.cpp)
+file(GLOB run_once CONFIGURE_DEPENDS plan/*.cpp results/*.cpp rotation/*.cpp)
+list(FILTER run_once EXCLUDE REGEX side_by_side)
 set_source_files_properties(${run_once} PROPERTIES COMPILE_OPTIONS -O0)
 
 # All that needs no I/O.
-add_library(lab_tester STATIC
-  beds/virtual_bed.cpp
-  ${run_once}
-  procedures/baseline.cpp
-  procedures/calibration.cpp
-  procedures/curve_fit.cpp
-  procedures/ecn_curve.cpp
-  procedures/go_back_n.cpp
-  procedures/headroom.cpp
-  procedures/incast.cpp
-  procedures/mark_survey.cpp
-  procedures/pause_storms.cpp
-  procedures/port_rate.cpp
-  procedures/preflight.cpp
-  procedures/priorities.cpp
-  procedures/procedure.cpp
-  procedures/queue_shares.cpp
-  procedures/session.cpp
-  procedures/timeline.cpp
-  procedures/trial.cpp
-  procedures/watchdog.cpp
-  rotation/side_by_side.cpp
-  tester/observation.cpp
-  tester/storm.cpp
-  tester/streams.cpp
-  tester/tester_port.cpp
-  tester/transport.cpp)
+file(GLOB sources CONFIGURE_DEPENDS plan/*.cpp procedures/*.cpp results/*.cpp rotation/*.cpp tester/*.cpp)
+add_library(lab_tester STATIC ${sources} beds/virtual_bed.cpp)
 uroce_publish_headers(lab_tester PUBLIC)
 target_link_libraries(lab_tester PUBLIC sim_fabric report fmt::fmt Threads::Threads
   PRIVATE nlohmann_json::nlohmann_json)
@@ -71,18 +26,8 @@ if(mpi_FOUND)
     PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/uroce)
 endif()
 
-add_executable(uroce-lab
-  beds/poller.cpp
-  beds/ranks.cpp
-  beds/real_bed.cpp
-  program/calibrate.cpp
-  program/command.cpp
-  program/interruptions.cpp
-  program/main.cpp
-  program/options.cpp
-  program/report_files.cpp
-  program/run.cpp
-  program/workbench.cpp)
+file(GLOB program CONFIGURE_DEPENDS program/*.cpp)
+add_executable(uroce-lab ${program} beds/poller.cpp beds/ranks.cpp beds/real_bed.cpp)
 target_link_libraries(uroce-lab PRIVATE lab_tester ports CLI11::CLI11 Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(program/calibrate.cpp program/options.cpp program/report_files.cpp
   program/run.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,5 +1,3 @@
-find_package(CLI11 REQUIRED)
-
 add_library(link_settings STATIC addresses.cpp command_line.cpp file.cpp request.cpp
   settings.cpp table.cpp)
 uroce_publish_headers(link_settings PUBLIC)

@@ -1,5 +1,4 @@
 find_package(benchmark REQUIRED)
-find_package(CLI11 REQUIRED)
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
 

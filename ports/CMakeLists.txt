@@ -1,6 +1,5 @@
 pkg_check_modules(dpdk REQUIRED IMPORTED_TARGET libdpdk)
 pkg_check_modules(netdev REQUIRED IMPORTED_TARGET libmnl libxdp libbpf)
-find_package(spdlog REQUIRED)
 
 # Only the build needs clang and libpcap. libbpf reads the maps' shapes from what -g adds.
 find_program(BPF_CLANG NAMES clang clang-22 REQUIRED)
@@ -16,22 +15,8 @@ add_custom_command(OUTPUT filters.cpp
   DEPENDS embed_filters ${xdp_source}
   VERBATIM)
 
-add_library(ports STATIC
-  ${CMAKE_CURRENT_BINARY_DIR}/filters.cpp
-  cable/cable_plug.cpp
-  cable/cable_port.cpp
-  device.cpp
-  dpdk/dpdk_device.cpp
-  dpdk/eal.cpp
-  dpdk/ethdev_port.cpp
-  dpdk/flow_control.cpp
-  kernel/gid_table.cpp
-  kernel/kernel_device.cpp
-  kernel/kernel_neighbours.cpp
-  kernel/netlink.cpp
-  kernel/packet_port.cpp
-  kernel/xdp_port.cpp
-  kernel/xdp_program.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp */*.cpp)
+add_library(ports STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/filters.cpp)
 uroce_publish_headers(ports PUBLIC)
 target_link_libraries(ports PUBLIC base net os PkgConfig::dpdk spdlog::spdlog
   PRIVATE rte_bus_vdev rte_net_ring PkgConfig::netdev)

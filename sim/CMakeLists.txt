@@ -3,13 +3,6 @@ uroce_publish_headers(sim PUBLIC)
 target_link_libraries(sim PUBLIC roce_engine)
 
 # The switch model, and networks of it in virtual time.
-add_library(sim_fabric STATIC
-  fabric/fabric.cpp
-  fabric/topology.cpp
-  fabric/virtual_host.cpp
-  switch/buffer.cpp
-  switch/headers.cpp
-  switch/pauses.cpp
-  switch/settings.cpp
-  switch/switch.cpp)
+file(GLOB sources CONFIGURE_DEPENDS fabric/*.cpp switch/*.cpp)
+add_library(sim_fabric STATIC ${sources})
 target_link_libraries(sim_fabric PUBLIC sim toml_file)

@@ -1,7 +1,3 @@
-find_package(CLI11 REQUIRED)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
-
 add_executable(uroce-switch main.cpp options.cpp port_station.cpp real_time_switch.cpp report.cpp)
 uroce_publish_headers(uroce-switch PRIVATE)
 target_link_libraries(uroce-switch PRIVATE

@@ -26,20 +26,8 @@ set_target_properties(real_ibverbs_stub PROPERTIES OUTPUT_NAME ibverbs-real SOVE
 file(MAKE_DIRECTORY ${provider_folder})
 file(CREATE_LINK ${REAL_IBVERBS} ${provider_folder}/libibverbs-real.so.1 SYMBOLIC)
 
-add_library(verbs_provider SHARED
-  boundary.cpp fork_lock.cpp
-  attach/abi_assertions.cpp attach/device_list.cpp attach/exports.cpp attach/exports_recent.cpp
-  attach/imports.cpp attach/interfaces.cpp attach/kernel_paths.cpp attach/real_library.cpp
-  cm/channel.cpp cm/commands.cpp cm/device_node.cpp cm/id.cpp cm/kernel_structs.cpp cm/sessions.cpp
-  datapath/polling.cpp datapath/posting.cpp datapath/set_aside.cpp datapath/work_queue_table.cpp
-  link/control_channel.cpp link/device.cpp link/entrances.cpp link/flusher.cpp link/lifeline.cpp
-  link/ring_arenas.cpp link/running_links.cpp
-  memory/address_space.cpp memory/diversion.cpp memory/layout.cpp memory/own_descriptors.cpp
-  memory/shared_files.cpp memory/unloading.cpp memory/unmap_watch.cpp memory/unmapping_calls.cpp
-  objects/address_handle.cpp objects/completion_queue.cpp objects/context.cpp
-  objects/device_memory.cpp objects/domains.cpp objects/event_targets.cpp objects/events.cpp
-  objects/queries.cpp objects/queue_pair.cpp objects/regions.cpp objects/shared_receive_queue.cpp
-  objects/windows.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp */*.cpp)
+add_library(verbs_provider SHARED ${sources})
 uroce_publish_headers(verbs_provider PRIVATE)
 target_compile_definitions(verbs_provider PRIVATE UROCE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(verbs_provider PRIVATE host_abi Threads::Threads ${CMAKE_DL_LIBS}

@@ -1,4 +1,3 @@
-find_package(fmt REQUIRED)
 pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
 
 add_library(toml_file STATIC parse.cpp units.cpp value.cpp)

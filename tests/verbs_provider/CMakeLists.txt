@@ -1,6 +1,5 @@
 # These tests are ordinary verbs programs: they link to the system's libibverbs, and their run path
 # makes the loader find the provider in its place.
-find_package(nlohmann_json REQUIRED)
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
 
 add_library(verbs_test_support STATIC
