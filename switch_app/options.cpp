@@ -36,7 +36,6 @@ It prints its counters on SIGUSR1, and when it stops.
 
 namespace {
 
-using toml_file::Mistake;
 using toml_file::Value;
 
 constexpr std::size_t max_ports = 64;

@@ -61,11 +61,11 @@ RealBed::RealBed(const Plan& plan, Ranks& ranks) : plan_(plan), ranks_(ranks) {
     std::string complaint;
     try {
         open_ports();
-    } catch (const toml_file::Mistake& mistake) {
+    } catch (const Mistake& mistake) {
         complaint = mistake.what();
     }
     for (const std::string& any : ranks_.all_gather(complaint, usual_rank_patience)) {
-        if (!any.empty()) throw toml_file::Mistake(any);
+        if (!any.empty()) throw Mistake(any);
     }
 }
 
@@ -88,8 +88,7 @@ void RealBed::open_ports() {
             poller->add(plan_, index, options);
         }
     } catch (const Error& error) {
-        throw toml_file::Mistake(
-            fmt::format("{}: port {}: {}", port->origin, port->name, error.what()));
+        throw Mistake(fmt::format("{}: port {}: {}", port->origin, port->name, error.what()));
     }
     for (const auto& [core, poller] : pollers_) poller->start();
 }

@@ -11,10 +11,10 @@ namespace uroce::tester {
 
 class Poller;
 
-class RealBed final : public Testbed {
+class RealBed : public Testbed {
 public:
-    // Opens this rank's ports. If any rank cannot, all throw the same toml_file::Mistake. Nothing
-    // is sent before the first step.
+    // Opens this rank's ports. If any rank cannot, all throw the same Mistake. Nothing is sent
+    // before the first step.
     RealBed(const Plan& plan, Ranks& ranks);
     ~RealBed() override;
 

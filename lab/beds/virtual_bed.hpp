@@ -9,7 +9,7 @@
 
 namespace uroce::tester {
 
-class VirtualBed final : public Testbed {
+class VirtualBed : public Testbed {
 public:
     // Every port on one switch.
     VirtualBed(const Plan& plan, const sim::SwitchSettings& model);

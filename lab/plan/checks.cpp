@@ -1,6 +1,8 @@
 // What a plan states of every port is checked in every phase, whichever tests the phase lists.
 #include <fmt/core.h>
 
+#include <set>
+
 #include "lab/plan/sections.hpp"
 #include "lab/procedures/procedure.hpp"
 
@@ -10,22 +12,15 @@ namespace {
 // Lossless classes, and the ports of the tests that use them.
 struct Use {
     std::vector<TrafficClass> lossless;
-    Ports ports{};
-
-    void add(const Ports& more) {
-        Ports all;
-        Ports sorted = more;
-        std::ranges::sort(sorted);
-        std::ranges::set_union(ports, sorted, std::back_inserter(all));
-        ports = std::move(all);
-    }
+    std::set<unsigned> ports{};
 };
 
 std::vector<Use> uses_in(const std::vector<Test>& tests) {
     std::vector<Use> uses;
     for (const Test& test : tests) {
         const auto same = std::ranges::find(uses, test.lossless, &Use::lossless);
-        (same != uses.end() ? *same : uses.emplace_back(test.lossless)).add(test.ports);
+        Use& use = same != uses.end() ? *same : uses.emplace_back(test.lossless);
+        use.ports.insert(test.ports.begin(), test.ports.end());
     }
     return uses;
 }
@@ -50,7 +45,7 @@ void add_check(Phase& phase, const Procedure& procedure, const std::vector<Use>&
         if (use.ports.size() <= procedure.least_senders) continue;
         phase.checks.push_back({.name = name_for(phase, procedure, use, &use == &uses.front()),
                                 .procedure = &procedure,
-                                .ports = use.ports,
+                                .ports = Ports(use.ports.begin(), use.ports.end()),
                                 .lossless = use.lossless,
                                 .load = procedure.load,
                                 .tolerance = procedure.tolerance});
@@ -63,7 +58,7 @@ void add_check(Phase& phase, const Procedure& procedure, const std::vector<Use>&
 void add_checks(Phase& phase, bool has_classes) {
     const std::vector<Use> uses = uses_in(phase.tests);
     Use all{{uses.front().lossless.front()}};
-    for (const Use& use : uses) all.add(use.ports);
+    for (const Use& use : uses) all.ports.insert(use.ports.begin(), use.ports.end());
 
     add_check(phase, preflight, uses);
     add_check(phase, procedure_that_runs(run_port_rate), {all});

@@ -74,8 +74,7 @@ struct Plan {
     TesterPortSettings settings_of(unsigned port) const;
 };
 
-// Throws toml_file::Mistake. A rehearsal puts a plan for real ports in virtual time, without its
-// commands.
+// Throws a Mistake. A rehearsal puts a plan for real ports in virtual time, without its commands.
 Plan read_plan(std::string_view text, const std::string& path, bool rehearse = false);
 
 }  // namespace uroce::tester

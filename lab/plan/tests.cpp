@@ -1,6 +1,7 @@
 // One test of a phase.
 #include <fmt/core.h>
 
+#include "common/base/text.hpp"
 #include "lab/plan/sections.hpp"
 #include "lab/procedures/procedure.hpp"
 #include "lab/rotation/turns.hpp"
@@ -12,23 +13,14 @@ using namespace std::chrono_literals;
 using toml_file::shortened;
 using toml_file::Words;
 
-const Procedure& read_procedure(const Value& value) {
+// Returns the index of the item that `value` names.
+unsigned read_name(const Value& value, const char* noun, const auto& items) {
     Words names;
-    for (const Procedure& procedure : procedures()) names.push_back(procedure.name);
-    const std::size_t index = toml_file::nearest(value.name(), names);
-    if (names[index] != value.name()) {
-        value.refuse(fmt::format("there is no procedure {}; the nearest is {}",
-                                 shortened(value.name()), names[index]));
-    }
-    return procedures()[index];
-}
-
-unsigned read_port_name(const Value& value, const Plan& plan) {
-    Words names;
-    for (const PlannedPort& port : plan.ports) names.push_back(port.name);
+    for (const auto& item : items) names.push_back(item.name);
     const auto found = std::ranges::find(names, value.name());
     if (found == names.end()) {
-        value.refuse(fmt::format("there is no port {}; the nearest is {}", shortened(value.name()),
+        value.refuse(fmt::format("there is no {} {}; the nearest is {}", noun,
+                                 shortened(value.name()),
                                  shortened(names[toml_file::nearest(value.name(), names)])));
     }
     return static_cast<unsigned>(found - names.begin());
@@ -37,7 +29,7 @@ unsigned read_port_name(const Value& value, const Plan& plan) {
 Ports read_senders(const Value& list, const Plan& plan) {
     Ports senders;
     for (const Value& name : list.items()) {
-        const unsigned port = read_port_name(name, plan);
+        const unsigned port = read_name(name, "port", plan.ports);
         if (std::ranges::count(senders, port) != 0)
             name.refuse("port " + shortened(name.name()) + " is named twice");
         senders.push_back(port);
@@ -57,7 +49,7 @@ void read_roles(const Value& table, const Plan& plan, Test& test) {
     const auto sends = [&](unsigned port) { return std::ranges::count(senders, port) != 0; };
     auto receiver = static_cast<unsigned>(plan.ports.size() - 1);
     while (receiver != 0 && sends(receiver)) --receiver;
-    if (named_receiver != nullptr) receiver = read_port_name(*named_receiver, plan);
+    if (named_receiver != nullptr) receiver = read_name(*named_receiver, "port", plan.ports);
     if (named_senders != nullptr && sends(receiver))
         named_senders->refuse("the receiver cannot be a sender too");
 
@@ -120,11 +112,10 @@ Test read_test(const Value& table, const Plan& plan) {
     Words keys{"procedure", "name", "senders", "receiver", "lossless"};
     // So that a slip in `procedure` itself is named as one.
     if (table.find("procedure") == nullptr) table.allow_only(keys);
-    const Procedure& procedure = read_procedure(table.at("procedure"));
-    for (std::string_view rest = procedure.keys; !rest.empty();) {
-        keys.push_back(rest.substr(0, rest.find(' ')));
-        rest.remove_prefix(std::min(keys.back().size() + 1, rest.size()));
-    }
+    const Procedure& procedure =
+        procedures()[read_name(table.at("procedure"), "procedure", procedures())];
+    const std::vector<std::string> own_keys = split(procedure.keys);
+    keys.insert(keys.end(), own_keys.begin(), own_keys.end());
     table.allow_only(keys);
     Test test{.name = std::string(procedure.name),
               .procedure = &procedure,

@@ -9,52 +9,41 @@ namespace {
 
 constexpr std::uint32_t quantum_bytes = 64;
 
-class Search {
-public:
-    explicit Search(Trial& trial) : trial_(trial) {}
-
-    // Also false once the test has failed for another reason.
-    bool is_safe(std::uint32_t quanta) {
-        Trial& trial = trial_;
-        if (trial.has_failed()) return false;
-        trial.start_over();
-        const Flow flow =
-            trial.add_flow(trial.first_sender(), trial.turn.receiver, trial.lossless());
-        trial.begin_storm(flow.to, {.priority = trial.lossless().priority}, flow.from);
-        trial.order(flow.from, [quanta](TesterPort& port) { port.answer_pauses_late(quanta); });
-        // Buffer that another group gave back meanwhile would pass for headroom.
-        trial.wait_for_other_groups();
-        trial.start_stream(flow);
-        const bool paused = trial.fill_until_paused(flow);
-        trial.stop_traffic();
-        if (!trial.expect_storm_held(flow)) return false;
-        if (!paused && trial.pauses_at(flow.from) == 0) {
-            trial.fail(trial.never_paused(flow.from));
-            return false;
-        }
-        trial.flush(flow.from, flow.to, trial.setup().lossy);
-        trial.wait_for_other_groups();
-        trial.end_storm(flow.to);
-        trial.drain({flow});
-        if (!trial.expect_queue_kept(flow)) return false;
-        // The sender stopped before it had used up its lateness, so no loss proves nothing.
-        if (!paused && trial.missing(flow) == 0) {
-            if (quanta > trial.expected(flow.from).headroom_quanta) return false;
-            throw Undecidable(
-                fmt::format("the switch took more than expect.buffer before the sender was {} "
-                            "quanta late; raise expect.buffer",
-                            quanta));
-        }
-        losses.points.push_back(
-            {static_cast<double>(quanta), static_cast<double>(trial.missing(flow))});
-        return trial.missing(flow) == 0;
+// Whether no frame is lost when the sender is `quanta` late, which also makes a point of `losses`.
+// It returns false too once the test has failed for another reason.
+bool survives_lateness(Trial& trial, std::uint32_t quanta, report::Series& losses) {
+    if (trial.has_failed()) return false;
+    trial.start_over();
+    const Flow flow = trial.add_flow(trial.first_sender(), trial.turn.receiver, trial.lossless());
+    trial.begin_storm(flow.to, {.priority = trial.lossless().priority}, flow.from);
+    trial.order(flow.from, [quanta](TesterPort& port) { port.answer_pauses_late(quanta); });
+    // Buffer that another group gave back meanwhile would pass for headroom.
+    trial.wait_for_other_groups();
+    trial.start_stream(flow);
+    const bool paused = trial.fill_until_paused(flow);
+    trial.stop_traffic();
+    if (!trial.expect_storm_held(flow)) return false;
+    if (!paused && trial.pauses_at(flow.from) == 0) {
+        trial.fail(trial.never_paused(flow.from));
+        return false;
     }
-
-    report::Series losses{.name = "frames lost"};
-
-private:
-    Trial& trial_;
-};
+    trial.flush(flow.from, flow.to, trial.setup().lossy);
+    trial.wait_for_other_groups();
+    trial.end_storm(flow.to);
+    trial.drain({flow});
+    if (!trial.expect_queue_kept(flow)) return false;
+    // The sender stopped before it had used up its lateness, so no loss proves nothing.
+    if (!paused && trial.missing(flow) == 0) {
+        if (quanta > trial.expected(flow.from).headroom_quanta) return false;
+        throw Undecidable(
+            fmt::format("the switch took more than expect.buffer before the sender was {} "
+                        "quanta late; raise expect.buffer",
+                        quanta));
+    }
+    losses.points.push_back(
+        {static_cast<double>(quanta), static_cast<double>(trial.missing(flow))});
+    return trial.missing(flow) == 0;
+}
 
 }  // namespace
 
@@ -66,17 +55,20 @@ void run_headroom(Trial& trial) {
     const std::uint32_t frame = trial.wire_bytes(setup.payload_bytes) / quantum_bytes;
     const auto most = static_cast<std::uint32_t>(buffer / 2 / quantum_bytes);
 
-    Search search(trial);
+    report::Series losses{.name = "frames lost"};
+    const auto is_safe = [&](std::uint32_t quanta) {
+        return survives_lateness(trial, quanta, losses);
+    };
     std::optional<std::uint32_t> safe;
     std::uint32_t unsafe = expected;
-    for (; search.is_safe(unsafe); unsafe = 2 * unsafe + frame) {
+    for (; is_safe(unsafe); unsafe = 2 * unsafe + frame) {
         safe = unsafe;
         if (unsafe >= most) break;
     }
-    if (!safe && expected != 0 && search.is_safe(0)) safe = 0;
+    if (!safe && expected != 0 && is_safe(0)) safe = 0;
     while (safe && unsafe - *safe > std::max(frame / 2, *safe / 100) && !trial.has_failed()) {
         const std::uint32_t middle = (*safe + unsafe) / 2;
-        (search.is_safe(middle) ? *safe : unsafe) = middle;
+        (is_safe(middle) ? *safe : unsafe) = middle;
     }
     if (trial.has_failed()) return;
     if (!safe) unsafe = 0;
@@ -94,7 +86,7 @@ void run_headroom(Trial& trial) {
     trial.outcome.charts.push_back({"Loss against the sender's lateness",
                                     {"Lateness (pause quanta)"},
                                     {"Frames lost"},
-                                    {search.losses}});
+                                    {losses}});
 
     const std::string found = fmt::format(
         "frames were lost when the sender answered {} quanta late, and the plan expects "

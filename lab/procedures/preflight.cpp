@@ -2,7 +2,6 @@
 #include <fmt/format.h>
 
 #include "lab/procedures/procedure.hpp"
-#include "lab/procedures/references.hpp"
 
 namespace uroce::tester {
 namespace {
@@ -154,9 +153,8 @@ Fault misplaced(const Trial& trial, TrafficClass planned, PrioritySet holders) {
 // A pause holds the frames of its priority, which shows the priority of any class that has PFC.
 std::string check_priorities(Trial& trial) {
     const TrafficClass& lossless = trial.lossless();
-    const std::vector<TrafficClass> references = reference_classes(trial.setup(), lossless);
     const std::array planned{lossless, trial.setup().lossy, trial.setup().cnp};
-    std::vector<TrafficClass> classes = references;
+    std::vector<TrafficClass> classes = trial.reference_classes();
     classes.insert(classes.end(), planned.begin(), planned.end());
     Holders holders{};
     for (std::uint8_t priority = 0; priority < priority_count; ++priority)

@@ -5,7 +5,6 @@
 #include <fmt/format.h>
 
 #include "lab/procedures/procedure.hpp"
-#include "lab/procedures/references.hpp"
 
 namespace uroce::tester {
 namespace {
@@ -118,7 +117,7 @@ void read_sharers(Placing& placing, const Classes& references) {
 }
 
 void find_place(Trial& trial, Placing& placing, const Classes& planned) {
-    const Classes references = reference_classes(trial.setup(), trial.lossless());
+    const Classes references = trial.reference_classes();
     placing.others = references;
     for (const TrafficClass other : planned) {
         if (other.priority != placing.planned.priority) placing.others.push_back(other);

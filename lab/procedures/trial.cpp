@@ -60,6 +60,18 @@ std::vector<Flow> Trial::add_flow_from_each_sender(TrafficClass traffic_class,
     return added;
 }
 
+std::vector<TrafficClass> Trial::reference_classes() const {
+    std::vector<TrafficClass> planned = setup().lossless;
+    planned.insert(planned.end(), {lossless(), setup().lossy, setup().cnp});
+    std::vector<TrafficClass> references;
+    for (std::uint8_t priority = 0; priority < priority_count; ++priority) {
+        auto dscp = static_cast<std::uint8_t>(8 * priority + 1);
+        while (dscp % 8 != 7 && std::ranges::count(planned, dscp, &TrafficClass::dscp) != 0) ++dscp;
+        references.push_back({dscp, priority});
+    }
+    return references;
+}
+
 void Trial::fail(Fault fault) {
     if (has_failed()) return;
     outcome.verdict = Verdict::fail;

@@ -26,6 +26,9 @@ public:
     // To the receiver.
     std::vector<Flow> add_flow_from_each_sender(TrafficClass traffic_class,
                                                 const std::string& label = "");
+    // Landmarks among the switch's priorities: for each, a DSCP that the plan does not use, and
+    // that the usual map of DSCP / 8 puts there.
+    std::vector<TrafficClass> reference_classes() const;
 
     // The first failure is the one that is reported, so causes are judged before their effects.
     void fail(Fault fault);

@@ -26,9 +26,9 @@ std::vector<Pair> pairs_for(const Workbench& bench, const Request& request) {
     const Plan& plan = bench.plan;
     const auto hardware = std::ranges::find_if(plan.ports, &PlannedPort::is_hardware);
     if (hardware != plan.ports.end() && plan.calibration_path.empty()) {
-        throw toml_file::Mistake(hardware->origin +
-                                 R"(: real ports need a file for their calibration; )"
-                                 R"(put calibration = "ports.json" at the top of the plan)");
+        throw Mistake(hardware->origin +
+                      R"(: real ports need a file for their calibration; )"
+                      R"(put calibration = "ports.json" at the top of the plan)");
     }
     if (request.pairs.empty() && hardware != plan.ports.end()) {
         throw UsageError(

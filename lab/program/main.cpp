@@ -27,7 +27,7 @@ ExitStatus serve(int argc, char** argv, Ranks& ranks) {
                                                       : calibrate_ports(bench, request);
     } catch (const UsageError& mistake) {
         return complain(mistake.what(), "; see `uroce lab --help`", refused);
-    } catch (const toml_file::Mistake& mistake) {
+    } catch (const Mistake& mistake) {
         return complain(mistake.what(), "", refused);
     } catch (const Inconclusive& doubt) {
         return complain(doubt.what(), "", some_inconclusive);

@@ -1,7 +1,6 @@
 #include "lab/program/options.hpp"
 
-#include <charconv>
-
+#include "common/base/text.hpp"
 #include "common/os/flags.hpp"
 
 namespace uroce::tester {
@@ -29,13 +28,6 @@ with mpirun.
 
 namespace {
 
-std::uint64_t read_seed(std::string_view text) {
-    std::uint64_t seed = 0;
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), seed);
-    if (error != std::errc{} || end != text.end()) throw UsageError("--seed takes a whole number");
-    return seed;
-}
-
 void read_words(const std::vector<std::string>& words, Request& request) {
     if (words.empty() || (words[0] != "run" && words[0] != "calibrate")) {
         throw UsageError("give a subcommand: run or calibrate");
@@ -62,8 +54,10 @@ Request read_request(int argc, char** argv) {
     app.add_option("--phase", request.phases)->allow_extra_args(false);
     app.add_option("--pair", request.pairs)->allow_extra_args(false);
     app.add_option("--output", request.output)->take_last();
-    app.add_option("--seed")->take_last()->each(
-        [&](const std::string& text) { request.seed = read_seed(text); });
+    app.add_option("--seed")->take_last()->each([&](const std::string& text) {
+        request.seed = whole_number(text);
+        if (!request.seed) throw UsageError("--seed takes a whole number");
+    });
     app.add_flag("--check", request.check);
     app.add_flag("--virtual", request.rehearse);
     const std::vector<std::string> words = parse_flags(app, argc, argv);

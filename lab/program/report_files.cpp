@@ -7,8 +7,6 @@
 namespace uroce::tester {
 namespace {
 
-using toml_file::Mistake;
-
 constexpr std::size_t most_results_mebibytes = 512;
 
 using Format = std::pair<const char*, std::string (*)(const Run&)>;

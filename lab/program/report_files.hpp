@@ -7,8 +7,8 @@ namespace uroce::tester {
 
 class ReportFiles {
 public:
-    // `output` is the stem that the user gave, if any. Throws toml_file::Mistake if the files
-    // cannot be written, or if writing them would lose what must be kept.
+    // `output` is the stem that the user gave, if any. Throws a Mistake if the files cannot be
+    // written, or if writing them would lose what must be kept.
     ReportFiles(const Plan& plan, const std::string& output, bool runs_every_phase);
 
     const std::string& stem() const { return stem_; }

@@ -15,25 +15,18 @@ namespace uroce::tester {
 namespace {
 
 using namespace std::chrono_literals;
-using toml_file::Mistake;
 
 // For a switch that was started a moment ago.
 constexpr Time cable_patience = 3s;
 
 template <typename Bed>
-class Interruptible final : public Testbed {
-public:
-    template <typename... Arguments>
-    explicit Interruptible(Arguments&&... arguments)
-        : bed_(std::forward<Arguments>(arguments)...) {}
+struct Interruptible final : Bed {
+    using Bed::Bed;
 
     Snapshot step(const Orders& orders, Time duration, const Ports& watched) override {
         if (is_interrupted()) throw std::runtime_error("the run was interrupted");
-        return bed_.step(orders, duration, watched);
+        return Bed::step(orders, duration, watched);
     }
-
-private:
-    Bed bed_;
 };
 
 void check_ranks(const Plan& plan, unsigned count) {

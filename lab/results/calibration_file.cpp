@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "common/toml_file/value.hpp"
+#include "common/os/mistake.hpp"
 
 namespace uroce::tester {
 namespace {
@@ -49,8 +49,8 @@ std::string calibration_to_json(const Plan& plan, const std::vector<Measurement>
 
 std::vector<Measurement> calibration_from_json(const Plan& plan, const std::string& text) {
     const auto refusal = [&](const std::string& what) {
-        return toml_file::Mistake(plan.calibration_origin + ": " + plan.calibration_path + what +
-                                  "; remove it, and run `uroce lab calibrate`");
+        return Mistake(plan.calibration_origin + ": " + plan.calibration_path + what +
+                       "; remove it, and run `uroce lab calibrate`");
     };
     std::vector<Measurement> measurements;
     try {

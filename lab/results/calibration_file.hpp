@@ -7,8 +7,7 @@
 namespace uroce::tester {
 
 std::string calibration_to_json(const Plan& plan, const std::vector<Measurement>& measurements);
-// Leaves out what was measured with other devices or at another rate or size. Throws
-// toml_file::Mistake.
+// Leaves out what was measured with other devices or at another rate or size. Throws a Mistake.
 std::vector<Measurement> calibration_from_json(const Plan& plan, const std::string& text);
 
 }  // namespace uroce::tester

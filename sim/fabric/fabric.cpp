@@ -9,7 +9,8 @@ constexpr Time empty_poll_time{1};
 
 }  // namespace
 
-void Fabric::run_until(Time deadline) {
+void Fabric::run_for(Time duration) {
+    const Time deadline = now_ + duration;
     for (unsigned host = 0; host < topology_.hosts; ++host) follow_up(host);
     while (!events_.empty() && events_.top().at <= deadline) {
         const Event event = events_.top();

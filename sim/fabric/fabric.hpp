@@ -28,23 +28,20 @@ struct Topology {
     unsigned hosts;
     unsigned leaves;
     unsigned spines;
-    // For both ends of the cables between switches, in place of the settings' defaults.
-    std::optional<PortSettings> uplink{};
 };
 
 class Fabric {
 public:
-    // Host n's port has settings.port(n).
+    // Host n's port has settings.port(n). The ports between switches have the settings' defaults.
     Fabric(const SwitchSettings& settings, const Topology& topology, std::uint64_t seed = 0);
 
     // The station must stay until the fabric has last run. Frames for a host with none are lost.
     void attach(unsigned host, Station& station);
 
     Time now() const { return now_; }
-    // Does all that is due up to `deadline`, and moves the clock there. Between runs, a station may
-    // be given work by other ways.
-    void run_until(Time deadline);
-    void run_for(Time duration) { run_until(now_ + duration); }
+    // Does all that is due within `duration`, and moves the clock to its end. Between runs, a
+    // station may be given work by other ways.
+    void run_for(Time duration);
     // Nothing happens before this, unless a station is given work.
     Time next_event() const { return events_.empty() ? never : events_.top().at; }
 
@@ -55,7 +52,6 @@ public:
 
     // The leaves, and then the spines.
     const std::deque<Switch>& switches() const { return switches_; }
-    const PortCounters& counters_at(unsigned host) const;
 
     // Sees each frame as it leaves its host, and may change it. Returning false drops it.
     std::function<bool(unsigned host, Bytes& frame)> filter;

@@ -7,7 +7,7 @@ namespace uroce::sim {
 
 Fabric::Fabric(const SwitchSettings& settings, const Topology& topology, std::uint64_t seed)
     : topology_(topology) {
-    const auto& [hosts, leaves, spines, uplink_if_set] = topology;
+    const auto& [hosts, leaves, spines] = topology;
     if (leaves == 0 ? hosts != 2 : hosts % leaves != 0 || (leaves > 1 && spines == 0)) {
         throw std::invalid_argument("leaves need equal numbers of hosts, and a spine between them");
     }
@@ -22,18 +22,17 @@ Fabric::Fabric(const SwitchSettings& settings, const Topology& topology, std::ui
     }
 
     Random seeds(seed);
-    const PortSettings uplink = uplink_if_set.value_or(settings.defaults);
     const unsigned per_leaf = hosts / leaves;
     for (unsigned leaf = 0; leaf < leaves; ++leaf) {
         SwitchSettings own = settings;
-        own.ports.assign(per_leaf + spines, uplink);
+        own.ports.assign(per_leaf + spines, settings.defaults);
         for (unsigned i = 0; i < per_leaf; ++i) own.ports[i] = settings.port(leaf * per_leaf + i);
         add_switch(std::move(own), seeds.bits(), spines);
         for (unsigned i = 0; i < per_leaf; ++i) join(leaf * per_leaf + i, end_of(leaf, i));
     }
     for (unsigned spine = 0; spine < spines; ++spine) {
         SwitchSettings own = settings;
-        own.ports.assign(leaves, uplink);
+        own.ports.assign(leaves, settings.defaults);
         add_switch(std::move(own), seeds.bits(), 0);
         for (unsigned leaf = 0; leaf < leaves; ++leaf) {
             join(end_of(leaf, per_leaf + spine), end_of(leaves + spine, leaf));
@@ -63,11 +62,6 @@ void Fabric::join(unsigned one, unsigned other) {
 void Fabric::attach(unsigned host, Station& station) {
     if (host >= topology_.hosts) throw std::out_of_range("the fabric has no such host");
     nodes_[host].station = &station;
-}
-
-const PortCounters& Fabric::counters_at(unsigned host) const {
-    const End& end = ends_[ends_.at(host).peer];
-    return switches_.at(end.node - topology_.hosts).counters(end.port);
 }
 
 // A spine that only one direction of a flow crosses would flood it for ever. So the switches tell

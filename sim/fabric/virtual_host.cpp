@@ -8,6 +8,7 @@ namespace uroce::sim {
 namespace {
 
 constexpr Domain domain{1};
+constexpr std::uint8_t flow_dscp = 26, flow_priority = 3;
 
 // The queue is emptied after every call into the engine, in which several QPs may fail.
 constexpr std::uint32_t completion_entries = 16 * VirtualHost::max_depth;
@@ -36,23 +37,18 @@ WriteFlow::WriteFlow(VirtualHost& host, std::size_t index, const FlowSettings& s
       sends_(abi::send_ring_shape(settings.depth, 1, 0)),
       qp_({abi::QpType::rc, domain, this, sends_.ring(), {}, &host.cq_, &host.cq_}) {}
 
-FlowAddress WriteFlow::address() const {
-    return {host_.engine_.config().addresses.at(0).gid, static_cast<std::uint32_t>(qp_.number),
-            static_cast<std::uint32_t>(host_.region_.grant.key)};
-}
-
-void WriteFlow::connect(const FlowAddress& peer, Time now) {
-    peer_key_ = peer.key;
-    abi::QpAttributes attributes{.path = {peer.gid, settings_.flow_label},
-                                 .destination_qpn = peer.qpn,
-                                 .access = abi::access::remote_write,
-                                 .port = 1,
-                                 .timeout = settings_.timeout,
-                                 .retry_count = settings_.retry_count};
-    attributes.path_mtu_bytes =
-        static_cast<decltype(attributes.path_mtu_bytes)>(settings_.path_mtu);
-    attributes.path.traffic_class = static_cast<std::uint8_t>(settings_.dscp << 2);
-    attributes.path.service_level = settings_.vlan_priority;
+void WriteFlow::connect(const WriteFlow& peer, Time now) {
+    peer_key_ = peer.host_.key();
+    const abi::QpAttributes attributes{
+        .path = {.destination = peer.host_.engine_.config().addresses.at(0).gid,
+                 .traffic_class = flow_dscp << 2,
+                 .service_level = flow_priority},
+        .destination_qpn = static_cast<std::uint32_t>(peer.qp_.number),
+        .access = abi::access::remote_write,
+        .path_mtu_bytes = wire::max_path_mtu,
+        .port = 1,
+        .timeout = settings_.timeout,
+        .retry_count = settings_.retry_count};
     bring_up(host_.engine_, qp_, attributes, now);
 }
 
@@ -64,7 +60,7 @@ void WriteFlow::start(Time now, std::uint64_t messages) {
 void WriteFlow::post(Time now) {
     const abi::SendEntry entry{index_, abi::WorkOpcode::write, abi::send_flag::signalled, 1,
                                0,      {{0, peer_key_}}};
-    const abi::Sge source{0, settings_.message_bytes, address().key};
+    const abi::Sge source{0, settings_.message_bytes, host_.key()};
     for (; unposted_ != 0 && !failure_ && posted_at_.size() < settings_.depth; --unposted_) {
         if (!sends_.post(entry, std::as_bytes(std::span(&source, 1)))) break;
         posted_at_.push_back(now);
@@ -172,8 +168,8 @@ WriteFlow& connect(VirtualHost& sender, VirtualHost& receiver, const FlowSetting
                    Time now) {
     WriteFlow& from = sender.add_flow(settings);
     WriteFlow& to = receiver.add_flow(settings);
-    from.connect(to.address(), now);
-    to.connect(from.address(), now);
+    from.connect(to, now);
+    to.connect(from, now);
     return from;
 }
 

@@ -31,20 +31,9 @@ struct ReceiveRing {
 
 struct FlowSettings {
     std::uint32_t message_bytes = 1 << 20;
-    std::uint32_t depth = 4;  // messages in flight
-    std::uint32_t path_mtu = wire::max_path_mtu;
-    std::uint8_t dscp = 26;
-    std::uint8_t vlan_priority = 3;
-    std::uint32_t flow_label = 0;  // chooses the UDP source port; with 0 the QP numbers do
-    std::uint8_t timeout = 14;     // 4.096 us times 2 to this power
+    std::uint32_t depth = 4;    // messages in flight
+    std::uint8_t timeout = 14;  // 4.096 us times 2 to this power
     std::uint8_t retry_count = 7;
-};
-
-// What one end of a connection must know of the other. Both begin at PSN 0.
-struct FlowAddress {
-    Gid gid;
-    std::uint32_t qpn;
-    std::uint32_t key;
 };
 
 class VirtualHost;
@@ -56,22 +45,17 @@ public:
 
     WriteFlow(VirtualHost& host, std::size_t index, const FlowSettings& settings);
 
-    FlowAddress address() const;
-    void connect(const FlowAddress& peer, Time now);
+    // Both ends begin at PSN 0.
+    void connect(const WriteFlow& peer, Time now);
 
     // Posts this many more messages, each as soon as there is room.
     void start(Time now, std::uint64_t messages = endless);
-    // Those that are posted go on.
-    void stop() { unposted_ = 0; }
 
     bool is_idle() const { return posted_at_.empty(); }
-    std::uint64_t completed() const { return completed_; }
     // A flow stops at its first error.
     std::optional<Status> failure() const { return failure_; }
     // To the packet.
     std::uint64_t acknowledged_bytes() const;
-    RoceQp& qp() { return qp_; }
-    const RoceQp& qp() const { return qp_; }
 
     // Gets the time from posting to completion, of each message that succeeds.
     std::function<void(Time)> on_message;
@@ -106,7 +90,6 @@ public:
     // Throws if the settings are over the limits above.
     WriteFlow& add_flow(const FlowSettings& settings);
 
-    Engine& engine() { return engine_; }
     const Counters& counters() const { return engine_.counters(); }
     std::uint64_t ring_drops() const { return ring_drops_; }
 
@@ -121,6 +104,7 @@ private:
 
     void on_management(const ManagementDatagram& /*datagram*/) override {}
     void on_event(abi::AsyncEventType /*type*/) override {}
+    std::uint32_t key() const { return static_cast<std::uint32_t>(region_.grant.key); }
     void take_from_ring(Time now);
     void reap(Time now);
 

@@ -1,7 +1,6 @@
 #include "sim/switch/settings.hpp"
 
-#include <charconv>
-
+#include "common/base/text.hpp"
 #include "common/toml_file/units.hpp"
 
 namespace uroce::sim {
@@ -34,14 +33,12 @@ PrioritySet read_priorities(const Value& list) {
 template <typename Map>
 void read_map(const Value& table, Map& map, const std::string& key_is, int least, int most) {
     for (const Value& entry : table.entries()) {
-        const std::string_view key = entry.key();
-        std::size_t index = 0;
-        const auto [end, error] = std::from_chars(key.begin(), key.end(), index);
-        if (error != std::errc{} || end != key.end() || index >= map.size()) {
-            entry.refuse(toml_file::shortened(key) + " in " + table.key() + " is not " + key_is +
-                         "; give 0 to " + std::to_string(map.size() - 1));
+        const std::optional<std::uint64_t> index = whole_number(entry.key());
+        if (!index || *index >= map.size()) {
+            entry.refuse(toml_file::shortened(entry.key()) + " in " + table.key() + " is not " +
+                         key_is + "; give 0 to " + std::to_string(map.size() - 1));
         }
-        map[index] = static_cast<std::uint8_t>(entry.integer(least, most));
+        map[*index] = static_cast<std::uint8_t>(entry.integer(least, most));
     }
 }
 
@@ -135,25 +132,6 @@ void read_queues(const Value& table, PortSettings& port) {
     }
 }
 
-}  // namespace
-
-double EcnSettings::probability(std::uint64_t queue_bytes) const {
-    if (queue_bytes <= kmin_bytes) return 0;
-    if (queue_bytes > kmax_bytes) return 1;
-    return pmax * static_cast<double>(queue_bytes - kmin_bytes) /
-           static_cast<double>(kmax_bytes - kmin_bytes);
-}
-
-// A round trip, and three frames: the one that crosses the threshold, the one that the pause waits
-// behind, and the one that the sender has begun.
-std::uint64_t PortSettings::headroom_bytes() const {
-    constexpr std::uint64_t reaction_bytes = 400 * 64;
-    const double round_trip = 2 * static_cast<double>(cable_delay.count()) * bits_per_second / 8e9;
-    const std::uint32_t frame = wire::bytes_on_wire(wire::ethernet_bytes + wire::vlan_bytes + mtu);
-    return pfc.headroom_bytes.value_or(static_cast<std::uint64_t>(round_trip) + 3 * frame +
-                                       reaction_bytes);
-}
-
 PortSettings read_port_settings(const Value& table, const Words& other_keys,
                                 PortSettings settings) {
     table.allow_only(joined({"rate", "cable-delay", "mtu", "trust", "dscp-priority", "dscp-rewrite",
@@ -178,6 +156,25 @@ PortSettings read_port_settings(const Value& table, const Words& other_keys,
     if (const Value* v = table.find("ecn")) read_ecn(*v, settings.ecn);
     if (const Value* v = table.find("watchdog")) read_watchdog(*v, settings.watchdog);
     return settings;
+}
+
+}  // namespace
+
+double EcnSettings::probability(std::uint64_t queue_bytes) const {
+    if (queue_bytes <= kmin_bytes) return 0;
+    if (queue_bytes > kmax_bytes) return 1;
+    return pmax * static_cast<double>(queue_bytes - kmin_bytes) /
+           static_cast<double>(kmax_bytes - kmin_bytes);
+}
+
+// A round trip, and three frames: the one that crosses the threshold, the one that the pause waits
+// behind, and the one that the sender has begun.
+std::uint64_t PortSettings::headroom_bytes() const {
+    constexpr std::uint64_t reaction_bytes = 400 * 64;
+    const double round_trip = 2 * static_cast<double>(cable_delay.count()) * bits_per_second / 8e9;
+    const std::uint32_t frame = wire::bytes_on_wire(wire::ethernet_bytes + wire::vlan_bytes + mtu);
+    return pfc.headroom_bytes.value_or(static_cast<std::uint64_t>(round_trip) + 3 * frame +
+                                       reaction_bytes);
 }
 
 void read_keys_for_all_ports(const Value& table, const OtherKeys& others,

@@ -94,15 +94,13 @@ struct OtherKeys {
     toml_file::Words of_port;
 };
 
-// These change only what the table mentions, and throw toml_file::Mistake. In a switch's table, a
-// port's keys are for all ports, and each [[port]] is for the next.
+// These change only what the table mentions, and throw a Mistake. In a switch's table, a port's
+// keys are for all ports, and each [[port]] is for the next.
 SwitchSettings read_switch_settings(const toml_file::Value& table, const OtherKeys& others = {},
                                     SwitchSettings settings = {});
 void read_keys_for_all_ports(const toml_file::Value& table, const OtherKeys& others,
                              SwitchSettings& settings);
 void read_keys_for_each_port(const toml_file::Value& table, const OtherKeys& others,
                              SwitchSettings& settings);
-PortSettings read_port_settings(const toml_file::Value& table, const toml_file::Words& other_keys,
-                                PortSettings settings);
 
 }  // namespace uroce::sim

@@ -220,20 +220,4 @@ void Switch::set_up(unsigned port, bool up, Time now) {
     changed.stormed = changed.pauses_due = 0;
 }
 
-std::uint64_t Switch::total(std::uint64_t PriorityCounters::*counter) const {
-    std::uint64_t sum = 0;
-    for (const Port& port : ports_) {
-        for (const PriorityCounters& counters : port.counters.priorities) sum += counters.*counter;
-    }
-    return sum;
-}
-
-std::uint64_t Switch::total_drops() const {
-    std::uint64_t sum = 0;
-    for (const Port& port : ports_) {
-        for (const PriorityCounters& counters : port.counters.priorities) sum += counters.drops();
-    }
-    return sum;
-}
-
 }  // namespace uroce::sim

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <unordered_map>
 #include <utility>
 
@@ -43,9 +44,16 @@ public:
     unsigned port_count() const { return static_cast<unsigned>(ports_.size()); }
     bool is_up(unsigned port) const { return ports_[port].up; }
     const PortCounters& counters(unsigned port) const { return ports_[port].counters; }
-    // Over all ports and priorities.
-    std::uint64_t total(std::uint64_t PriorityCounters::*counter) const;
-    std::uint64_t total_drops() const;
+    // Adds up a member of PriorityCounters over all ports and priorities.
+    std::uint64_t total(auto member) const {
+        std::uint64_t sum = 0;
+        for (const Port& port : ports_) {
+            for (const PriorityCounters& counters : port.counters.priorities)
+                sum += std::invoke(member, counters);
+        }
+        return sum;
+    }
+    std::uint64_t total_drops() const { return total(&PriorityCounters::drops); }
     std::uint64_t queue_bytes(unsigned port, unsigned priority) const {
         return ports_[port].queues[priority].bytes;
     }
