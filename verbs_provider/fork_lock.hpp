@@ -7,9 +7,6 @@
 
 namespace uroce::provider {
 
-// While a thread holds it, no other can fork.
-std::mutex& fork_lock();
-
 // The process's one `State`, whose `mutex` is held across a fork. It is never destroyed, because
 // programs list and close devices in their exit handlers.
 template <typename State>
@@ -20,6 +17,16 @@ State& process_wide() {
         return new State;
     }();
     return only;
+}
+
+// While a thread holds it, no other can fork. Its fork handlers are installed at first use, and so
+// after the allocator's. A fork then takes this lock before the allocator's locks, which lets a
+// holder of this one allocate.
+inline std::mutex& fork_lock() {
+    struct Lock {
+        std::mutex mutex;
+    };
+    return process_wide<Lock>().mutex;
 }
 
 }  // namespace uroce::provider

@@ -1,11 +1,12 @@
 #include "ports/dpdk/eal.hpp"
 
 #include <fcntl.h>
+#include <fmt/ranges.h>
+#include <pthread.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_launch.h>
 #include <rte_lcore.h>
-#include <sched.h>
 #include <spdlog/spdlog.h>
 #include <sys/stat.h>
 
@@ -14,15 +15,6 @@
 #include "common/os/errors.hpp"
 
 namespace uroce {
-namespace {
-
-std::string core_set(const std::vector<unsigned>& cores) {
-    std::string text;
-    for (const unsigned core : cores) text += (text.empty() ? "(" : ",") + std::to_string(core);
-    return text + ")";
-}
-
-}  // namespace
 
 TelemetryFolder::TelemetryFolder(const std::string& runtime_dir, const std::string& name)
     : runtime_dir_(checked_fd(::open(runtime_dir.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC),
@@ -59,7 +51,7 @@ std::vector<std::string> Eal::prepare_files(const std::string& runtime_dir,
 
 Eal::Eal(const std::string& runtime_dir, const std::vector<unsigned>& dataplane_cores,
          const EalPort& port, const std::string& telemetry_name) {
-    const std::string anywhere = core_set(allowed_cores());
+    const std::string anywhere = fmt::format("({})", fmt::join(allowed_cores(), ","));
     std::string lcores =
         "--lcores=0@" + anywhere + (dataplane_cores.empty() ? ",1@" + anywhere : "");
     for (std::size_t i = 0; i < dataplane_cores.size(); ++i) {

@@ -10,12 +10,6 @@ namespace {
 // The engine asks again for what is not answered, and for what is forgotten.
 constexpr std::size_t max_questions = 1024, max_destinations = 16384;
 
-template <typename Address>
-void send_ping(const UniqueFd& socket, const std::array<std::uint8_t, 8>& ping, const Address& to) {
-    ::sendto(socket.get(), ping.data(), ping.size(), MSG_DONTROUTE,
-             reinterpret_cast<const sockaddr*>(&to), sizeof to);
-}
-
 }  // namespace
 
 KernelNeighbours::KernelNeighbours(EventLoop& loop, Netlink& netlink, unsigned interface,
@@ -82,12 +76,12 @@ bool KernelNeighbours::look_up(const Gid& destination, bool provoking) {
 
 // Telling the kernel to resolve an address takes CAP_NET_ADMIN. Giving it a ping to send does not.
 void KernelNeighbours::provoke(const Gid& neighbour) const {
-    if (is_ipv4(neighbour)) {
-        send_ping(icmp_, {8, 0, 0xf7, 0xff}, socket_address_of(neighbour).ipv4);
-    } else {
-        // The kernel fills in this checksum.
-        send_ping(icmpv6_, {128}, socket_address_of(neighbour).ipv6);
-    }
+    // The kernel fills in the checksum only for ICMPv6.
+    constexpr std::array<std::uint8_t, 8> ipv4_ping{8, 0, 0xf7, 0xff}, ipv6_ping{128};
+    const UniqueFd& socket = is_ipv4(neighbour) ? icmp_ : icmpv6_;
+    const auto& ping = is_ipv4(neighbour) ? ipv4_ping : ipv6_ping;
+    const SocketAddress to = socket_address_of(neighbour);
+    ::sendto(socket.get(), ping.data(), ping.size(), MSG_DONTROUTE, &to.any, sizeof to);
 }
 
 }  // namespace uroce

@@ -74,10 +74,6 @@ int call_reader(const nlmsghdr* message, void* reader) {
 
 }  // namespace
 
-void Netlink::Closer::operator()(mnl_socket* socket) const {
-    mnl_socket_close(socket);
-}
-
 Netlink::Netlink(EventLoop& loop, unsigned interface, std::function<void(const News&)> on_news)
     : interface_(interface),
       on_news_(std::move(on_news)),
@@ -90,7 +86,7 @@ Netlink::Netlink(EventLoop& loop, unsigned interface, std::function<void(const N
           [this] { read_news(); }) {}
 
 Netlink::Socket Netlink::open(unsigned groups, int flags) {
-    Socket socket(mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC | flags));
+    Socket socket(mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC | flags), mnl_socket_close);
     if (!socket || mnl_socket_bind(socket.get(), groups, MNL_SOCKET_AUTOPID) != 0) {
         throw_errno("open a netlink socket");
     }

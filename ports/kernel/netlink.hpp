@@ -4,7 +4,6 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "common/net/address.hpp"
@@ -49,10 +48,7 @@ public:
     std::optional<MacAddress> local_mac(const Gid& address);
 
 private:
-    struct Closer {
-        void operator()(mnl_socket* socket) const;
-    };
-    using Socket = std::unique_ptr<mnl_socket, Closer>;
+    using Socket = std::unique_ptr<mnl_socket, int (*)(mnl_socket*)>;
     using Reader = std::function<void(const nlmsghdr&)>;
 
     static Socket open(unsigned groups, int flags);

@@ -1,23 +1,19 @@
-#include "verbs_provider/attach/device_list.hpp"
-
+// The list of devices: one for each running link, followed by the machine's real ones.
 #include <algorithm>
 #include <memory>
 #include <vector>
 
-#include "verbs_provider/attach/interfaces.hpp"
-#include "verbs_provider/attach/kernel_paths.hpp"
+#include "verbs_provider/attach/imports.hpp"
 #include "verbs_provider/attach/real_library.hpp"
-#include "verbs_provider/cm/device_node.hpp"
-#include "verbs_provider/link/entrances.hpp"
+#include "verbs_provider/link/control_channel.hpp"
 #include "verbs_provider/link/running_links.hpp"
 
-namespace uroce::provider {
+using namespace uroce::provider;
+
 namespace {
 
 // Set while the real library runs code that lists devices and takes each for one of its own.
 thread_local bool hiding_links = false;
-
-}  // namespace
 
 // The real library's list, which holds its devices alive, is kept behind the terminator of ours.
 ibv_device** get_device_list(int* count) {
@@ -46,7 +42,13 @@ ibv_device** get_device_list(int* count) {
     return list;
 }
 
-void free_device_list(ibv_device** list) {
+}  // namespace
+
+UROCE_EXPORT ibv_device** ibv_get_device_list(int* count) {
+    return c_verb<get_device_list>(count);
+}
+
+UROCE_EXPORT void ibv_free_device_list(ibv_device** list) {
     if (list == nullptr) return;
     ibv_device** terminator = list;
     while (*terminator != nullptr) ++terminator;
@@ -56,7 +58,7 @@ void free_device_list(ibv_device** list) {
     delete[] list;
 }
 
-ibv_context* import_device(int command_fd) {
+UROCE_EXPORT ibv_context* ibv_import_device(int command_fd) {
     struct stat status {};
     if (::fstat(command_fd, &status) == 0 && S_ISSOCK(status.st_mode)) {
         return unsupported<ibv_context*>();
@@ -66,5 +68,3 @@ ibv_context* import_device(int command_fd) {
     hiding_links = false;
     return context;
 }
-
-}  // namespace uroce::provider

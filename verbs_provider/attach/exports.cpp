@@ -1,10 +1,10 @@
 // The library's exported functions. Each serves our devices and passes the others to the real
-// libibverbs, which also keeps the helpers that take no device or object.
+// libibverbs, which also keeps the helpers that take no device or object. Those that list
+// devices are in device_list.cpp.
 #include <infiniband/verbs.h>
 
 #include <cstddef>
 
-#include "verbs_provider/attach/device_list.hpp"
 #include "verbs_provider/attach/real_library.hpp"
 #include "verbs_provider/objects/address_handle.hpp"
 #include "verbs_provider/objects/completion_queue.hpp"
@@ -22,14 +22,6 @@
 using namespace uroce::provider;
 
 // ---- Devices
-
-UROCE_EXPORT ibv_device** ibv_get_device_list(int* count) {
-    return c_verb<get_device_list>(count);
-}
-
-UROCE_EXPORT void ibv_free_device_list(ibv_device** list) {
-    free_device_list(list);
-}
 
 UROCE_EXPORT const char* ibv_get_device_name(ibv_device* device) {
     return device->name;
@@ -96,7 +88,7 @@ UROCE_EXPORT ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* e
 
 UROCE_EXPORT int ibv_query_pkey(ibv_context* context, uint8_t port, int index, __be16* pkey) {
     FORWARD_UNLESS_OURS(context, ibv_query_pkey, context, port, index, pkey);
-    return minus_one_on(c_verb<query_pkey>(context, port, index, pkey));
+    return minus_one_on(c_verb<query_pkey>(port, index, pkey));
 }
 
 UROCE_EXPORT int ibv_get_pkey_index(ibv_context* context, uint8_t port, __be16 pkey) {
@@ -286,10 +278,6 @@ UROCE_EXPORT int ibv_destroy_ah(ibv_ah* ah) {
 }
 
 // ---- Verbs that only real devices have
-
-UROCE_EXPORT ibv_context* ibv_import_device(int command_fd) {
-    return import_device(command_fd);
-}
 
 UROCE_EXPORT ibv_pd* ibv_import_pd(ibv_context* context, uint32_t handle) {
     FORWARD_UNLESS_OURS(context, ibv_import_pd, context, handle);

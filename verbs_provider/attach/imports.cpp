@@ -5,7 +5,6 @@
 #include <link.h>
 #include <sys/mman.h>
 
-#include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <mutex>

@@ -22,4 +22,10 @@ struct Redirection {
 // Acts on the libraries that are loaded now. Call it again to reach those that come later.
 void redirect_imports(std::span<const Redirection> redirections);
 
+// The three sets of redirections, in interfaces.cpp, kernel_paths.cpp and cm/device_node.cpp.
+void redirect_interface_list();
+void redirect_kernel_paths();
+// From here on, librdmacm's new event channels are ours and not the kernel's.
+void redirect_librdmacm();
+
 }  // namespace uroce::provider

@@ -1,5 +1,4 @@
-#include "verbs_provider/attach/kernel_paths.hpp"
-
+// Leads libraries that spell out /sys/class/infiniband or /dev/infiniband to a link's own files.
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>

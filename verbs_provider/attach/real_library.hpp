@@ -1,12 +1,18 @@
 // The system's own libibverbs, which serves every device that is not ours.
 #pragma once
 
+#include <dlfcn.h>
+
 #include "verbs_provider/boundary.hpp"
 
 namespace uroce::provider {
 
 // Returns null if the real library is too old to have the symbol.
-void* real_symbol(const char* name);
+inline void* real_symbol(const char* name) {
+    // RTLD_NEXT would depend on the order in which the program loaded its libraries.
+    static void* const library = ::dlopen("libibverbs-real.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    return library != nullptr ? ::dlsym(library, name) : nullptr;
+}
 
 template <typename Result, typename... Arguments>
 auto real_verb(Result (* /*ours*/)(Arguments...), const char* name) {

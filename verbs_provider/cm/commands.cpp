@@ -94,7 +94,7 @@ rdma_ucm_query_route_resp query_route(const Id& id) {
     const abi::CmRoute route = id.call(abi::CmQuery{});
     const Session& session = *id.twins.front().source->session;
     rdma_ucm_query_route_resp response = to_kernel(route, id.wildcard ? 0 : session.info.guid);
-    if (!id.wildcard) response.ibdev_index = session.device.index;
+    if (!id.wildcard) response.ibdev_index = session.control.device.index;
     return response;
 }
 

@@ -1,5 +1,4 @@
-#include "verbs_provider/cm/device_node.hpp"
-
+// Stands in for /dev/infiniband/rdma_cm, below the stock librdmacm.
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/signalfd.h>
@@ -7,7 +6,6 @@
 #include <sys/sysmacros.h>
 
 #include <csignal>
-#include <cstdarg>
 #include <cstdio>
 #include <mutex>
 
@@ -129,18 +127,12 @@ ssize_t write_command(int fd, const void* data, std::size_t size) {
     }
 }
 
-int open_node(const char* path, int flags, ...) {
+// A caller that creates no file passes no mode, and the kernel then ignores what stands for it.
+int open_node(const char* path, int flags, mode_t mode) {
     if (path == node_path) {
         int fd = -1;
         attempt_locked([&](cm::Commands& commands) { fd = commands.open_channel(); });
         return fd;
-    }
-    mode_t mode = 0;
-    if ((flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE) {
-        std::va_list arguments;
-        va_start(arguments, flags);
-        mode = va_arg(arguments, mode_t);
-        va_end(arguments);
     }
     return ::open(path, flags, mode);
 }

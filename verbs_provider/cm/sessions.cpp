@@ -31,8 +31,7 @@ bool has_ended(const Session& session) {
 
 }  // namespace
 
-Session::Session(const Device& link_device)
-    : device(link_device), control(link_device, Purpose::connection_manager) {
+Session::Session(const Device& device) : control(device, Purpose::connection_manager) {
     const UniqueFd self = open_pidfd(::getpid());
     require(static_cast<bool>(self), errno);
     control.call(abi::OpenCm{}, std::array{self.get()});
@@ -45,8 +44,9 @@ bool Session::owns(const Gid& address) const {
 void refresh(Sessions& sessions) {
     Sessions current;
     for (const RunningLink& running : running_links()) {
-        const auto known = std::ranges::find_if(
-            sessions, [&](const auto& session) { return &session->device == running.device; });
+        const auto known = std::ranges::find_if(sessions, [&](const auto& session) {
+            return &session->control.device == running.device;
+        });
         if (known != sessions.end() && !has_ended(**known)) {
             current.push_back(*known);
         } else if (running.info) {

@@ -10,11 +10,10 @@
 namespace uroce::provider::cm {
 
 struct Session {
-    explicit Session(const Device& link_device);
+    explicit Session(const Device& device);
 
     bool owns(const Gid& address) const;
 
-    const Device& device;
     ControlChannel control;
     abi::LinkInfo info{};
     bool is_responsive = true;  // if not, the link is suspended, and `info` is its last answer

@@ -37,7 +37,7 @@ Lifeline::Lifeline() {
     nics_end_.reset(ends[0]);
     our_end_.reset(ends[1]);
     require(nics_end_ && our_end_, EMFILE);
-    identity_ = DescriptorIdentity::of(our_end_.get());
+    identity_ = identity_of(our_end_.get());
     lifelines().insert(this);
 }
 

@@ -27,12 +27,12 @@ public:
 
 private:
     static void close_inherited_ends();
-    bool is_still_ours() const { return DescriptorIdentity::of(our_end_.get()) == identity_; }
+    bool is_still_ours() const { return identity_of(our_end_.get()) == identity_; }
 
     mutable std::mutex turn_;
     UniqueFd nics_end_;
     UniqueFd our_end_;
-    DescriptorIdentity identity_{};
+    FileIdentity identity_;
 };
 
 }  // namespace uroce::provider

@@ -6,11 +6,12 @@
 #include <map>
 #include <mutex>
 
+#include "common/base/text.hpp"
 #include "host_abi/control_client.hpp"
 #include "host_abi/runtime_dir.hpp"
 #include "verbs_provider/boundary.hpp"
 #include "verbs_provider/fork_lock.hpp"
-#include "verbs_provider/link/entrances.hpp"
+#include "verbs_provider/link/control_channel.hpp"
 
 namespace uroce::provider {
 namespace {
@@ -44,7 +45,7 @@ public:
         const std::lock_guard lock(mutex);
         if (!questions_.contains(path)) report("link " + name + " does not answer");
         Question& kept = questions_[path];
-        if (!kept.socket) kept = {DescriptorIdentity::of(question.get()), std::move(question)};
+        if (!kept.socket) kept = {identity_of(question.get()), std::move(question)};
     }
 
     // The answer stays unread, since a forked child may be waiting for it too.
@@ -54,7 +55,7 @@ public:
         if (found == questions_.end() || !found->second.socket) return false;
         auto& [identity, socket] = found->second;
         pollfd watched{socket.get(), POLLIN, 0};
-        if (DescriptorIdentity::of(socket.get()) != identity) {
+        if (identity_of(socket.get()) != identity) {
             socket.release();
         } else if (::poll(&watched, 1, 0) <= 0) {
             return true;
@@ -67,7 +68,7 @@ public:
 
 private:
     struct Question {
-        DescriptorIdentity identity;
+        FileIdentity identity;
         UniqueFd socket;
     };
 
@@ -82,25 +83,13 @@ std::vector<std::string> visible_names(const abi::RuntimeDir& runtime,
                                        const std::vector<const Device*>& out_of_reach) {
     std::vector<std::string> names;
     if (const char* chosen = chosen_links.value()) {
-        for (std::string_view rest = chosen; !rest.empty();) {
-            const std::string_view name = rest.substr(0, rest.find(','));
-            rest.remove_prefix(std::min(rest.size(), name.size() + 1));
-            add_once(names, name);
-        }
+        for (const std::string& name : split(chosen, ",")) add_once(names, name);
         return names;
     }
     names = runtime.link_names();
     for (const Device* device : out_of_reach) add_once(names, device->name);
     std::ranges::sort(names);
     return names;
-}
-
-std::vector<const Device*> entered_links_out_of_reach() {
-    std::vector<const Device*> devices = entered_links();
-    std::erase_if(devices, [](const Device* device) {
-        return ::faccessat(AT_FDCWD, device->socket_path.c_str(), W_OK, AT_EACCESS) == 0;
-    });
-    return devices;
 }
 
 // A folder that is missing holds no link, and is not ours to create inside a server's chroot.

@@ -14,6 +14,7 @@
 #include <string_view>
 #include <utility>
 
+#include "common/net/bytes.hpp"
 #include "verbs_provider/memory/address_space.hpp"
 
 namespace uroce::provider {
@@ -47,16 +48,9 @@ const std::byte* past_landing_pad(const std::byte* function) {
     return begins_with(function, landing_pad) ? function + landing_pad.size() : function;
 }
 
-template <typename Operand>
-Operand operand_at(const std::byte* code) {
-    Operand operand;
-    std::memcpy(static_cast<void*>(&operand), code, sizeof operand);
-    return operand;
-}
-
 // The first 16 bytes of `function`, which is aligned to that many, with a jump at their start.
 std::array<std::uint64_t, 2> with_jump(const std::byte* function, void* target) {
-    auto words = operand_at<std::array<std::uint64_t, 2>>(function);
+    auto words = wire::load<std::array<std::uint64_t, 2>>(function);
     auto* cursor = reinterpret_cast<char*>(words.data());
     const auto emit = [&cursor](std::string_view opcode, const auto&... operand) {
         cursor += opcode.copy(cursor, opcode.size());
@@ -81,12 +75,13 @@ void* diverted_to(const std::byte* function) {
     const std::byte* code = past_landing_pad(function);
     if (begins_with(code, jump_near)) {
         return const_cast<std::byte*>(code) + near_jump_bytes +
-               operand_at<std::int32_t>(code + jump_near.size());
+               wire::load<std::int32_t>(code + jump_near.size());
     }
     const bool jumps_far =
         (begins_with(code, load_rax) && begins_with(code + load_bytes, jump_to_rax)) ||
         (begins_with(code, load_r11) && begins_with(code + load_bytes, jump_to_r11));
-    return jumps_far ? operand_at<void*>(code + load_rax.size()) : nullptr;
+    if (!jumps_far) return nullptr;
+    return reinterpret_cast<void*>(wire::load<std::uintptr_t>(code + load_rax.size()));
 }
 
 bool has_breakpoint(const std::byte* function) {

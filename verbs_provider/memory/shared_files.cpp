@@ -1,22 +1,101 @@
 #include "verbs_provider/memory/shared_files.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include <array>
 #include <cinttypes>
 #include <cstdio>
+#include <cstdlib>
+#include <map>
 #include <optional>
 #include <string>
 
-#include "verbs_provider/memory/own_descriptors.hpp"
+#include "common/os/shared_memory.hpp"
+#include "verbs_provider/fork_lock.hpp"
 
 namespace uroce::provider {
 namespace {
+
+// Returns zeros unless `fd` is a regular file.
+FileIdentity regular_file_at(int fd) {
+    struct stat status {};
+    if (::fstat(fd, &status) != 0 || !S_ISREG(status.st_mode)) return {};
+    return {status.st_dev, status.st_ino};
+}
+
+bool refers_to(int fd, FileIdentity file) {
+    return regular_file_at(fd) == file;
+}
+
+bool has_path(const MappedArea& area) {
+    return !area.name.ends_with(" (deleted)");
+}
+
+// Remembers each file's descriptor. The program may close one at any time, so each use checks it.
+class Sightings {
+public:
+    int find(FileIdentity file, bool has_path) {
+        if (const auto seen = fds_.find(file); seen != fds_.end()) {
+            // A file with no path does not come back once it has been closed.
+            if (seen->second < 0 ? !has_path : refers_to(seen->second, file)) return seen->second;
+        }
+        // A program that opens and registers files one by one gets ascending numbers for them.
+        for (int fd = latest_; fd != latest_ + neighbours; ++fd) {
+            if (refers_to(fd, file)) return latest_ = fd;
+        }
+        if (has_path && surveyed_ > few) return -1;
+        survey();
+        const int fd = fds_.try_emplace(file, -1).first->second;
+        if (fd >= 0) latest_ = fd;
+        return fd;
+    }
+
+    void add(FileIdentity file, int fd) { fds_[file] = fd; }
+
+private:
+    static constexpr int neighbours = 64;
+    static constexpr std::size_t few = 256;
+
+    void survey() {
+        constexpr std::size_t most_remembered = 1 << 16;
+        if (fds_.size() > most_remembered) fds_.clear();
+        surveyed_ = 0;
+        std::erase_if(fds_, [](const auto& seen) { return seen.second >= 0; });
+        const std::unique_ptr<DIR, int (*)(DIR*)> folder(::opendir("/proc/thread-self/fd"),
+                                                         ::closedir);
+        while (const dirent* entry = folder ? ::readdir(folder.get()) : nullptr) {
+            const int fd = std::atoi(entry->d_name);
+            fds_[regular_file_at(fd)] = fd;
+            ++surveyed_;
+        }
+    }
+
+    std::map<FileIdentity, int> fds_;
+    int latest_ = 0;
+    std::size_t surveyed_ = 0;
+};
+
+// The fork lock guards it. It is never destroyed: programs register in their exit handlers too.
+Sightings& sightings() {
+    static Sightings& instance = *new Sightings;
+    return instance;
+}
+
+// Returns one of the program's own descriptors for the area's file, or -1. Among many descriptors
+// it may miss that of a file which has a path, unless that has been added to the sightings.
+int find_own_descriptor(const MappedArea& area) {
+    // The kernel's names for shared memory that was made without a descriptor.
+    for (const char* name : {"/dev/zero ", "/anon_hugepage ", "/SYSV", "[anon_shmem:"}) {
+        if (area.name.starts_with(name)) return -1;
+    }
+    const std::lock_guard lock(fork_lock());
+    return sightings().find(area.file, has_path(area));
+}
 
 // The process that holds a record lock on the file, if any does.
 std::optional<pid_t> locker_of(int fd) {
@@ -34,7 +113,8 @@ SharedFd open_if_same(const std::string& path, FileIdentity file, bool for_writi
     // The program holds a record lock on the file, through a descriptor that the search missed.
     // Closing this one would drop that lock, so it stays open.
     if (locker_of(fd.get()) == ::getpid()) {
-        remember_descriptor(file, fd.release());
+        const std::lock_guard lock(fork_lock());
+        sightings().add(file, fd.release());
         return nullptr;
     }
     return std::make_shared<UniqueFd>(std::move(fd));
@@ -44,7 +124,7 @@ SharedFd open_if_same(const std::string& path, FileIdentity file, bool for_writi
 
 SharedFd create_sealed_file(const char* name, std::uint64_t size) {
     // Growing a file past the limit would raise SIGXFSZ.
-    if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) {
+    if (size > largest_shared_memory()) {
         errno = EFBIG;
         return nullptr;
     }

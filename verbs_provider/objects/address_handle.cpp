@@ -9,12 +9,11 @@
 #include <optional>
 
 #include "common/net/address.hpp"
+#include "common/net/ethernet.hpp"
 #include "verbs_provider/objects/domains.hpp"
 
 namespace uroce::provider {
 namespace {
-
-constexpr std::uint8_t usual_hop_limit = 64;
 
 // An IPv4 header fills the last 20 of the 40 bytes. Its checksum tells it from IPv6 addresses.
 std::optional<iphdr> ipv4_header_in(const ibv_grh& header) {
@@ -55,7 +54,7 @@ abi::AddressVector address_vector(Context& context, const ibv_ah_attr& attribute
     require(attributes.sl < 16);
     if (attributes.is_global == 0) {
         return {.destination = link.addresses[0].gid,
-                .hop_limit = usual_hop_limit,
+                .hop_limit = wire::default_hop_limit,
                 .service_level = attributes.sl};
     }
     const ibv_global_route& route = attributes.grh;
@@ -106,7 +105,7 @@ void reply_address(ibv_context* context, std::uint8_t port, ibv_wc* completion, 
     if (!index) index = index_of(ours(context).current_link(), local);
     if (!index) fail(ENOENT);
     route.sgid_index = *index;
-    route.hop_limit = usual_hop_limit;
+    route.hop_limit = wire::default_hop_limit;
     attributes->is_global = 1;
 }
 

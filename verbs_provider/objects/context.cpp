@@ -57,7 +57,7 @@ void install_inline_verbs(verbs_context& verbs) {
 
 Context::Context(Device& device) : verbs_context{}, control(device) {
     const UniqueFd process =
-        require_open(open_pidfd(opener), "a pidfd (Linux 5.3 or later has them)");
+        require_open(open_pidfd(::getpid()), "a pidfd (Linux 5.3 or later has them)");
     const MemoryFiles files = open_memory_files();
     const UniqueFd nics_end = lifeline.take_nics_end();
     auto opened = control.call(abi::OpenDevice{}, std::array{process.get(), files.memory.get(),
@@ -98,7 +98,7 @@ ibv_context* open_device(ibv_device* device) {
 void close_device(ibv_context* context) {
     const std::unique_ptr<Context> closing(&ours(context));
     // In a forked child, the flusher's lock may belong to a thread that is not there.
-    if (!closing->opened_here()) return;
+    if (!closing->control.opened_here()) return;
     closing->flusher->retire();
     if (closing->regions.empty()) return;
     // Regions that the program left registered stay watched until the NIC has let go of them.

@@ -39,9 +39,6 @@ struct Context : verbs_context {
         ::syscall(SYS_write, wake_ups[core].get(), &one, sizeof one);
     }
 
-    // This is false in a forked child, whose memory the NIC cannot reach through this context.
-    bool opened_here() const { return opener == ::getpid(); }
-
     // Asks anew, since addresses come and go. If the link has gone, its state at opening stands in.
     abi::LinkInfo current_link() {
         const auto answer = control.try_call(abi::DescribeLink{});
@@ -66,7 +63,6 @@ struct Context : verbs_context {
 
     Mapping doorbell_memory;
     std::vector<UniqueFd> wake_ups;  // by core
-    const pid_t opener = ::getpid();
     ControlChannel control;
     Lifeline lifeline;
     UnansweredBytes unanswered;

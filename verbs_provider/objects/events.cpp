@@ -20,14 +20,6 @@ struct Waiter {
     std::shared_ptr<Flusher> flusher;
 };
 
-enum class Reading { event, ended, failed };
-
-Reading read_event(int pipe, abi::Event& event) {
-    const ssize_t size = ::read(pipe, &event, sizeof event);
-    if (size == sizeof event) return Reading::event;
-    return size < 0 ? Reading::failed : Reading::ended;
-}
-
 int no_more_events() {
     errno = EIO;
     return -1;
@@ -57,9 +49,9 @@ int get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) {
     const abi::Handle handle = ours(channel)->handle;
     for (;;) {
         abi::Event event{};
-        const Reading reading = read_event(waiter.pipe, event);
-        if (reading == Reading::failed) return -1;
-        if (reading == Reading::ended) {
+        const ssize_t size = ::read(waiter.pipe, &event, sizeof event);
+        if (size < 0) return -1;
+        if (size != sizeof event) {
             event.object = waiter.flusher->take_cq_event(handle);
             if (event.object == 0) return no_more_events();
         }
@@ -76,9 +68,9 @@ int get_async_event(ibv_context* context, ibv_async_event* event) {
     const Waiter waiter(context, context->async_fd);
     for (;;) {
         abi::Event raised{};
-        const Reading reading = read_event(waiter.pipe, raised);
-        if (reading == Reading::failed) return -1;
-        if (reading == Reading::ended) {
+        const ssize_t size = ::read(waiter.pipe, &raised, sizeof raised);
+        if (size < 0) return -1;
+        if (size != sizeof raised) {
             if (!waiter.flusher->take_fatal_event()) return no_more_events();
             raised = {0, abi::AsyncEventType::device_fatal};
         }

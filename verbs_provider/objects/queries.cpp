@@ -185,7 +185,7 @@ void query_gid_is_roce_v2(ibv_context* context, std::uint8_t port, unsigned inde
     *answer = gid_entry(ours(context).link, port, index).gid_type == IBV_GID_TYPE_ROCE_V2 ? 1 : 0;
 }
 
-void query_pkey(ibv_context* /*context*/, std::uint8_t port, int index, __be16* pkey) {
+void query_pkey(std::uint8_t port, int index, __be16* pkey) {
     require(port == only_port && index == 0);
     *pkey = default_pkey;
 }

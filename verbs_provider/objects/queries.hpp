@@ -35,7 +35,7 @@ ssize_t query_gid_table(ibv_context* context, ibv_gid_entry* entries, std::size_
 void query_gid(ibv_context* context, std::uint8_t port, int index, ibv_gid* gid);
 void query_gid_is_roce_v2(ibv_context* context, std::uint8_t port, unsigned index, int* answer);
 
-void query_pkey(ibv_context* context, std::uint8_t port, int index, __be16* pkey);
+void query_pkey(std::uint8_t port, int index, __be16* pkey);
 // Returns the index, or -1 with errno set.
 int find_pkey(std::uint8_t port, __be16 pkey);
 

@@ -94,7 +94,7 @@ Region describe_region(ibv_pd* pd, void* address, std::size_t length, std::uint6
     if ((flags & access::zero_based) != 0) iova = 0;
     require(length <= UINTPTR_MAX - reinterpret_cast<std::uintptr_t>(address));
     require(length == 0 || length - 1 <= UINT64_MAX - iova);
-    if (!ours(pd->context).opened_here()) {
+    if (!ours(pd->context).control.opened_here()) {
         fail(EINVAL,
              "a forked child cannot register memory with a device that its parent opened: open "
              "the device again in the child");
