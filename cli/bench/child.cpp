@@ -1,20 +1,15 @@
 #include "cli/bench/child.hpp"
 
-#include <fcntl.h>
-#include <poll.h>
 #include <pty.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 
 #include <algorithm>
-#include <array>
 #include <csignal>
 #include <cstdio>
 
 #include "cli/failure.hpp"
 #include "cli/system/process.hpp"
-#include "cli/table.hpp"
 #include "common/base/text.hpp"
 #include "common/os/files.hpp"
 
@@ -23,10 +18,7 @@ namespace {
 
 [[noreturn]] void become(const Command& command, int output) {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-    leave_terminal();  // Ctrl-C is for the bench, which then ends its programs
-    ::dup2(::open("/dev/null", O_RDONLY), STDIN_FILENO);
-    ::dup2(output, STDOUT_FILENO);
-    ::dup2(output, STDERR_FILENO);
+    leave_terminal(output);  // Ctrl-C is for the bench, which then ends its programs
     ::closefrom(STDERR_FILENO + 1);
     forget_provider();
     for (const auto& [name, value] : command.variables) ::setenv(name.c_str(), value.c_str(), 1);
@@ -60,15 +52,12 @@ Child::~Child() {
 }
 
 bool Child::running() const {
-    return !becomes_readable(process_.get(), {});
+    return !has_events(process_.get(), POLLIN, {});
 }
 
 bool Child::read_more(Clock::time_point deadline) {
     if (Clock::now() > deadline || !await(reader_.get(), POLLIN, deadline)) return false;
-    std::array<char, 4096> piece{};
-    const ssize_t size = ::read(reader_.get(), piece.data(), piece.size());
-    if (size > 0) output_.append(piece.data(), size);
-    return size > 0;
+    return read_some(reader_.get(), output_);
 }
 
 void Child::finish(Clock::time_point deadline) {

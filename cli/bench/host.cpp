@@ -1,6 +1,6 @@
 #include "cli/bench/host.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <netinet/in.h>
 #include <sys/utsname.h>
 
@@ -8,7 +8,6 @@
 
 #include "cli/link/report.hpp"
 #include "cli/link/view.hpp"
-#include "cli/table.hpp"
 #include "common/base/text.hpp"
 #include "common/os/files.hpp"
 #include "common/os/sockets.hpp"
@@ -111,8 +110,9 @@ bool is_listening(unsigned port) {
 }  // namespace
 
 LocalHost::LocalHost(const std::string& device, std::optional<unsigned> gid_index)
-    : info_{machine_facts(), system_file("/proc/sys/kernel/random/boot_id")},
-      attachment_{.device = device} {
+    : attachment_{.device = device} {
+    facts = machine_facts();
+    boot_id = system_file("/proc/sys/kernel/random/boot_id");
     use_interface("lo");
     if (device.empty()) return;
     if (is_automatic_link(device) ||
@@ -123,7 +123,7 @@ LocalHost::LocalHost(const std::string& device, std::optional<unsigned> gid_inde
 }
 
 void LocalHost::use_interface(const std::string& name) {
-    info_.facts["tcp interface"] = attachment_.interface = name;
+    facts["tcp interface"] = attachment_.interface = name;
 }
 
 void LocalHost::attach_link() {
@@ -132,12 +132,13 @@ void LocalHost::attach_link() {
     const std::optional<LinkReport> report = report_of(link);
     if (!report) throw unknown_link(link.name());
     uroced_ = link.pid();
-    info_.link_id = std::to_string(uroced_);
+    link_id = std::to_string(uroced_);
     const char* memory = std::getenv("UROCE_MEMORY");
-    info_.facts["link port"] = split(report->port + " -").front();
-    info_.facts["link driver"] = report->driver;
-    info_.facts["link cores"] = report->cores.empty() ? "shared" : comma_separated(report->cores);
-    info_.facts["link memory"] = memory != nullptr ? memory : "map";
+    facts["link port"] = split(report->port + " -").front();
+    facts["link driver"] = report->driver;
+    facts["link cores"] =
+        report->cores.empty() ? "shared" : fmt::to_string(fmt::join(report->cores, ","));
+    facts["link memory"] = memory != nullptr ? memory : "map";
 }
 
 void LocalHost::examine_device(std::optional<unsigned> gid_index) {
@@ -154,7 +155,6 @@ void LocalHost::examine_device(std::optional<unsigned> gid_index) {
     if (port.empty()) throw Failure("device " + device + " has no active port; check its cable");
     attachment_.device_port = field(port, "port");
 
-    Facts& facts = info_.facts;
     facts["device"] = device;
     facts["device vendor"] = field(child.output(), "vendor_id");
     facts["device part"] = field(child.output(), "vendor_part_id");

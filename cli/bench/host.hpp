@@ -13,22 +13,19 @@ struct CpuTime {
     double uroced = 0;
 };
 
-struct HostInfo {
-    Facts facts;          // for the record
-    std::string boot_id;  // tells whether two ends share a machine
-    std::string link_id;  // and a uroced
-};
-
 class Host {
 public:
     virtual ~Host() = default;
 
-    virtual const HostInfo& info() const = 0;
     // Returns its TCP port, once it listens.
     virtual unsigned start_server(const Job& job) = 0;
     // Returns the last that it said.
     virtual std::string stop_server() = 0;
     virtual CpuTime cpu_time() = 0;
+
+    Facts facts;          // for the record
+    std::string boot_id;  // tells whether two ends share a machine
+    std::string link_id;  // and a uroced
 };
 
 class LocalHost : public Host {
@@ -36,7 +33,6 @@ public:
     // Without a device, it can run only the baselines.
     LocalHost(const std::string& device, std::optional<unsigned> gid_index);
 
-    const HostInfo& info() const override { return info_; }
     unsigned start_server(const Job& job) override;
     std::string stop_server() override;
     CpuTime cpu_time() override;
@@ -49,7 +45,6 @@ private:
     void attach_link();
     void examine_device(std::optional<unsigned> gid_index);
 
-    HostInfo info_;
     Attachment attachment_;
     pid_t uroced_ = 0;
     std::unique_ptr<Child> server_;

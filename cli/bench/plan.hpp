@@ -50,8 +50,6 @@ struct Case {
     std::string test;
     unsigned bytes = 0;
     unsigned qps = 1;
-
-    bool operator==(const Case&) const = default;
 };
 
 // What perftest would otherwise choose for itself, differently on each device.

@@ -27,8 +27,7 @@ struct Column {
 struct Section {
     const char* title;
     const char* explanation;
-    const char* leading_metric;  // which is shown with its range, and compared
-    std::vector<Column> columns;
+    std::vector<Column> columns;  // the first is shown with its range, and compared
 };
 
 std::vector<Section> sections() {
@@ -36,9 +35,7 @@ std::vector<Section> sections() {
     return {
         {"Throughput",
          "Payload only. Cores are all that were busy on the machines, so they include the "
-         "programs, "
-         "the kernel and uroced.",
-         metric::gbps,
+         "programs, the kernel and uroced.",
          {{metric::gbps, "Gb/s", "Bandwidth", {"Gb/s"}},
           {metric::rate, "M msg/s", "Message rate", {"Million messages a second", logarithmic}},
           {metric::cpu_cores, "Cores"},
@@ -50,7 +47,6 @@ std::vector<Section> sections() {
         {"Latency",
          "Half a round trip, except for READ, which is a whole one. The baselines' programs report "
          "fewer percentiles.",
-         metric::mean,
          {{metric::mean, "Mean us", "Mean latency", {"Microseconds", logarithmic}},
           {metric::p50, "p50"},
           {metric::p99, "p99", "99th percentile", {"Microseconds", logarithmic}},
@@ -110,7 +106,7 @@ report::Table results_table(const Section& section, const Runs& runs) {
         if (several) heading.emplace_back("Ratio");
     }
     report::Table table{{heading}};
-    for (const Line& line : lines_with(runs, section.leading_metric)) {
+    for (const Line& line : lines_with(runs, section.columns.front().metric)) {
         for (std::size_t run = 0; run < runs.size(); ++run) {
             const auto& [test, bytes, qps] = line.measured;
             Row row = run == 0 ? Row{test, report::byte_size(bytes), std::to_string(qps)} : Row(3);

@@ -4,12 +4,11 @@
 #include <ifaddrs.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 
 #include <iostream>
 
 #include "cli/failure.hpp"
-#include "cli/table.hpp"
+#include "cli/system/process.hpp"
 #include "common/base/text.hpp"
 #include "common/net/address.hpp"
 #include "common/os/sockets.hpp"
@@ -98,8 +97,8 @@ Facts answer(LocalHost& host, Facts& request) {
     const std::string& wish = request["request"];
     if (wish == "hello") {
         if (request["protocol"] != protocol) throw Failure("it runs another version of uroce");
-        Facts reply = host.info().facts;
-        reply.insert({{"boot_id", host.info().boot_id}, {"link_id", host.info().link_id}});
+        Facts reply = host.facts;
+        reply.insert({{"boot_id", host.boot_id}, {"link_id", host.link_id}});
         return reply;
     }
     if (wish == "start") return {{"port", std::to_string(host.start_server(job_in(request)))}};
@@ -120,10 +119,7 @@ void Conversation::say(const Facts& message) const {
 std::optional<Facts> Conversation::hear(Clock::time_point deadline) {
     while (heard_.find('\n') == std::string::npos && heard_.size() < max_line_bytes) {
         if (!await(socket_.get(), POLLIN, deadline)) throw Disconnected{"the other end is silent"};
-        std::array<char, 4096> piece{};
-        const ssize_t size = ::read(socket_.get(), piece.data(), piece.size());
-        if (size <= 0) return std::nullopt;
-        heard_.append(piece.data(), size);
+        if (!read_some(socket_.get(), heard_)) return std::nullopt;
     }
     const std::size_t end = heard_.find('\n');
     std::optional<Facts> message = from_line(heard_.substr(0, end));
@@ -152,12 +148,11 @@ std::string Conversation::interface() const {
 
 RemoteHost::RemoteHost(const std::string& host, unsigned port)
     : conversation_(connect_to(host, port)) {
-    Facts reply = ask({{"request", "hello"}, {"protocol", protocol}});
-    info_.boot_id = reply["boot_id"];
-    info_.link_id = reply["link_id"];
-    reply.erase("boot_id");
-    reply.erase("link_id");
-    info_.facts = std::move(reply);
+    facts = ask({{"request", "hello"}, {"protocol", protocol}});
+    boot_id = facts["boot_id"];
+    link_id = facts["link_id"];
+    facts.erase("boot_id");
+    facts.erase("link_id");
 }
 
 Facts RemoteHost::ask(const Facts& request) {

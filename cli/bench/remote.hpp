@@ -32,7 +32,6 @@ class RemoteHost : public Host {
 public:
     RemoteHost(const std::string& host, unsigned port);
 
-    const HostInfo& info() const override { return info_; }
     unsigned start_server(const Job& job) override;
     std::string stop_server() override;
     CpuTime cpu_time() override;
@@ -43,7 +42,6 @@ private:
     Facts ask(const Facts& request);
 
     Conversation conversation_;
-    HostInfo info_;
 };
 
 // Serves one client's run.

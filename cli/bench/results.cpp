@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/failure.hpp"
-#include "cli/table.hpp"
+#include "common/base/text.hpp"
 #include "common/os/files.hpp"
 
 namespace uroce::cli::bench {

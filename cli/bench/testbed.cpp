@@ -161,7 +161,7 @@ CpuTime Testbed::cpu_time() {
     CpuTime time = client_->cpu_time();
     const CpuTime theirs = server_->cpu_time();
     if (!one_machine()) time.machine += theirs.machine;
-    if (!one_machine() || client_->info().link_id != server_->info().link_id) {
+    if (!one_machine() || client_->link_id != server_->link_id) {
         time.uroced += theirs.uroced;
     }
     return time;

@@ -26,9 +26,9 @@ class Testbed {
 public:
     Testbed(const Options& options, bool needs_devices);
 
-    const Facts& client_facts() const { return client_->info().facts; }
-    const Facts& server_facts() const { return server_->info().facts; }
-    bool one_machine() const { return client_->info().boot_id == server_->info().boot_id; }
+    const Facts& client_facts() const { return client_->facts; }
+    const Facts& server_facts() const { return server_->facts; }
+    bool one_machine() const { return client_->boot_id == server_->boot_id; }
     // The largest that both ends take.
     unsigned path_mtu() const;
 

@@ -1,26 +1,21 @@
-#include <fmt/core.h>
+#include <fmt/chrono.h>
 
 #include <algorithm>
 #include <ctime>
 #include <iostream>
+#include <set>
 
 #include "cli/bench/presentation.hpp"
 #include "cli/bench/remote.hpp"
 #include "cli/bench/testbed.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/failure.hpp"
-#include "cli/table.hpp"
+#include "common/base/text.hpp"
 #include "common/os/files.hpp"
 #include "common/report/text.hpp"
 
 namespace uroce::cli::bench {
 namespace {
-
-std::string utc_now(const char* format) {
-    const std::time_t now = std::time(nullptr);
-    std::array<char, 32> text{};
-    return {text.data(), std::strftime(text.data(), text.size(), format, std::gmtime(&now))};
-}
 
 void check_settings(const Settings& settings) {
     if ((settings.mtu & (settings.mtu - 1)) != 0) {
@@ -48,20 +43,15 @@ bool is_chosen(const Test& test, const Options& options) {
     }
 }
 
-// Each once, in order.
-std::vector<unsigned> distinct(std::vector<unsigned> numbers) {
-    std::ranges::sort(numbers);
-    numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
-    return numbers;
-}
-
 std::vector<Result> plan(const Options& options) {
     std::vector<Result> results;
     for (const Test& test : tests) {
         if (!is_chosen(test, options)) continue;
         const bool many_qps = test.tool == Tool::perftest && !test.latency;
-        for (const unsigned qps : many_qps ? distinct(options.qps) : std::vector{1U}) {
-            for (unsigned bytes : distinct(test.latency ? options.latency_sizes : options.sizes)) {
+        const std::vector<unsigned>& sizes = test.latency ? options.latency_sizes : options.sizes;
+        for (const unsigned qps :
+             many_qps ? std::set(options.qps.begin(), options.qps.end()) : std::set{1U}) {
+            for (const unsigned bytes : std::set(sizes.begin(), sizes.end())) {
                 results.push_back({{std::string(test.name), bytes, qps}});
             }
         }
@@ -103,8 +93,9 @@ void measure(Testbed& testbed, const Settings& settings, unsigned repeats, Run& 
 }
 
 Run perform(const Options& options) {
-    Run run{
-        .label = options.label, .started = utc_now("%Y-%m-%dT%H:%M:%SZ"), .results = plan(options)};
+    Run run{.label = options.label,
+            .started = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))),
+            .results = plan(options)};
     const bool needs_devices = std::ranges::any_of(run.results, [](const Result& result) {
         return find_test(result.measured.test)->tool == Tool::perftest;
     });
@@ -139,8 +130,9 @@ void check_writable(const std::string& path) {
 
 int run_client(const Options& options) {
     check_settings(options.settings);
-    std::string stem =
-        options.output.empty() ? utc_now("uroce-bench-%Y%m%d-%H%M%S") : options.output;
+    std::string stem = options.output.empty() ? fmt::format("uroce-bench-{:%Y%m%d-%H%M%S}",
+                                                            fmt::gmtime(std::time(nullptr)))
+                                              : options.output;
     if (stem.ends_with(".json") || stem.ends_with(".html")) stem.erase(stem.rfind('.'));
     for (const char* suffix : {".json", ".html"}) check_writable(stem + suffix);
 

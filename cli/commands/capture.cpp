@@ -1,8 +1,6 @@
 #include <poll.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
 
-#include <csignal>
 #include <iostream>
 
 #include "cli/capture/output.hpp"
@@ -11,6 +9,7 @@
 #include "cli/commands/commands.hpp"
 #include "cli/link/connection.hpp"
 #include "cli/system/waiting.hpp"
+#include "common/os/signals.hpp"
 
 namespace uroce::cli {
 namespace {
@@ -24,23 +23,20 @@ constexpr std::chrono::milliseconds patience_after_signal = 2s;
 constexpr std::size_t batch_bytes = std::size_t{256} << 10;
 
 UniqueFd watch_signals() {
-    sigset_t signals{};
-    ::sigemptyset(&signals);
-    ::sigaddset(&signals, SIGINT);
-    ::sigaddset(&signals, SIGTERM);
     struct sigaction on_hangup {};
     ::sigaction(SIGHUP, nullptr, &on_hangup);
-    if (on_hangup.sa_handler != SIG_IGN) ::sigaddset(&signals, SIGHUP);  // else it is under nohup
-    UniqueFd fd(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
-    if (!fd || ::sigprocmask(SIG_BLOCK, &signals, nullptr) != 0)
-        throw system_failure("cannot catch signals");
-    return fd;
+    const bool under_nohup = on_hangup.sa_handler == SIG_IGN;
+    return under_nohup ? catch_signals({SIGINT, SIGTERM})
+                       : catch_signals({SIGINT, SIGTERM, SIGHUP});
 }
 
+// The rings fill until the connection ends.
 CaptureRings start_capture(const LinkConnection& link, const CaptureOptions& options) {
-    const auto started = link.start_capture({options.snap_bytes, options.buffer_mib});
-    if (!started) throw unknown_link(link.name());
-    return {started->first.get(), started->second};
+    const auto answer = link.ask(abi::StartCapture{options.snap_bytes, options.buffer_mib}, {},
+                                 LinkConnection::long_patience);
+    if (!answer) throw unknown_link(link.name());
+    if (answer->fds.empty()) throw Failure("link " + link.name() + " sent no capture buffer");
+    return {answer->fds.front().get(), answer->reply};
 }
 
 class Capture {
@@ -52,6 +48,7 @@ public:
           statistics_{.start = std::chrono::system_clock::now()},
           rings_(start_capture(link_, options)),
           signals_(watch_signals()) {
+        ::fcntl(signals_.get(), F_SETFL, O_NONBLOCK);
         output_.discard_old_contents();
         pcapng::append_header(output_.buffer(), name, options.snap_bytes);
     }

@@ -2,7 +2,6 @@
 
 #include "cli/commands/commands.hpp"
 #include "cli/failure.hpp"
-#include "cli/table.hpp"
 
 namespace uroce::cli {
 
@@ -15,24 +14,16 @@ int doctor(const DoctorOptions& options) {
     check_links(exam);
     check_limits(exam);
     check_cores(exam);
-    check_memory_paths(exam);
+    check_mapped_path(exam);
+    check_copied_path(exam);
     check_hugepages(exam);
     const bool all_ports = options.netdev.empty() && options.pci.empty();
     if (all_ports || !options.netdev.empty()) check_interfaces(exam);
     if (all_ports || !options.pci.empty()) check_pci(exam);
 
-    std::vector<Row> rows;
-    int problems = 0;
-    for (const Finding& finding : exam.findings) {
-        const bool problem = finding.verdict == Verdict::problem;
-        const char* otherwise = finding.verdict == Verdict::ok ? "ok" : "advice";
-        rows.push_back({problem ? "PROBLEM" : otherwise, finding.topic, finding.fact});
-        if (!finding.remedy.empty()) rows.push_back({"", "", "remedy: " + finding.remedy});
-        problems += problem ? 1 : 0;
-    }
-    print_table(rows);
-    if (problems != 0) {
-        std::cout << "\nProblems that will stop a link: " << problems << '\n';
+    print_table(exam.findings);
+    if (exam.problems != 0) {
+        std::cout << "\nProblems that will stop a link: " << exam.problems << '\n';
         return 1;
     }
     std::cout << (all_ports ? "\nNothing stops a link on loopback or a cable. To ask about a port, "

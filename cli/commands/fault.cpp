@@ -35,16 +35,17 @@ std::string as_flags(const abi::SetFaults& faults) {
 }  // namespace
 
 int set_faults(const std::string& name, const abi::SetFaults& faults) {
-    if (!LinkConnection::open(name).set_faults(faults)) throw unknown_link(name);
+    if (!LinkConnection::open(name).ask(faults)) throw unknown_link(name);
     return 0;
 }
 
 int show_faults(const std::string& name) {
-    const std::optional<abi::PresentFaults> present = LinkConnection::open(name).faults();
-    if (!present) throw unknown_link(name);
-    if (present->faults.is_on()) {
-        std::cout << "Faults on link " << name << ':' << as_flags(present->faults)
-                  << "\nFrames damaged since they were set: " << present->damaged_frames << '\n';
+    const auto answer = LinkConnection::open(name).ask(abi::QueryFaults{});
+    if (!answer) throw unknown_link(name);
+    if (answer->reply.faults.is_on()) {
+        std::cout << "Faults on link " << name << ':' << as_flags(answer->reply.faults)
+                  << "\nFrames damaged since they were set: " << answer->reply.damaged_frames
+                  << '\n';
     } else {
         std::cout << "Link " << name << " has no faults\n";
     }

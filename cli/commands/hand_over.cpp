@@ -6,7 +6,7 @@
 namespace uroce::cli {
 
 int hand_over(const std::string& subcommand, std::vector<std::string> words) {
-    words.insert(words.begin(), program_path(subcommand));
+    words.insert(words.begin(), installed_path("uroce-" + subcommand));
     forget_provider();  // DPDK's own drivers need the real libibverbs
     const int error = execute(words);
     throw system_failure("cannot start " + words.front(), error);

@@ -19,12 +19,12 @@ int link_del(const std::string& name) {
     // Missing if the link is in another PID namespace. Then its socket is all that we can watch.
     const UniqueFd process = open_pidfd(link.pid());
     const auto ends = [&] {
-        return process ? becomes_readable(process.get(), LinkConnection::long_patience)
-                       : link.hangs_up_within(LinkConnection::long_patience);
+        return process ? has_events(process.get(), POLLIN, LinkConnection::long_patience)
+                       : has_events(link.socket(), POLLRDHUP, LinkConnection::long_patience);
     };
 
     try {
-        link.ask_to_stop();
+        link.ask(abi::StopLink{});
     } catch (const Failure&) {
         // It is stopped, of another version, or another user's.
         if (!send_signal(process, SIGTERM) && errno == EPERM) throw;

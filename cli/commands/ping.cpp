@@ -10,7 +10,7 @@
 #include "cli/commands/commands.hpp"
 #include "cli/link/connection.hpp"
 #include "cli/system/waiting.hpp"
-#include "cli/table.hpp"
+#include "common/base/text.hpp"
 #include "common/net/address.hpp"
 #include "host_abi/cm.hpp"
 #include "host_abi/control_client.hpp"

@@ -8,7 +8,7 @@
 #include "cli/commands/commands.hpp"
 #include "cli/link/report.hpp"
 #include "cli/system/process.hpp"
-#include "cli/table.hpp"
+#include "common/base/text.hpp"
 
 namespace uroce::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "common/base/text.hpp"
+#include "cli/table.hpp"
 #include "common/os/files.hpp"
 
 namespace uroce::cli {
@@ -15,22 +15,10 @@ struct DoctorOptions {
     std::string root;  // what stands before /proc, /sys and /dev
 };
 
-enum class Verdict {
-    ok,
-    advice,   // it costs speed, or rules out a kind of port that was not asked about
-    problem,  // a link will not work
-};
-
-struct Finding {
-    Verdict verdict;
-    std::string topic;
-    std::string fact;
-    std::string remedy;
-};
-
 struct Examination {
     DoctorOptions options;
-    std::vector<Finding> findings;
+    std::vector<Row> findings;
+    int problems = 0;
 
     std::string read(const std::string& path) const { return system_file(options.root + path); }
     std::vector<std::string> list(const std::string& path) const {
@@ -44,14 +32,18 @@ struct Examination {
     }
 
     void ok(const std::string& topic, const std::string& fact) {
-        findings.push_back({Verdict::ok, topic, fact});
+        findings.push_back({"ok", topic, fact});
     }
+    // For what costs speed, or rules out a kind of port that was not asked about.
     void advise(const std::string& topic, const std::string& fact, const std::string& remedy) {
         fault(false, topic, fact, remedy);
     }
+    // It is `fatal` if a link will not work.
     void fault(bool fatal, const std::string& topic, const std::string& fact,
                const std::string& remedy) {
-        findings.push_back({fatal ? Verdict::problem : Verdict::advice, topic, fact, remedy});
+        findings.push_back({fatal ? "PROBLEM" : "advice", topic, fact});
+        findings.push_back({"", "", "remedy: " + remedy});
+        if (fatal) ++problems;
     }
 
     bool has_capability(unsigned capability) const {
@@ -64,7 +56,8 @@ void check_runtime_folder(Examination& exam);
 void check_links(Examination& exam);
 void check_limits(Examination& exam);
 void check_cores(Examination& exam);
-void check_memory_paths(Examination& exam);
+void check_mapped_path(Examination& exam);
+void check_copied_path(Examination& exam);
 void check_hugepages(Examination& exam);
 void check_interfaces(Examination& exam);
 void check_pci(Examination& exam);

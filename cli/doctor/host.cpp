@@ -1,6 +1,6 @@
 // What every link depends on: its folder, limits, cores and memory.
-#include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/capability.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
 
@@ -46,6 +46,8 @@ bool can_read_own_memory_by_pid() {
     return ::process_vm_readv(::getpid(), &to, 1, &from, 1, 0) == 1;
 }
 
+}  // namespace
+
 void check_mapped_path(Examination& exam) {
     const char* setting = std::getenv("UROCE_MEMORY");
     if (!UniqueFd(::memfd_create("uroce-doctor", MFD_CLOEXEC))) {
@@ -62,8 +64,7 @@ void check_mapped_path(Examination& exam) {
 void check_copied_path(Examination& exam) {
     const std::uint64_t scope = exam.number("/proc/sys/kernel/yama/ptrace_scope");
     const bool filtered = !can_read_own_memory_by_pid();
-    constexpr unsigned cap_sys_ptrace = 19;
-    if (!filtered && (scope < 2 || (scope == 2 && exam.has_capability(cap_sys_ptrace)))) {
+    if (!filtered && (scope < 2 || (scope == 2 && exam.has_capability(CAP_SYS_PTRACE)))) {
         return exam.ok("memory", "the copied path can use process_vm_readv");
     }
     const bool fallback = ::access("/proc/self/mem", R_OK | W_OK) == 0;
@@ -76,8 +77,6 @@ void check_copied_path(Examination& exam) {
                : scope == 2 ? "sudo sysctl kernel.yama.ptrace_scope=1"
                             : "set kernel.yama.ptrace_scope=1 in /etc/sysctl.d, and reboot");
 }
-
-}  // namespace
 
 void check_runtime_folder(Examination& exam) {
     const abi::RuntimeDir folder;
@@ -136,11 +135,6 @@ void check_cores(Examination& exam) {
         exam.advise("cores", "the frequency governor is " + governor + ", so latency will vary",
                     "sudo cpupower frequency-set -g performance");
     }
-}
-
-void check_memory_paths(Examination& exam) {
-    check_mapped_path(exam);
-    check_copied_path(exam);
 }
 
 void check_hugepages(Examination& exam) {

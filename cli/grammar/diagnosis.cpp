@@ -27,8 +27,11 @@ void add_delay_time(CLI::App& command, std::uint64_t& nanoseconds) {
 
 void define_stat(CLI::App& app, Request& request) {
     StatOptions& options = request.stat;
-    auto& command = add_command(app, "stat", "Print counters of links, priorities and QPs", request,
-                                [&] { return stat(options); });
+    auto& command =
+        add_command(app, "stat", "Print counters of links, priorities and QPs", request, [&] {
+            options.omit_clients = options.watch || options.prometheus;
+            return stat(options);
+        });
     command.add_option("NAME", options.name, "The link's name; by default, every link")
         ->type_name("");
     command.add_flag("--priorities", options.priorities, "Show each priority");

@@ -1,8 +1,9 @@
 #include "cli/link/connection.hpp"
 
-#include <poll.h>
+#include <fmt/format.h>
 
 #include "cli/system/process.hpp"
+#include "common/os/sockets.hpp"
 
 namespace uroce::cli {
 
@@ -21,12 +22,11 @@ void check_link_name(const std::string& name) {
 }
 
 Failure unknown_link(const std::string& name) {
-    std::string running;
-    for (const std::string& other : LinkConnection::running_names())
-        running += (running.empty() ? "" : ", ") + other;
-    return Failure("no link named " + name + " runs in " + abi::RuntimeDir().path() + " (" +
-                   (running.empty() ? "none does" : "running: " + running) +
-                   "); start it with `uroce link add " + name + "`");
+    const std::vector<std::string> names = LinkConnection::running_names();
+    return Failure(fmt::format(
+        "no link named {0} runs in {1} ({2}); start it with `uroce link add {0}`", name,
+        abi::RuntimeDir().path(),
+        names.empty() ? "none does" : fmt::format("running: {}", fmt::join(names, ", "))));
 }
 
 std::optional<LinkConnection> LinkConnection::connect(const std::string& name) {
@@ -115,13 +115,13 @@ Failure LinkConnection::silence() const {
 void LinkConnection::begin_request(std::chrono::milliseconds patience) const {
     if (!answers_) throw silence();
     const timeval timeout{patience.count() / 1000, patience.count() % 1000 * 1000};
-    ::setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    try_option(socket_, SOL_SOCKET, SO_RCVTIMEO, timeout);
 }
 
 // False if the link has gone.
 bool LinkConnection::succeeded(int error, const std::string& explanation) const {
     if (error == 0) return true;
-    if (error == ECONNRESET || error == EPIPE) return false;
+    if (abi::means_link_has_gone(error)) return false;
     if (!explanation.empty()) throw Failure("link " + name_ + ": " + explanation);
     if (error == EAGAIN) throw silence();
     throw system_failure("link " + name_ + " refused a request", error);
@@ -131,12 +131,6 @@ std::string LinkConnection::read_attachment(const std::vector<UniqueFd>& fds) co
     if (fds.empty()) throw Failure("link " + name_ + " sent no report");
     ::lseek(fds.front().get(), 0, SEEK_SET);
     return read_to_end(fds.front().get(), long_patience).value_or("");
-}
-
-std::optional<std::string> LinkConnection::report(const abi::ReportLink& request) const {
-    const auto answer =
-        ask(request, {}, request.omit_clients != 0 ? abi::link_patience : long_patience);
-    return answer ? std::optional(read_attachment(answer->fds)) : std::nullopt;
 }
 
 std::optional<std::vector<abi::QpRecord>> LinkConnection::qps(const abi::ListQps& filter) const {
@@ -151,42 +145,11 @@ std::optional<std::vector<abi::QpRecord>> LinkConnection::qps(const abi::ListQps
     return records;
 }
 
-std::optional<abi::LinkInfo> LinkConnection::describe() const {
-    const auto answer = ask(abi::DescribeLink{});
-    return answer ? std::optional(answer->reply) : std::nullopt;
-}
-
 bool LinkConnection::hold_while_alive(pid_t holder) const {
     const UniqueFd process = open_pidfd(holder);
     if (!process && errno == ESRCH) return false;
     if (!process) throw system_failure("pidfd_open, which needs Linux 5.3 or later, failed");
     return ask(abi::HoldLink{}, std::array{process.get()}).has_value();
-}
-
-bool LinkConnection::set_faults(const abi::SetFaults& rates) const {
-    return ask(rates).has_value();
-}
-
-std::optional<abi::PresentFaults> LinkConnection::faults() const {
-    const auto answer = ask(abi::QueryFaults{});
-    return answer ? std::optional(answer->reply) : std::nullopt;
-}
-
-std::optional<std::pair<UniqueFd, abi::CaptureLayout>> LinkConnection::start_capture(
-    const abi::StartCapture& request) const {
-    auto answer = ask(request, {}, long_patience);
-    if (!answer) return std::nullopt;
-    if (answer->fds.empty()) throw Failure("link " + name_ + " sent no capture buffer");
-    return std::pair(std::move(answer->fds.front()), answer->reply);
-}
-
-void LinkConnection::ask_to_stop() const {
-    ask(abi::StopLink{});
-}
-
-bool LinkConnection::hangs_up_within(std::chrono::seconds patience) const {
-    pollfd watched{socket_.get(), POLLRDHUP, 0};
-    return ::poll(&watched, 1, static_cast<int>(std::chrono::milliseconds(patience).count())) > 0;
 }
 
 }  // namespace uroce::cli

@@ -48,16 +48,8 @@ public:
     pid_t pid() const;
 
     // These fail if the link refuses or stays silent. If it has gone, they return nothing.
-    std::optional<std::string> report(const abi::ReportLink& request) const;
     std::optional<std::vector<abi::QpRecord>> qps(const abi::ListQps& filter) const;
-    std::optional<abi::LinkInfo> describe() const;
     bool hold_while_alive(pid_t holder) const;
-    bool set_faults(const abi::SetFaults& rates) const;
-    std::optional<abi::PresentFaults> faults() const;
-    // The memfd of the rings, which fill until this connection ends.
-    std::optional<std::pair<UniqueFd, abi::CaptureLayout>> start_capture(
-        const abi::StartCapture& request) const;
-    void ask_to_stop() const;
 
     template <typename Request>
     std::optional<abi::Answer<typename Request::Reply>> ask(
@@ -69,7 +61,8 @@ public:
         return answer;
     }
 
-    bool hangs_up_within(std::chrono::seconds patience) const;
+    // The text of the file that came with an answer.
+    std::string read_attachment(const std::vector<UniqueFd>& fds) const;
 
 private:
     LinkConnection(std::string name, UniqueFd socket)
@@ -78,7 +71,6 @@ private:
     static std::optional<LinkConnection> connect(const std::string& name);
     void begin_request(std::chrono::milliseconds patience) const;
     bool succeeded(int error, const std::string& explanation) const;
-    std::string read_attachment(const std::vector<UniqueFd>& fds) const;
 
     std::string name_;
     UniqueFd socket_;  // none if the link has no room for another connection

@@ -47,7 +47,7 @@ struct Pipe {
 
 std::vector<std::string> uroced_command(const LinkRequest& request) {
     std::vector<std::string> words = uroced_arguments_for(request);
-    words.insert(words.begin(), uroced_path());
+    words.insert(words.begin(), installed_path("uroced"));
     return words;
 }
 
@@ -73,14 +73,11 @@ UniqueFd open_log(const std::string& path) {
 }
 
 void detach(int log, int ready_pipe) {
-    leave_terminal();
+    leave_terminal(log);
     sigset_t none;
     ::sigemptyset(&none);
     ::sigprocmask(SIG_SETMASK, &none, nullptr);
     for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
-    ::dup2(::open("/dev/null", O_RDONLY), STDIN_FILENO);
-    ::dup2(log, STDOUT_FILENO);
-    ::dup2(log, STDERR_FILENO);
     ::dup2(ready_pipe, ready_fd);
     ::closefrom(ready_fd + 1);
 }

@@ -36,7 +36,7 @@ struct LinkReport {
     std::vector<std::string> addresses;
     std::uint32_t mtu = 0;
     std::uint32_t path_mtu = 0;
-    std::vector<std::string> cores;
+    std::vector<unsigned> cores;
     double started_at = 0;  // in seconds since 1970; it tells a link from its successor
     double uptime_seconds = 0;
     Counts counters;
@@ -53,12 +53,5 @@ std::optional<LinkReport> report_of(const LinkConnection& link,
 // For a link that is `unresponsive` or `absent`.
 LinkReport report_without_link(const std::string& name, int pid, const std::string& state,
                                const std::string& error);
-
-// One for each running link, without clients. A link that gives no report has the state
-// "unresponsive".
-std::vector<LinkReport> all_reports();
-
-// An array, without the counters, objects and clients.
-std::string summary_json(const std::vector<LinkReport>& reports);
 
 }  // namespace uroce::cli

@@ -8,7 +8,7 @@
 
 #include "cli/link/connection.hpp"
 #include "cli/link/launcher.hpp"
-#include "cli/table.hpp"
+#include "common/base/text.hpp"
 #include "host_abi/heir_marks.hpp"
 
 namespace uroce::cli {
@@ -22,8 +22,9 @@ constexpr const char* lid_link = "uroce0-lid";
 // False if the link has gone.
 bool keep(const LinkConnection& link, Hold hold) {
     if (hold == Hold::while_we_live) {
-        const auto info = is_automatic_link(link.name()) ? link.describe() : std::nullopt;
-        if (info) abi::HeirMark(*info).wear();
+        if (is_automatic_link(link.name())) {
+            if (const auto info = link.ask(abi::DescribeLink{})) abi::HeirMark(info->reply).wear();
+        }
         return link.hold_while_alive(::getpid());
     }
     // A link that holds itself never leaves. If we cannot name its process, init will do.

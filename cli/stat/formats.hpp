@@ -1,4 +1,4 @@
-// The ways that `uroce stat` prints, each in a file of its own.
+// The ways that `uroce stat` and `uroce link show` print, each in a file of its own.
 #pragma once
 
 #include "cli/stat/rates.hpp"
@@ -10,6 +10,7 @@ void print_text(const std::vector<Sample>& samples, const StatOptions& options);
 
 // json.cpp
 void print_json(const std::vector<Sample>& samples, const StatOptions& options);
+void print_json_summaries(const std::vector<Sample>& samples);
 void print_json_lines(const std::vector<Interval>& intervals, const StatOptions& options);
 
 // prometheus.cpp

@@ -8,6 +8,8 @@ namespace {
 
 using Json = nlohmann::json;
 
+constexpr int indent = 2;
+
 Json describe(const abi::QpRecord& qp) {
     Json json{{"counters", counts_of(qp)}};
     abi::for_each_property(qp, [&](const char* name, const auto& value) { json[name] = value; });
@@ -48,10 +50,20 @@ Json describe(const Interval& interval, const StatOptions& options) {
 }  // namespace
 
 void print_json(const std::vector<Sample>& samples, const StatOptions& options) {
-    constexpr int indent = 2;
     Json links = Json::array();
     for (const Sample& sample : samples) links.push_back(describe(sample, options));
     std::cout << (options.name ? links.front() : links).dump(indent) << '\n';
+}
+
+void print_json_summaries(const std::vector<Sample>& samples) {
+    Json links = Json::array();
+    for (const Sample& sample : samples) {
+        Json& link = links.emplace_back(Json::parse(sample.link.json));
+        for (const char* detail :
+             {"started_at", "uptime_seconds", "counters", "objects", "clients"})
+            link.erase(detail);
+    }
+    std::cout << links.dump(indent) << '\n';
 }
 
 void print_json_lines(const std::vector<Interval>& intervals, const StatOptions& options) {

@@ -15,6 +15,7 @@ struct StatOptions {
     bool priorities = false;
     bool qps = false;
     abi::ListQps filter;
+    bool omit_clients = false;
     bool json = false;
     bool prometheus = false;
     bool watch = false;

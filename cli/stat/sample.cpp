@@ -8,8 +8,7 @@ namespace {
 // Nothing, if the link has gone.
 std::optional<Sample> sample_of(const LinkConnection& link, const StatOptions& options) {
     try {
-        const bool omit_clients = options.watch || options.prometheus;
-        std::optional<LinkReport> report = report_of(link, {.omit_clients = omit_clients});
+        std::optional<LinkReport> report = report_of(link, {.omit_clients = options.omit_clients});
         if (!report) return std::nullopt;
         if (!options.wants_qps()) return Sample{std::move(*report)};
         std::optional<std::vector<abi::QpRecord>> qps = link.qps(options.filter);
@@ -29,11 +28,8 @@ Sample sample_of(const std::string& name, const StatOptions& options) {
 }  // namespace
 
 std::vector<Sample> take_samples(const StatOptions& options) {
+    if (options.name) return {sample_of(*options.name, options)};
     std::vector<Sample> samples;
-    if (options.name) {
-        samples.push_back(sample_of(*options.name, options));
-        return samples;
-    }
     for (const LinkConnection& link : LinkConnection::all()) {
         if (auto sample = sample_of(link, options)) samples.push_back(std::move(*sample));
     }

@@ -25,14 +25,6 @@ struct LoaderList {
 constexpr LoaderList library_path{"LD_LIBRARY_PATH", ":;", true};
 constexpr LoaderList preloads{"LD_PRELOAD", ": ", false};
 
-fs::path installed(const fs::path& from_bin) {
-    auto path = (fs::read_symlink("/proc/self/exe").parent_path() / from_bin).lexically_normal();
-    if (!fs::exists(path)) {
-        throw Failure(path.string() + " is missing; build or install all of uroce (`./dev build`)");
-    }
-    return path;
-}
-
 bool is_provider(const fs::path& file) {
     std::error_code missing;
     return file.filename() == provider_file && fs::exists(file, missing) &&
@@ -64,8 +56,8 @@ bool loader_accepts(const fs::path& path) {
 
 // The provider's folder or, if the loader would misread its name, a symbolic link to it.
 fs::path provider_folder() {
-    auto folder =
-        installed(fs::path("../lib") / provider_folder_name / provider_file).parent_path();
+    const fs::path file = installed_path(fs::path("../lib") / provider_folder_name / provider_file);
+    auto folder = file.parent_path();
     if (loader_accepts(folder)) return folder;
 
     auto alias = fs::absolute(prepared_runtime_dir().path()) /
@@ -87,12 +79,13 @@ std::string absolute_path(const std::string& path) {
     return path.empty() ? path : fs::weakly_canonical(fs::absolute(path)).native();
 }
 
-std::string uroced_path() {
-    return installed("uroced");
-}
-
-std::string program_path(const std::string& subcommand) {
-    return installed("uroce-" + subcommand);
+std::string installed_path(const std::string& from_bin) {
+    const auto path =
+        (fs::read_symlink("/proc/self/exe").parent_path() / from_bin).lexically_normal();
+    if (!fs::exists(path)) {
+        throw Failure(path.string() + " is missing; build or install all of uroce (`./dev build`)");
+    }
+    return path;
 }
 
 // The library path serves dlopen, and the preload serves programs that have an RPATH.

@@ -10,8 +10,8 @@ using Variables = std::map<std::string, std::string>;
 
 std::string absolute_path(const std::string& path);
 
-std::string uroced_path();
-std::string program_path(const std::string& subcommand);
+// Of a file that is named relative to the folder of the programs. Fails if it is missing.
+std::string installed_path(const std::string& from_bin);
 
 // The loader's variables, with the provider in front of what they hold now.
 Variables loader_variables(bool preload);

@@ -1,7 +1,6 @@
 #include "cli/system/process.hpp"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -34,26 +33,33 @@ int reap(pid_t child) {
     return status;
 }
 
-bool becomes_readable(int fd, std::chrono::milliseconds patience) {
-    pollfd watched{fd, POLLIN, 0};
+bool has_events(int fd, short events, std::chrono::milliseconds patience) {
+    pollfd watched{fd, events, 0};
     return TEMP_FAILURE_RETRY(::poll(&watched, 1, static_cast<int>(patience.count()))) > 0;
+}
+
+bool read_some(int fd, std::string& text) {
+    std::array<char, 16384> piece{};
+    const ssize_t size = TEMP_FAILURE_RETRY(::read(fd, piece.data(), piece.size()));
+    if (size > 0) text.append(piece.data(), size);
+    return size > 0;
 }
 
 std::optional<std::string> read_to_end(int fd, std::chrono::milliseconds patience) {
     std::string text;
-    std::array<char, 16384> piece{};
-    while (becomes_readable(fd, patience)) {
-        const ssize_t size = TEMP_FAILURE_RETRY(::read(fd, piece.data(), piece.size()));
-        if (size <= 0) return text;
-        text.append(piece.data(), size);
+    while (has_events(fd, POLLIN, patience)) {
+        if (!read_some(fd, text)) return text;
     }
     return std::nullopt;
 }
 
-void leave_terminal() {
+void leave_terminal(int output) {
     ::setpgid(0, 0);
-    const UniqueFd terminal(::open("/dev/tty", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC));
-    if (terminal) ::ioctl(terminal.get(), TIOCNOTTY);
+    if (const UniqueFd terminal{::open("/dev/tty", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC)})
+        ::ioctl(terminal.get(), TIOCNOTTY);
+    ::dup2(::open("/dev/null", O_RDONLY), STDIN_FILENO);
+    ::dup2(output, STDOUT_FILENO);
+    ::dup2(output, STDERR_FILENO);
 }
 
 }  // namespace uroce::cli

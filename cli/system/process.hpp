@@ -1,6 +1,7 @@
 // Small steps of dealing with processes.
 #pragma once
 
+#include <poll.h>
 #include <sys/types.h>
 
 #include <chrono>
@@ -18,14 +19,18 @@ pid_t fork_process();
 // Returns the wait status of a child.
 int reap(pid_t child);
 
-// Also true at the end of a pipe or socket, and for the pidfd of a process that has ended.
-bool becomes_readable(int fd, std::chrono::milliseconds patience);
+// POLLIN also comes at the end of a pipe or socket, and on the pidfd of a process that has ended.
+bool has_events(int fd, short events, std::chrono::milliseconds patience);
+
+// Appends what one read gives. False at the end, or on a failure.
+bool read_some(int fd, std::string& text);
 
 // Nothing, if the writer falls silent for longer than `patience`.
 std::optional<std::string> read_to_end(int fd, std::chrono::milliseconds patience);
 
 // Puts this process out of reach of the terminal's signals, as setsid would. But it stays in its
 // session: where Linux schedules by session (autogroup), a yield passes the core only within one.
-void leave_terminal();
+// From then on it has no input, and prints to `output`.
+void leave_terminal(int output);
 
 }  // namespace uroce::cli
