@@ -1,4 +1,4 @@
-# What several parts of uroce stand on. None of it knows of RDMA.
+# What several parts of uroce stand on. None of it knows of verbs.
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)  # the provider is a shared library
 add_subdirectory(base)
 add_subdirectory(net)

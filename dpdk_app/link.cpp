@@ -3,21 +3,37 @@
 #include <spdlog/spdlog.h>
 
 #include "common/os/entropy.hpp"
-#include "dpdk_app/device_facts.hpp"
 
 namespace uroce {
 namespace {
 
-EngineConfig make_config(const LinkSettings& options, Device& device) {
-    EngineConfig config{.addresses = options.addresses,
-                        .gateways = options.gateways,
-                        .vlan = options.vlan,
-                        .loopback = options.port.kind == PortKind::loopback,
-                        .congestion = options.congestion,
+static_assert(DeviceFacts::max_addresses <= abi::max_addresses);
+
+// What a device's facts mean for the engine of the link that is on it.
+void apply_facts(const DeviceFacts& facts, bool device_decides_speed, EngineConfig& config) {
+    config.max_path_mtu = std::max(wire::path_mtu_for(facts.usable_mtu), wire::min_path_mtu);
+    if (facts.mac) config.mac = *facts.mac;
+    if (facts.addresses) config.addresses = *facts.addresses;
+    config.neighbour_source = facts.neighbours;
+    // The peer's ring is assumed to be like ours, and must hold a window of requests and one of
+    // replies.
+    if (facts.receive_ring_frames != 0)
+        config.window_packets = std::min(config.window_packets, facts.receive_ring_frames / 2);
+    if (device_decides_speed && facts.speed_megabits != 0)
+        config.congestion.link_bits_per_second = facts.speed_megabits * 1e6;
+    config.congestion.port_sends_pauses = facts.sends_pauses;
+}
+
+EngineConfig make_config(const LinkSettings& settings, Device& device) {
+    EngineConfig config{.addresses = settings.addresses,
+                        .gateways = settings.gateways,
+                        .vlan = settings.vlan,
+                        .loopback = settings.port.kind == PortKind::loopback,
+                        .congestion = settings.congestion,
                         .seed = unguessable_number(),
                         .key_source = unguessable_number};
-    if (!options.addresses.empty()) config.mac = mac_derived_from(options.addresses.front().gid);
-    apply_facts(device.current_facts(), options.port.decides_speed, config);
+    if (!settings.addresses.empty()) config.mac = mac_derived_from(settings.addresses.front().gid);
+    apply_facts(device.current_facts(), settings.port.decides_speed, config);
     return config;
 }
 
@@ -32,13 +48,14 @@ std::uint64_t make_guid(const MacAddress& mac, const std::string& name) {
 
 }  // namespace
 
-Link::Link(LinkSettings options, Eal& eal, EventLoop& loop)
-    : options_(std::move(options)),
+Link::Link(LinkSettings settings, Eal& eal, EventLoop& loop)
+    : settings_(std::move(settings)),
       eal_(eal),
-      device_(open_device(options_.port, loop)),
+      device_(
+          blaming(name_of(settings_.port.kind), [&] { return open_device(settings_.port, loop); })),
       inbox_(loop),
-      dataplane_(make_config(options_, *device_), *this, device_->queues(), options_.core_count(),
-                 !options_.cores.empty()) {
+      dataplane_(make_config(settings_, *device_), *this, device_->queues(), settings_.core_count(),
+                 !settings_.cores.empty()) {
     const std::vector<Port*> queues = device_->queues();
     for (unsigned core = 0; core < queues.size(); ++core) {
         if (const int fd = queues[core]->wake_descriptor(); fd >= 0) dataplane_.wake_on(fd, core);
@@ -46,7 +63,7 @@ Link::Link(LinkSettings options, Eal& eal, EventLoop& loop)
     eal_.launch([this](unsigned core) { dataplane_.run(core); });
     try {
         set_process_count(0);
-        device_->start(*this);
+        blaming(name_of(settings_.port.kind), [this] { device_->start(*this); });
     } catch (...) {
         dataplane_.stop();
         eal_.join();
@@ -66,15 +83,15 @@ abi::LinkInfo Link::describe() {
                        .mtu_bytes = device_->mtu(),
                        .max_path_mtu_bytes = config.max_path_mtu,
                        .address_count = static_cast<std::uint32_t>(config.addresses.size()),
-                       .guid = make_guid(config.mac, options_.name),
+                       .guid = make_guid(config.mac, settings_.name),
                        .started_at_ns = static_cast<std::uint64_t>(started_at_.count()),
-                       .lid = options_.lid ? std::uint16_t{1} : std::uint16_t{0},
+                       .lid = settings_.lid ? std::uint16_t{1} : std::uint16_t{0},
                        .mac = config.mac,
                        .up = up_,
                        .loopback = config.loopback};
     std::copy(config.addresses.begin(), config.addresses.end(), info.addresses.begin());
-    dataplane_.call([&](Registry&) {
-        const Counters counters = dataplane_.engine().counters_of_all_cores();
+    dataplane_.call_engine([&](Engine& engine) {
+        const Counters counters = engine.counters_of_all_cores();
         info.bad_pkeys = counters.rx_bad_pkey;
         info.bad_qkeys = counters.rx_bad_qkey;
     });
@@ -84,10 +101,10 @@ abi::LinkInfo Link::describe() {
 // The other end of a cable is on this machine too, and is taken to be as busy as this one.
 void Link::set_process_count(std::size_t processes) {
     const std::size_t pollers =
-        (dataplane_.core_count() + processes) * (options_.port.kind == PortKind::cable ? 2 : 1);
+        (dataplane_.core_count() + processes) * (settings_.port.kind == PortKind::cable ? 2 : 1);
     const bool dedicated = pollers <= allowed_cores().size();
     dataplane_.call([&](Registry&) {
-        dataplane_.set_dedicated_cores(dedicated ? options_.cores : std::vector<unsigned>{});
+        dataplane_.set_dedicated_cores(dedicated ? settings_.cores : std::vector<unsigned>{});
     });
 }
 
@@ -101,10 +118,10 @@ void Link::on_membership(const Gid& group, bool joined) {
 
 void Link::reconfigure() {
     const EngineConfig before = dataplane_.config();
-    dataplane_.call([&](Registry&) {
+    dataplane_.call_engine([&](Engine& engine) {
         EngineConfig config = before;
-        apply_facts(device_->current_facts(), options_.port.decides_speed, config);
-        dataplane_.engine().reconfigure(config);
+        apply_facts(device_->current_facts(), settings_.port.decides_speed, config);
+        engine.reconfigure(config);
     });
     const bool new_gids = !std::ranges::equal(before.addresses, dataplane_.config().addresses, {},
                                               &LinkAddress::gid, &LinkAddress::gid);
@@ -124,7 +141,7 @@ void Link::set_wake_descriptor(int descriptor) {
 void Link::set_up(bool up) {
     if (std::exchange(up_, up) == up) return;
     spdlog::info("the port is {}", up ? "up" : "down");
-    if (up) dataplane_.call([&](Registry&) { dataplane_.engine().handle_port_up(); });
+    if (up) dataplane_.call_engine([&](Engine& engine) { engine.handle_port_up(); });
     if (on_port_change) on_port_change(up);
 }
 

@@ -16,10 +16,10 @@ namespace uroce {
 class Link final : private EngineHost, private DeviceHost {
 public:
     // The dataplane runs from here until the link is destroyed.
-    Link(LinkSettings options, Eal& eal, EventLoop& loop);
+    Link(LinkSettings settings, Eal& eal, EventLoop& loop);
     ~Link() override;
 
-    const LinkSettings& options() const { return options_; }
+    const LinkSettings& settings() const { return settings_; }
     Device& device() { return *device_; }
     Dataplane& dataplane() { return dataplane_; }
     ManagementInbox& management_inbox() { return inbox_; }
@@ -43,7 +43,7 @@ private:
     void while_paused(const std::function<void()>& work) override;
     void set_wake_descriptor(int descriptor) override;
 
-    const LinkSettings options_;
+    const LinkSettings settings_;
     Eal& eal_;
     const Time started_at_ = monotonic_now();
     HeldPulse pulse_;

@@ -28,8 +28,7 @@ void tell_starter(UniqueFd& starter, const std::string& news) {
 }
 
 UniqueFd claim_name(const abi::RuntimeDir& folder, const std::string& name) {
-    if (const std::string complaint = folder.prepare(); !complaint.empty())
-        throw Error(EACCES, complaint);
+    abi::prepare_runtime_dir();
     const std::string path = folder.lock_path(name);
     UniqueFd lock(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
     if (!lock) throw_errno("open " + path);
@@ -54,8 +53,8 @@ void raise_descriptor_limit() {
 }
 
 // Otherwise the link would start, and then fail every program or never come up.
-void check_limits(const LinkSettings& options) {
-    if (options.port.kind == PortKind::cable)
+void check_limits(const LinkSettings& settings) {
+    if (settings.port.kind == PortKind::cable)
         blaming("cable", [] { insist_on_shared_memory(sizeof(cable::Layout), "a cable"); });
     insist_on_shared_memory(huge_page_bytes, "a link");
     if (const rlim_t seconds = soft_limit(RLIMIT_CPU); seconds != RLIM_INFINITY)
@@ -69,23 +68,23 @@ void stop_for_signal(EventLoop& loop, int signal_fd) {
     loop.stop();
 }
 
-void run_link(const LinkSettings& options, UniqueFd& starter) {
+void run_link(const LinkSettings& settings, UniqueFd& starter) {
     const abi::RuntimeDir folder;
-    const UniqueFd name_lock = claim_name(folder, options.name);
+    const UniqueFd name_lock = claim_name(folder, settings.name);
     raise_descriptor_limit();
-    check_limits(options);
+    check_limits(settings);
     EventLoop loop;
     Watch signals(loop, catch_signals({SIGTERM, SIGINT, SIGHUP, SIGXCPU}),
                   [&] { stop_for_signal(loop, signals.fd()); });
-    Eal eal(folder.path(), options.cores, DpdkDevice::needs_of_eal(options.port), options.name);
-    Link link = blaming(name_of(options.port.kind), [&] { return Link(options, eal, loop); });
-    Server server(link, loop, folder.socket_path(options.name));
+    Eal eal(folder.path(), settings.cores, DpdkDevice::needs_of_eal(settings.port), settings.name);
+    Link link(settings, eal, loop);
+    Server server(link, loop, folder.socket_path(settings.name));
 
-    spdlog::info("link {} is ready, with the {} ICRC", options.name, wire::icrc_kernel().name);
+    spdlog::info("link {} is ready, with the {} ICRC", settings.name, wire::icrc_kernel().name);
     if (!starter) tell_service_manager_ready();  // a link in the background is not the service
     tell_starter(starter, "ready");
     loop.run();
-    spdlog::info("link {} is stopping", options.name);
+    spdlog::info("link {} is stopping", settings.name);
     signals.wait_for(0);
     server.shut_down();
 }
@@ -108,9 +107,9 @@ int main(int argc, char** argv) {
             std::fputs(arguments.answer.c_str(), stdout);
             return EXIT_SUCCESS;
         }
-        const LinkSettings options = check_request(arguments.request);
+        const LinkSettings settings = check_request(arguments.request);
         has_log = true;
-        if (!arguments.only_check) run_link(options, starter);
+        if (!arguments.only_check) run_link(settings, starter);
         return EXIT_SUCCESS;
     } catch (const std::exception& failure) {
         const auto* error = dynamic_cast<const Error*>(&failure);

@@ -9,25 +9,6 @@
 
 namespace uroce {
 
-// A failure that one setting is to blame for.
-struct SettingError : Error {
-    SettingError(const Error& cause, std::string blamed_key, std::string blamed_text = {})
-        : Error(cause), key(std::move(blamed_key)), text(std::move(blamed_text)) {}
-
-    std::string key;
-    std::string text;  // which of the key's values; if empty, its first
-};
-
-// Runs `work`, and blames any Error of it on the setting `key`.
-template <typename Work>
-auto blaming(const char* key, const Work& work) {
-    try {
-        return work();
-    } catch (const Error& error) {
-        throw SettingError(error, key);
-    }
-}
-
 // One value of one setting.
 struct GivenValue {
     std::string key;

@@ -24,7 +24,7 @@ Engine::Engine(std::shared_ptr<Shared> shared, EngineHost& host)
 
 std::uint32_t Engine::handle_doorbell(QueuePair& qp, Time now) {
     if (qp.state() != abi::QpState::error && qp.state() != abi::QpState::sqe) {
-        if (qp.sends) scheduler_.schedule(roce(qp).requester.turn);
+        if (qp.sends) scheduler_.schedule(as_roce(qp).requester.turn);
         return 0;
     }
     verbs_.now = now;

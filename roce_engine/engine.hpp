@@ -137,7 +137,7 @@ private:
     void describe(const QueuePair& qp, abi::QpRecord& record) const override;
     void on_modification(QueuePair& qp, const abi::QpAttributes& wanted,
                          std::uint32_t mask) override;
-    void on_draining(QueuePair& qp) override { requester_.retire(roce(qp)); }
+    void on_draining(QueuePair& qp) override { requester_.retire(as_roce(qp)); }
     void on_reset(QueuePair& qp) override;
     void on_removal(QueuePair& qp) override;
     void on_membership(const Gid& group, bool joined) override {
@@ -147,9 +147,9 @@ private:
     void on_sends_flushed(QueuePair& qp) override;
     void on_receive_lost(QueuePair& qp) override;
     void on_fault(QueuePair& qp, const Fault& fault) override {
-        responder_.handle_fault(roce(qp), fault);
+        responder_.handle_fault(as_roce(qp), fault);
     }
-    void finish_refusal(QueuePair& qp) override;
+    void finish_refusal(QueuePair& qp) override { responder_.finish_refusal(as_roce(qp)); }
 
     const std::shared_ptr<Shared> shared_;
     EngineHost& host_;

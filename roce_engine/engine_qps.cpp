@@ -52,7 +52,7 @@ std::optional<Refusal> Engine::check_path(const abi::QpAttributes& wanted,
 
 void Engine::on_modification(QueuePair& verbs_qp, const abi::QpAttributes& wanted,
                              std::uint32_t mask) {
-    RoceQp& qp = roce(verbs_qp);
+    RoceQp& qp = as_roce(verbs_qp);
     const auto sets = [mask](std::uint32_t attribute) { return (mask & attribute) != 0; };
     if (sets(qp_mask::send_psn)) qp.requester.begin_at(Psn(wanted.send_psn));
     if (sets(qp_mask::retry_count)) qp.recovery.set_retries(wanted.retry_count);
@@ -87,7 +87,7 @@ void Engine::on_modification(QueuePair& verbs_qp, const abi::QpAttributes& wante
 }
 
 void Engine::on_reset(QueuePair& verbs_qp) {
-    RoceQp& qp = roce(verbs_qp);
+    RoceQp& qp = as_roce(verbs_qp);
     router_.forget_peer(qp);
     on_sends_flushed(qp);
     qp.requester.begin_at({});
@@ -99,7 +99,7 @@ void Engine::on_reset(QueuePair& verbs_qp) {
 }
 
 void Engine::on_removal(QueuePair& verbs_qp) {
-    RoceQp& qp = roce(verbs_qp);
+    RoceQp& qp = as_roce(verbs_qp);
     router_.forget_peer(qp);
     qp.requester.turn.unlink();
     qp.requester.timer.unlink();
@@ -108,28 +108,24 @@ void Engine::on_removal(QueuePair& verbs_qp) {
 }
 
 void Engine::on_error(QueuePair& verbs_qp) {
-    RoceQp& qp = roce(verbs_qp);
+    RoceQp& qp = as_roce(verbs_qp);
     qp.responder.fatal_request.reset();
     qp.responder.message.reset();
     responder_.abandon_reads(qp);
 }
 
 void Engine::on_sends_flushed(QueuePair& verbs_qp) {
-    RoceQp& qp = roce(verbs_qp);
+    RoceQp& qp = as_roce(verbs_qp);
     qp.requester.clear(qp.sends.head());
     qp.requester.begin_at(qp.requester.sent_end);
     qp.recovery = {};
 }
 
 void Engine::on_receive_lost(QueuePair& verbs_qp) {
-    RoceQp& qp = roce(verbs_qp);
+    RoceQp& qp = as_roce(verbs_qp);
     const std::optional<FatalRequest>& earlier = qp.responder.fatal_request;
     responder_.refuse_request(
         qp, {earlier ? earlier->psn : qp.responder.expected, wire::syndrome::invalid_request});
-}
-
-void Engine::finish_refusal(QueuePair& qp) {
-    if (roce(qp).responder.fatal_request) responder_.finish_refusal(roce(qp));
 }
 
 void Engine::describe(const QueuePair& verbs_qp, abi::QpRecord& record) const {
@@ -151,7 +147,7 @@ abi::QpAttributes RoceQp::query() const {
     result.current_state = state();
     result.send_psn = requester.unassigned.value();
     result.receive_psn = responder.expected.value();
-    // A datagram QP keeps its last destination there, which is not the program's business.
+    // A datagram QP caches its last destination in these two, which its program never set.
     if (type == abi::QpType::ud) {
         result.path = {};
         result.destination_qpn = 0;

@@ -92,23 +92,17 @@ void Engine::handle_frame(const Frame& bytes, bool handed_over) {
 void Engine::handle_other_frame(const wire::EthernetFrame& frame) {
     if (const auto pause = wire::parse_pause(frame))
         return resume(pauses_.handle(config_.congestion, *pause, verbs_.now, link_counters()));
-    if (index_ != 0) {
-        if (auto message = wire::parse_neighbour_message(frame)) {
-            message->is_request = false;
-            router_.neighbours.handle(*message, verbs_.now);
-        }
-        return;
-    }
-    if (const auto message = wire::parse_neighbour_message(frame)) {
+    if (auto message = wire::parse_neighbour_message(frame)) {
+        if (index_ != 0) message->is_request = false;
         router_.neighbours.handle(*message, verbs_.now);
-    } else {
+    } else if (index_ == 0) {
         echoes_.handle(frame);
     }
 }
 
 void Engine::handle_packet(const wire::Packet& packet, std::uint32_t frame_bytes) {
     if (packet.service() == wire::Service::ud) return handle_datagram(packet, frame_bytes);
-    RoceQp* qp = roce(registry_.find_qp(packet.destination_qpn()));
+    RoceQp* qp = as_roce(registry_.find_qp(packet.destination_qpn()));
     if (packet.opcode() == wire::cnp_opcode) return congestion_.handle_cnp(qp, packet, verbs_.now);
     if (qp == nullptr || !accepts(*qp, packet)) {
         ++counters_.rx_no_qp;
@@ -136,7 +130,7 @@ void Engine::handle_datagram(const wire::Packet& packet, std::uint32_t frame_byt
     const Qpn number = packet.destination_qpn();
     if (number == Qpn::multicast) {
         for (QueuePair* member : registry_.members_of(packet.destination())) {
-            RoceQp* qp = roce(member);
+            RoceQp* qp = as_roce(member);
             if (qp->core != index_) continue;
             const bool blocked = qp->block_own_multicast && packet.source_qpn() == qp->number &&
                                  config_.index_of(packet.source());
@@ -150,7 +144,7 @@ void Engine::handle_datagram(const wire::Packet& packet, std::uint32_t frame_byt
     const std::optional<std::uint8_t> address_index = config_.index_of(packet.destination());
     if (address_index && number == Qpn::management)
         return handle_management(packet, *address_index);
-    RoceQp* qp = roce(registry_.find_qp(number));
+    RoceQp* qp = as_roce(registry_.find_qp(number));
     if (address_index && qp != nullptr && qp->type == abi::QpType::ud && qp->can_receive()) {
         qp->count_received(frame_bytes);
         congestion_.inspect(*qp, packet, verbs_.now);

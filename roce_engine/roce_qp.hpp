@@ -49,10 +49,10 @@ struct RoceQp final : QueuePair {
 };
 
 // Every QP in a RoCE link's registry is a RoceQp.
-inline RoceQp& roce(QueuePair& qp) {
+inline RoceQp& as_roce(QueuePair& qp) {
     return static_cast<RoceQp&>(qp);
 }
-inline RoceQp* roce(QueuePair* qp) {
+inline RoceQp* as_roce(QueuePair* qp) {
     return static_cast<RoceQp*>(qp);
 }
 

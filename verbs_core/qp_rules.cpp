@@ -1,7 +1,5 @@
 // Which transitions exist, which attributes each takes, and which values they may have.
-#include <cerrno>
-
-#include "verbs_core/verbs.hpp"
+#include "verbs_core/registry.hpp"
 
 namespace uroce {
 namespace {
@@ -9,8 +7,6 @@ namespace {
 using abi::QpState;
 using abi::QpType;
 using namespace abi::qp_mask;
-
-constexpr std::array state_names{"RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR"};
 
 // By bit, without "IBV_QP_".
 constexpr std::array mask_names{"STATE",
@@ -43,7 +39,7 @@ struct Rule {
     std::uint32_t optional;
 };
 
-// For a QP that had every attribute there is.
+// The rules name every attribute, and attributes_of() narrows them to one type of QP.
 std::optional<Rule> rule_for(QpState from, QpState to) {
     constexpr std::uint32_t identity = pkey_index | port | access | qkey;
     constexpr std::uint32_t while_running =
@@ -98,9 +94,7 @@ std::string names_of(std::uint32_t mask) {
 
 std::optional<Refusal> check_transition(const QueuePair& qp, QpState to, std::uint32_t mask) {
     if (to > QpState::error) return invalid("there is no such QP state");
-    const std::string move = std::string("from ") +
-                             state_names[static_cast<std::size_t>(qp.state())] + " to " +
-                             state_names[static_cast<std::size_t>(to)];
+    const std::string move = std::string("from ") + name_of(qp.state()) + " to " + name_of(to);
     const std::optional<Rule> rule = rule_for(qp.state(), to);
     if (!rule) return invalid("a QP cannot go " + move);
 
@@ -143,9 +137,9 @@ std::optional<Refusal> check_ranges(const abi::QpAttributes& wanted, std::uint32
 
 }  // namespace
 
-std::optional<Refusal> Verbs::check_modification(const QueuePair& qp,
-                                                 const abi::QpAttributes& wanted,
-                                                 std::uint32_t mask) const {
+std::optional<Refusal> Registry::check_modification(const QueuePair& qp,
+                                                    const abi::QpAttributes& wanted,
+                                                    std::uint32_t mask) const {
     if ((mask & alternate_path) != 0)
         return Refusal{EOPNOTSUPP, "alternate paths are not supported"};
     if ((mask & current_state) != 0 && wanted.current_state != qp.state()) {
@@ -155,7 +149,7 @@ std::optional<Refusal> Verbs::check_modification(const QueuePair& qp,
         return Refusal{EPERM, "Q_Key 0x80010000 is the connection manager's"};
     auto refusal = check_transition(qp, (mask & state) != 0 ? wanted.state : qp.state(), mask);
     if (!refusal) refusal = check_ranges(wanted, mask & ~ignored_by(qp.type));
-    return refusal ? refusal : transport_.check_path(wanted, mask);
+    return refusal ? refusal : transport().check_path(wanted, mask);
 }
 
 }  // namespace uroce

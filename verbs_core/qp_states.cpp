@@ -29,16 +29,21 @@ void copy_attributes(QpAttributes& to, const QpAttributes& from, std::uint32_t m
 
 }  // namespace
 
-std::optional<Refusal> Verbs::modify(QueuePair& qp, const QpAttributes& wanted,
-                                     std::uint32_t mask) {
-    if (auto refusal = check_modification(qp, wanted, mask)) return refusal;
-    copy_attributes(qp.attributes, wanted, mask);
-    transport_.on_modification(qp, wanted, mask);
-    if ((mask & qp_mask::state) != 0) {
-        enter(qp, wanted.state,
-              (mask & qp_mask::notify_drained) != 0 && wanted.notify_drained != 0);
+std::optional<Refusal> Registry::modify(QueuePair& qp, const QpAttributes& wanted,
+                                        std::uint32_t mask, Time now) {
+    Verbs& verbs = *cores_[qp.core];
+    Transport& transport = verbs.transport();
+    verbs.now = now;
+    std::optional<Refusal> refusal = check_modification(qp, wanted, mask);
+    if (!refusal) {
+        copy_attributes(qp.attributes, wanted, mask);
+        transport.on_modification(qp, wanted, mask);
+        const bool notify_drained =
+            (mask & qp_mask::notify_drained) != 0 && wanted.notify_drained != 0;
+        if ((mask & qp_mask::state) != 0) verbs.enter(qp, wanted.state, notify_drained);
     }
-    return std::nullopt;
+    transport.finish_call();
+    return refusal;
 }
 
 void Verbs::enter(QueuePair& qp, QpState state, bool notify_drained) {

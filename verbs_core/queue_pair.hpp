@@ -6,7 +6,7 @@
 
 #include "common/base/intrusive_list.hpp"
 #include "host_abi/qp_health.hpp"
-#include "verbs_core/owner.hpp"
+#include "verbs_core/numbers.hpp"
 #include "verbs_core/queues/receive_queue.hpp"
 
 namespace uroce {
@@ -48,7 +48,7 @@ struct QpSetup {
 };
 
 struct QueuePair {
-    // What stops the QP as the present call into the engine ends. It is linked while there is any.
+    // What has gone wrong since Verbs::settle last ran. A QP that has any waits in a list for it.
     struct Trouble : QpLink<QueuePair> {
         using QpLink::QpLink;
         std::array<std::optional<Fault>, 2> faults;  // by side
@@ -92,7 +92,7 @@ struct QueuePair {
     bool allows(std::uint32_t access) const { return (attributes.access & access) != 0; }
     std::optional<Fault>& fault(Side side) { return trouble.faults[side == Side::responder]; }
 
-    // A QP in trouble is stopped only as the call ends, but its program may have heard already.
+    // A QP in trouble is stopped only by Verbs::settle, but its program may have heard already.
     bool can_receive() const {
         return state() >= abi::QpState::rtr && state() != abi::QpState::error && !trouble.linked();
     }

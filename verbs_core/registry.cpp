@@ -78,15 +78,6 @@ void Registry::remove(ReceiveQueue& srq) {
     });
 }
 
-std::optional<Refusal> Registry::modify(QueuePair& qp, const abi::QpAttributes& attributes,
-                                        std::uint32_t mask, Time now) {
-    Verbs& verbs = *cores_[qp.core];
-    verbs.now = now;
-    std::optional<Refusal> refusal = verbs.modify(qp, attributes, mask);
-    verbs.transport().finish_call();
-    return refusal;
-}
-
 int Registry::attach(QueuePair& qp, const Gid& group) {
     if (qp.type != abi::QpType::ud || !is_multicast(group)) return EINVAL;
     std::vector<QueuePair*>& members = multicast_groups_[group];

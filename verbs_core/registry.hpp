@@ -23,6 +23,7 @@ public:
     void add_core(Verbs& verbs);
     unsigned core_count() const { return static_cast<unsigned>(cores_.size()); }
     unsigned core_of(Qpn number) const { return static_cast<std::uint32_t>(number) % core_count(); }
+    // This is fixed, so it may be asked for while the cores run.
     const Transport& transport() const;
 
     KeyTable& keys() { return keys_; }
@@ -38,8 +39,8 @@ public:
     void remove(QueuePair& qp);
     void remove(ReceiveQueue& srq);
 
-    // Changes nothing if it refuses.
-    std::optional<Refusal> modify(QueuePair& qp, const abi::QpAttributes& attributes,
+    // Changes nothing if it refuses. This is in qp_states.cpp, and its rules are in qp_rules.cpp.
+    std::optional<Refusal> modify(QueuePair& qp, const abi::QpAttributes& wanted,
                                   std::uint32_t mask, Time now);
 
     // These return an errno, or 0.
@@ -48,6 +49,8 @@ public:
     void detach_from_all(QueuePair& qp);
 
 private:
+    std::optional<Refusal> check_modification(const QueuePair& qp, const abi::QpAttributes& wanted,
+                                              std::uint32_t mask) const;
     Transport& transport_of(const QueuePair& qp) const;
     std::uint32_t next_number();
 

@@ -86,10 +86,6 @@ void Verbs::complete_send(QueuePair& qp, const SendSummary& send, Status status)
     if (status == Status::success && !send.signalled && placement.is_settled(qp, Side::requester)) {
         return qp.sends.pop();
     }
-    write_send_completion(qp, send, status);
-}
-
-void Verbs::write_send_completion(QueuePair& qp, const SendSummary& send, Status status) {
     const std::uint64_t id = qp.sends.id_at(qp.sends.head());
     qp.sends.take();
     const abi::Completion completion{.id = id,
@@ -110,7 +106,7 @@ void Verbs::note_drained(QueuePair& qp) {
 void Verbs::flush_sends(QueuePair& qp) {
     if (!qp.sends) return;
     for (std::uint32_t left = qp.sends.size(); left != 0; --left) {
-        write_send_completion(qp, {}, Status::flushed);
+        complete_send(qp, {}, Status::flushed);
     }
     qp.attributes.draining = 0;
     transport_.on_sends_flushed(qp);

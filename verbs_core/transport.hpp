@@ -1,5 +1,5 @@
 // What the verbs core asks of whatever carries its QPs' messages. There is one for each dataplane
-// core. All of these follow a verb or an error, so no packet costs a virtual call.
+// core. These follow a control request or an error, so ordinary packets cost no virtual call.
 #pragma once
 
 #include <cerrno>
@@ -27,7 +27,7 @@ public:
     // The control thread may call this one while the dataplane runs.
     virtual std::unique_ptr<QueuePair> make_qp(const QpSetup& setup) const = 0;
     virtual bool has_address(const Gid& address) const = 0;
-    // Whether the link can serve the path and the path MTU. The core has checked all else.
+    // Whether the link can serve the path and the path MTU. The verbs core has checked all else.
     virtual std::optional<Refusal> check_path(const abi::QpAttributes& wanted,
                                               std::uint32_t mask) const = 0;
     // Adds what only the transport knows to a QP's entry in `uroce stat`.
@@ -42,7 +42,8 @@ public:
     virtual void on_draining(QueuePair& qp) = 0;
     // The QP's queues have been emptied, and it has yet to lose its attributes.
     virtual void on_reset(QueuePair& qp) = 0;
-    // The control thread may destroy the QP afterwards, so it must be in none of the core's lists.
+    // The control thread may destroy the QP afterwards, so it must be in none of the transport's
+    // lists.
     virtual void on_removal(QueuePair& qp) = 0;
     // A multicast group has gained its first QP, or lost its last.
     virtual void on_membership(const Gid& group, bool joined) = 0;

@@ -71,10 +71,10 @@ public:
         if (!std::exchange(holds_memory_lock_, true)) registry_.memory_lock().lock();
     }
 
-    // ---- qp_states.cpp, and qp_rules.cpp for what may be asked
+    // ---- qp_states.cpp
 
-    std::optional<Refusal> modify(QueuePair& qp, const abi::QpAttributes& wanted,
-                                  std::uint32_t mask);
+    // For a change of state that the program has asked for, and the registry has allowed.
+    void enter(QueuePair& qp, abi::QpState state, bool notify_drained);
 
     // ---- qp_errors.cpp
 
@@ -92,7 +92,7 @@ public:
     // Lands all bytes that are listed, and stops the QPs that met a fault or overran a CQ.
     void settle();
 
-    Time now{};  // as of the present call into the engine
+    Time now{};  // the transport sets it before it calls
     Placement placement;
     PayloadReader reader;
 
@@ -104,12 +104,8 @@ private:
         placement.complete(completion);
     }
 
-    void write_send_completion(QueuePair& qp, const SendSummary& send, Status status);
     void flush_sends(QueuePair& qp);
     void flush_receives(QueuePair& qp);
-    std::optional<Refusal> check_modification(const QueuePair& qp, const abi::QpAttributes& wanted,
-                                              std::uint32_t mask) const;
-    void enter(QueuePair& qp, abi::QpState state, bool notify_drained);
     void reset(QueuePair& qp);
     void stop_troubled(QueuePair& qp);
 

@@ -80,8 +80,8 @@ union SocketAddress {
 };
 
 SocketAddress socket_address_of(const Gid& address, std::uint16_t port = 0);
-std::optional<Gid> gid_of(
-    const sockaddr* address);  // none for null, or for a family that is not IP
+// Nothing for null, or for a family that is not IP.
+std::optional<Gid> gid_of(const sockaddr* address);
 
 inline MacAddress multicast_mac(const Gid& group) {
     if (!is_ipv4(group)) return {0x33, 0x33, group[12], group[13], group[14], group[15]};

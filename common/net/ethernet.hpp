@@ -16,6 +16,7 @@ inline constexpr std::uint16_t ether_type_ipv4 = 0x0800, ether_type_arp = 0x0806
 
 inline constexpr std::uint8_t ip_protocol_icmp = 1, ip_protocol_udp = 17, ip_protocol_icmpv6 = 58;
 inline constexpr std::uint8_t default_hop_limit = 64;
+inline constexpr std::uint32_t flow_label_mask = 0xfffff;
 inline constexpr std::uint16_t ipv4_fragment_bits = 0x3fff, vlan_id_bits = 0x0fff;
 inline constexpr std::uint16_t roce_udp_port = 4791;
 

@@ -14,6 +14,7 @@ struct Frame {
     bool bypass_cache = false;
 };
 
+// The most buffers that an engine fills in one call. A port may offer fewer.
 inline constexpr std::size_t max_burst_frames = 64;
 
 // Another core touched a frame's buffer last, so its lines are asked for this many frames early:

@@ -22,6 +22,27 @@ private:
     int number_;
 };
 
+// A failure that one setting is to blame for.
+struct SettingError : Error {
+    SettingError(const Error& cause, std::string blamed_key, std::string blamed_text = {})
+        : Error(cause), key(std::move(blamed_key)), text(std::move(blamed_text)) {}
+
+    std::string key;
+    std::string text;  // which of the key's values; if empty, its first
+};
+
+// Runs `work`, and blames any Error of it on the setting `key`, unless it blames another.
+template <typename Work>
+auto blaming(const char* key, const Work& work) {
+    try {
+        return work();
+    } catch (const SettingError&) {
+        throw;
+    } catch (const Error& error) {
+        throw SettingError(error, key);
+    }
+}
+
 [[noreturn]] inline void throw_errno(const std::string& action, int number = errno) {
     throw Error(number, "cannot " + action + ": " + cause_of(number));
 }

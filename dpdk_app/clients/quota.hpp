@@ -9,7 +9,7 @@
 #include <map>
 #include <memory>
 
-#include "verbs_core/owner.hpp"
+#include "verbs_core/numbers.hpp"
 
 namespace uroce {
 

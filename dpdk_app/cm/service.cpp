@@ -66,9 +66,8 @@ Reachability CmService::resolve(const Gid& address) {
 void CmService::flush() {
     for (std::span<const ManagementDatagram> rest = outbox_; !rest.empty();) {
         const auto step = rest.first(std::min(rest.size(), datagrams_per_call));
-        link_.dataplane().call([&](Registry&) {
-            for (const ManagementDatagram& datagram : step)
-                link_.dataplane().engine().send_management(datagram);
+        link_.dataplane().call_engine([&](Engine& engine) {
+            for (const ManagementDatagram& datagram : step) engine.send_management(datagram);
         });
         rest = rest.subspan(step.size());
     }

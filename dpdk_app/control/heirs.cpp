@@ -2,10 +2,10 @@
 
 #include <poll.h>
 
-#include <charconv>
-#include <filesystem>
 #include <fstream>
 #include <set>
+
+#include "common/os/files.hpp"
 
 namespace uroce {
 namespace {
@@ -30,26 +30,15 @@ bool has_ended(const UniqueFd& process) {
     return ::poll(&watched, 1, 0) != 0;
 }
 
-std::set<pid_t> list_processes() {
-    std::set<pid_t> processes;
-    std::error_code no_proc;
-    for (const auto& entry : std::filesystem::directory_iterator("/proc", no_proc)) {
-        const std::string name = entry.path().filename();
-        pid_t process = 0;
-        std::from_chars(name.data(), name.data() + name.size(), process);
-        if (process != 0) processes.insert(process);
-    }
-    return processes;
-}
-
 }  // namespace
 
 UniqueFd find_heir(const abi::HeirMark& mark) {
     std::set<pid_t> seen;
     for (int listing = 0; listing < most_listings; ++listing) {
         const std::size_t seen_before = seen.size();
-        for (const pid_t process : list_processes()) {
-            if (!seen.insert(process).second || !wears(process, mark)) continue;
+        for (const std::string& name : names_in("/proc")) {
+            const auto process = static_cast<pid_t>(whole_number(name).value_or(0));
+            if (process == 0 || !seen.insert(process).second || !wears(process, mark)) continue;
             UniqueFd pidfd = open_pidfd(process);
             if (pidfd && !has_ended(pidfd)) return pidfd;
         }

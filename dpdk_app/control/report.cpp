@@ -35,9 +35,9 @@ const char* explain(abi::CopyReason reason) {
     return "";
 }
 
-std::string describe_port(const LinkSettings& options) {
-    if (options.port.kind == PortKind::loopback) return "loopback";
-    return name_of(options.port.kind) + (" " + options.port.argument);
+std::string describe_port(const LinkSettings& settings) {
+    if (settings.port.kind == PortKind::loopback) return "loopback";
+    return name_of(settings.port.kind) + (" " + settings.port.argument);
 }
 
 const char* explain(const RegionObject& object) {
@@ -82,8 +82,8 @@ Reporter::Reading Reporter::counters() const {
     Counters engine_counters;
     Instruments::Totals instruments;
     Time now{};
-    link_.dataplane().call([&](Registry&) {
-        engine_counters = link_.dataplane().engine().counters_of_all_cores();
+    link_.dataplane().call_engine([&](Engine& engine) {
+        engine_counters = engine.counters_of_all_cores();
         instruments = link_.dataplane().instrument_counters();
         now = link_.dataplane().now();
     });
@@ -112,19 +112,19 @@ NamedCounters Reporter::objects() const {
 
 std::string Reporter::json(const std::vector<Client*>& described) const {
     using Seconds = std::chrono::duration<double>;
-    const LinkSettings& options = link_.options();
+    const LinkSettings& settings = link_.settings();
     const EngineConfig& config = link_.dataplane().config();
     const Reading reading = counters();
-    Json json{{"name", options.name},
+    Json json{{"name", settings.name},
               {"pid", ::getpid()},
               {"state", link_.is_up() ? "up" : "down"},
-              {"port", describe_port(options)},
+              {"port", describe_port(settings)},
               {"driver", link_.device().driver()},
               {"addresses", Json::array()},
               {"mac", to_string(config.mac)},
               {"mtu", link_.device().mtu()},
               {"path_mtu", config.max_path_mtu},
-              {"cores", options.cores},
+              {"cores", settings.cores},
               {"started_at", Seconds(started_at_.time_since_epoch()).count()},
               {"uptime_seconds", Seconds(reading.uptime).count()},
               {"clients", Json::array()}};

@@ -33,15 +33,15 @@ UniqueFd file_holding(std::span<const std::byte> bytes) {
 
 Server::Server(Link& link, EventLoop& loop, std::string socket_path)
     : link_(link),
-      accounts_(link.options().leave_when_unused),
-      nic_{loop, link.dataplane(), link.options().group.has_value()},
+      accounts_(link.settings().leave_when_unused),
+      nic_{loop, link.dataplane(), link.settings().group.has_value()},
       cm_(link, loop),
       reporter_(link, cm_.manager(), [this] { return clients(); }),
-      sysfs_(link.options().name, link.describe()),
+      sysfs_(link.settings().name, link.describe()),
       counter_files_(loop, link.dataplane(), reporter_, sysfs_.port_folder()),
       telemetry_(loop, link, reporter_),
       socket_path_(std::move(socket_path)),
-      listener_(loop, listen_at(socket_path_, link.options().group), [this] { accept(); }),
+      listener_(loop, listen_at(socket_path_, link.settings().group), [this] { accept(); }),
       resume_listening_(loop, [this] { listener_.wait_for(EPOLLIN); }),
       leave_(loop, [this] { leave_unless_inherited(); }) {
     link_.on_port_change = [this](bool up) {
@@ -113,7 +113,7 @@ void Server::serve(Connection& connection) {
     try {
         using namespace abi;
         if (exchange.header().version != version) {
-            throw Error(EPROTO, other_version(link_.options().name, exchange.header().version));
+            throw Error(EPROTO, other_version(link_.settings().name, exchange.header().version));
         }
         const bool served = (connection.client && connection.client->serve(exchange)) ||
                             (connection.cm && connection.cm->serve(exchange)) ||
@@ -160,7 +160,7 @@ void Server::handle_users_changed() {
     std::set<pid_t> processes;
     for (const Client* client : clients()) processes.insert(client->pid());
     link_.set_process_count(processes.size());
-    if (!link_.options().leave_when_unused) return;
+    if (!link_.settings().leave_when_unused) return;
     const bool has_cm_sessions = cm_.manager().session_count() != 0;
     leave_.set(processes.empty() && holders_.empty() && !has_cm_sessions
                    ? monotonic_now() + time_before_leaving
@@ -207,8 +207,7 @@ abi::Nothing Server::Connection::answer(const abi::ReportLink& request, Exchange
 }
 
 abi::QpCount Server::Connection::answer(const abi::ListQps& request, Exchange& exchange) {
-    const std::vector<abi::QpRecord> qps =
-        list_qps(server.nic_.cores, visible_clients(), request);
+    const std::vector<abi::QpRecord> qps = list_qps(server.nic_.cores, visible_clients(), request);
     if (!qps.empty()) exchange.attach(file_holding(std::as_bytes(std::span(qps))));
     return {static_cast<std::uint32_t>(qps.size())};
 }

@@ -78,7 +78,7 @@ void Dataplane::call(const std::function<void(Registry&)>& work) {
 void Dataplane::AnswerCall::operator()() const noexcept {
     dataplane->now_ = monotonic_now();
     try {
-        (*dataplane->call_.load(std::memory_order_relaxed))(dataplane->engine().registry());
+        (*dataplane->call_.load(std::memory_order_relaxed))(dataplane->engines_.front().registry());
     } catch (...) {
         dataplane->call_error_ = std::current_exception();
     }

@@ -28,9 +28,13 @@ public:
     void stop();
 
     std::unique_ptr<QueuePair> make_qp(const QpSetup& setup) override {
-        return engine().registry().transport().make_qp(setup);
+        return engines_.front().registry().transport().make_qp(setup);
     }
     void call(const std::function<void(Registry&)>& work) override;
+    // The same for work that is particular to RoCE. The first core's engine speaks for the link.
+    void call_engine(const std::function<void(Engine&)>& work) {
+        call([&](Registry&) { work(engines_.front()); });
+    }
     void wake_on(int fd, unsigned core) override { workers_[core].wake_on(fd); }
     void stop_waking_on(int fd, unsigned core) override { workers_[core].stop_waking_on(fd); }
 
@@ -44,8 +48,6 @@ public:
 
     // ---- Inside call()
 
-    // The first core's, which speaks for the link.
-    Engine& engine() { return engines_.front(); }
     Time now() const override { return now_; }
     void add(Doorbells& doorbells) override { clients_.push_back(&doorbells); }
     void remove(Doorbells& doorbells) override { std::erase(clients_, &doorbells); }

@@ -2,8 +2,7 @@
 
 #include <rte_telemetry.h>
 
-#include <charconv>
-
+#include "common/base/text.hpp"
 #include "dpdk_app/clients/qp_records.hpp"
 #include "dpdk_app/link.hpp"
 #include "host_abi/diagnosis.hpp"
@@ -17,13 +16,9 @@ Telemetry* serving = nullptr;
 
 std::optional<std::uint32_t> parse_qpn(std::string_view text) {
     const bool hexadecimal = text.starts_with("0x");
-    if (hexadecimal) text.remove_prefix(2);
-    std::uint32_t number = 0;
-    const auto [stop, error] =
-        std::from_chars(text.begin(), text.end(), number, hexadecimal ? 16 : 10);
-    if (error != std::errc{} || stop != text.end() || number > abi::max_qpn_or_psn)
-        return std::nullopt;
-    return number;
+    const auto number = hexadecimal ? whole_number(text.substr(2), 16) : whole_number(text);
+    if (!number || *number > abi::max_qpn_or_psn) return std::nullopt;
+    return static_cast<std::uint32_t>(*number);
 }
 
 void add(rte_tel_data* dictionary, const char* name, std::uint64_t value) {
@@ -82,7 +77,7 @@ void Telemetry::answer_questions() {
 
 bool Telemetry::describe_link(std::string_view /*parameter*/, rte_tel_data* answer) const {
     rte_tel_data_start_dict(answer);
-    add(answer, "name", link_.options().name);
+    add(answer, "name", link_.settings().name);
     add(answer, "state", link_.is_up() ? "up" : "down");
     for (const auto& [name, count] : reporter_.objects()) add(answer, name.c_str(), count);
     return true;

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "common/base/fixed_queue.hpp"
-#include "common/net/reachability.hpp"
 #include "roce_engine/config.hpp"
 #include "roce_engine/wire/neighbour_message.hpp"
 

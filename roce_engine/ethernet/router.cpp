@@ -88,7 +88,7 @@ void Router::screen_local_route(RoceQp& qp) {
 }
 
 void Router::forget_peer(const RoceQp& qp) {
-    RoceQp* peer = roce(registry_.find_qp(Qpn{qp.attributes.destination_qpn}));
+    RoceQp* peer = as_roce(registry_.find_qp(Qpn{qp.attributes.destination_qpn}));
     if (peer != nullptr) peer->route.neighbour_generation = 0;
 }
 

@@ -44,7 +44,7 @@ abi::CmParameters learn(Connection& connection, const auto& message, std::uint32
 }
 
 // Takes the IP header off the front of a request's private data.
-Application application_for(const Connection& connection, abi::CmParameters offer) {
+IncomingRequest incoming_request(const Connection& connection, abi::CmParameters offer) {
     auto& data = offer.private_data;
     Bytes<IpHeader::bytes> header_bytes;
     std::copy_n(data.begin(), header_bytes.size(), header_bytes.begin());
@@ -75,7 +75,7 @@ void Connections::handle(const ManagementDatagram& datagram, Time now) {
         return;
     }
     Arrival arrival{datagram.path, envelope->transaction, now};
-    arrival.reply_path.hop_limit = default_hop_limit;
+    arrival.reply_path.hop_limit = wire::default_hop_limit;
     arrival.reply_path.traffic_class &= 0xfc;  // without the ECN marks that it gathered
     std::visit([&](const auto& message) { on(message, arrival); }, envelope->message);
 }
@@ -147,7 +147,7 @@ void Connections::on(const SidrReq& req, const Arrival& arrival) {
 Verdict Connections::offer(Connection connection, const abi::CmParameters& parameters) {
     connection.passive = true;
     const auto [verdict, owner] = connections_.size() < max_connections
-                                      ? user_.admit(application_for(connection, parameters))
+                                      ? user_.admit(incoming_request(connection, parameters))
                                       : Admission{Verdict::busy};
     if (verdict == Verdict::busy) ++counters_.requests_dropped;
     if (verdict != Verdict::admitted) return verdict;

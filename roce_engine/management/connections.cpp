@@ -4,12 +4,13 @@
 #include <bit>
 #include <cerrno>
 
+#include "verbs_core/numbers.hpp"
+
 namespace uroce::cm {
 namespace {
 
 using abi::CmEventType;
 
-constexpr std::uint32_t psn_mask = 0xffffff;
 constexpr std::uint8_t target_ack_delay = 15;
 
 std::uint8_t three_bits(std::uint8_t count) {
@@ -25,11 +26,11 @@ bool put_private_data(Bytes<room>& field, const abi::CmParameters& parameters) {
 }
 
 // A request's private data opens with its IP addresses. Nothing, if the program's leaves no room.
-std::optional<abi::CmParameters> behind_ip_header(const Proposal& proposal) {
-    const abi::CmParameters& own = proposal.parameters;
+std::optional<abi::CmParameters> behind_ip_header(const OutgoingRequest& outgoing) {
+    const abi::CmParameters& own = outgoing.parameters;
     if (own.private_bytes > own.private_data.size() - IpHeader::bytes) return std::nullopt;
     abi::CmParameters whole = own;
-    const auto header = encode(IpHeader{proposal.route.source, proposal.route.destination.ip});
+    const auto header = encode(IpHeader{outgoing.route.source, outgoing.route.destination.ip});
     const auto rest = std::ranges::copy(header, whole.private_data.begin()).out;
     std::copy_n(own.private_data.begin(), own.private_bytes, rest);
     whole.private_bytes += IpHeader::bytes;
@@ -42,8 +43,9 @@ void adopt(Connection& connection, const abi::CmParameters& own) {
     connection.initiator_depth = own.initiator_depth;
 }
 
-Req make_req(const Connection& connection, const Proposal& proposal, const abi::LinkInfo& link) {
-    const abi::CmParameters& own = proposal.parameters;
+Req make_req(const Connection& connection, const OutgoingRequest& outgoing,
+             const abi::LinkInfo& link) {
+    const abi::CmParameters& own = outgoing.parameters;
     const bool xrc = connection.type == abi::QpType::xrc_send;
     const bool uc = connection.type == abi::QpType::uc;
     return {
@@ -67,7 +69,7 @@ Req make_req(const Connection& connection, const Proposal& proposal, const abi::
         .pkey = default_pkey,
         .local_lid = permissive_lid,
         .remote_lid = permissive_lid,
-        .local_gid = proposal.route.source.ip,
+        .local_gid = outgoing.route.source.ip,
         .remote_gid = connection.path.destination,
         .flow_label = connection.path.flow_label,
         .traffic_class = connection.path.traffic_class,
@@ -108,21 +110,21 @@ std::vector<std::pair<const char*, std::uint64_t>> Counters::named() const {
             {"cm_malformed", malformed}};
 }
 
-int Connections::connect(const Proposal& proposal, Time now, ConnectionId& id) {
-    const std::optional<abi::CmParameters> parameters = behind_ip_header(proposal);
+int Connections::connect(const OutgoingRequest& outgoing, Time now, ConnectionId& id) {
+    const std::optional<abi::CmParameters> parameters = behind_ip_header(outgoing);
     if (!parameters) return EINVAL;
     if (connections_.size() >= max_connections) return ENOMEM;
-    const bool datagram = proposal.type == abi::QpType::ud;
+    const bool datagram = outgoing.type == abi::QpType::ud;
     Connection connection =
-        draft(datagram ? State::sidr_sent : State::req_sent, proposal.route.path);
-    connection.owner = proposal.owner;
-    connection.type = proposal.type;
+        draft(datagram ? State::sidr_sent : State::req_sent, outgoing.route.path);
+    connection.owner = outgoing.owner;
+    connection.type = outgoing.type;
     connection.transaction = random_();
-    connection.service_id = proposal.service;
-    connection.path_mtu = mtu_code(proposal.route.path_mtu_bytes);
-    connection.retry_count = three_bits(proposal.parameters.retry_count);
-    connection.ack_timeout = proposal.route.ack_timeout;
-    adopt(connection, proposal.parameters);
+    connection.service_id = outgoing.service;
+    connection.path_mtu = mtu_code(outgoing.route.path_mtu_bytes);
+    connection.retry_count = three_bits(outgoing.parameters.retry_count);
+    connection.ack_timeout = outgoing.route.ack_timeout;
+    adopt(connection, outgoing.parameters);
 
     const auto start = [&](auto request) {
         if (!put_private_data(request.private_data, *parameters)) return EINVAL;
@@ -131,30 +133,29 @@ int Connections::connect(const Proposal& proposal, Time now, ConnectionId& id) {
         return 0;
     };
     return datagram ? start(SidrReq{connection.local_id, default_pkey, connection.service_id})
-                    : start(make_req(connection, proposal, link_));
+                    : start(make_req(connection, outgoing, link_));
 }
 
 int Connections::accept(ConnectionId id, const abi::CmParameters& parameters, Time now) {
-    Connection* connection = owned(id);
-    if (connection == nullptr) return ECONNABORTED;
-    switch (connection->state) {
+    Connection& connection = connections_.at(id);
+    switch (connection.state) {
         case State::req_received: {
-            Rep rep = make_rep(*connection, parameters, link_);
+            Rep rep = make_rep(connection, parameters, link_);
             if (!put_private_data(rep.private_data, parameters)) return EINVAL;
-            adopt(*connection, parameters);
-            connection->state = State::rep_sent;
-            send_until_answered(*connection, rep, now);
+            adopt(connection, parameters);
+            connection.state = State::rep_sent;
+            send_until_answered(connection, rep, now);
             return 0;
         }
         case State::sidr_received: {
             SidrRep rep{.qpn = parameters.qpn,
                         .qkey = parameters.qkey != 0 ? parameters.qkey : abi::cm_datagram_qkey};
             if (!put_private_data(rep.private_data, parameters)) return EINVAL;
-            send_sidr_rep(*connection, rep, now);
+            send_sidr_rep(connection, rep, now);
             return 0;
         }
         case State::rep_received:
-            confirm(*connection, now);
+            confirm(connection, now);
             return 0;
         default:
             return EINVAL;
@@ -170,22 +171,21 @@ void Connections::confirm(Connection& connection, Time now) {
 
 int Connections::reject(ConnectionId id, std::uint16_t reason, const abi::CmParameters& parameters,
                         Time now) {
-    Connection* connection = owned(id);
-    if (connection == nullptr) return ECONNABORTED;
-    switch (connection->state) {
+    Connection& connection = connections_.at(id);
+    switch (connection.state) {
         case State::req_sent:
         case State::req_received:
         case State::rep_sent:
         case State::rep_received: {
             Rej rej{.reason = reason == 0 ? RejectReason::consumer : RejectReason{reason}};
             if (!put_private_data(rej.private_data, parameters)) return EINVAL;
-            send_rej(*connection, rej, now);
+            send_rej(connection, rej, now);
             return 0;
         }
         case State::sidr_received: {
             SidrRep rep{.status = SidrStatus::rejected};
             if (!put_private_data(rep.private_data, parameters)) return EINVAL;
-            send_sidr_rep(*connection, rep, now);
+            send_sidr_rep(connection, rep, now);
             return 0;
         }
         default:
@@ -194,11 +194,10 @@ int Connections::reject(ConnectionId id, std::uint16_t reason, const abi::CmPara
 }
 
 int Connections::note_first_packet(ConnectionId id) {
-    Connection* connection = owned(id);
-    if (connection == nullptr) return EINVAL;
-    if (connection->state == State::established) return EISCONN;
-    if (connection->state != State::rep_sent) return EINVAL;
-    establish(*connection);
+    Connection& connection = connections_.at(id);
+    if (connection.state == State::established) return EISCONN;
+    if (connection.state != State::rep_sent) return EINVAL;
+    establish(connection);
     return 0;
 }
 
@@ -284,7 +283,7 @@ Connection Connections::draft(State state, const abi::AddressVector& path) {
     while (connection.local_id == 0 || connections_.contains(connection.local_id)) {
         connection.local_id = static_cast<std::uint32_t>(random_());
     }
-    connection.receive_psn = random_() & psn_mask;
+    connection.receive_psn = random_() & mask_24_bits;
     return connection;
 }
 

@@ -47,7 +47,7 @@ public:
                 const Randomness& random)
         : user_(user), sender_(sender), link_(link), random_(random) {}
 
-    int connect(const Proposal& proposal, Time now, ConnectionId& id) override;
+    int connect(const OutgoingRequest& outgoing, Time now, ConnectionId& id) override;
     bool belongs_to(ConnectionId id, abi::Handle owner) const override;
     int accept(ConnectionId id, const abi::CmParameters& parameters, Time now) override;
     int reject(ConnectionId id, std::uint16_t reason, const abi::CmParameters& parameters,

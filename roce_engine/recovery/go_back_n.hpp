@@ -48,9 +48,7 @@ public:
     // An ACK is overdue on a link that was paused lately, and is not paused at this moment. Under
     // steady congestion there is always another pause, so the gaps between them are sampled. True
     // until they add up to a whole timeout.
-    bool excuses_gap_between_pauses() {
-        return checks_without_pause_++ != pause_checks_per_timeout;
-    }
+    bool count_gap_between_pauses() { return checks_without_pause_++ != pause_checks_per_timeout; }
     Remedy handle_ack_timeout(const EngineConfig& config);
 
 private:

@@ -19,17 +19,17 @@ void Requester::advance_to(RoceQp& qp, Psn end) {
         state.sending = qp.sends.head();
     }
     qp.recovery.handle_progress(end.since(state.unacknowledged), qp.attributes);
-    qp.requester.awaited_replies.handle_progress(state.unacknowledged, end);
+    state.awaited_replies.handle_progress(state.unacknowledged, end);
     state.unacknowledged = end;
     if (state.next == end) {
-        qp.requester.timer.stop();
+        state.timer.stop();
     } else {
         start_ack_timer(qp);
     }
     retire(qp);
     assert_invariants(qp);
     if (state.sending != state.unstarted || qp.sends.is_posted(state.unstarted)) {
-        scheduler_.schedule(qp.requester.turn);
+        scheduler_.schedule(state.turn);
     }
 }
 
@@ -37,7 +37,7 @@ void Requester::retire(RoceQp& qp) {
     RequesterState& state = qp.requester;
     while (qp.sends.head() != state.unstarted) {
         const std::uint32_t head = qp.sends.head();
-        const Started& request = qp.requester.started_at(head);
+        const Started& request = state.started_at(head);
         if (state.failure && state.failure->index == head) {
             verbs_.complete_send(qp, summary_of(request), state.failure->status);
             return verbs_.stop_after_send_error(qp, state.failure->status);

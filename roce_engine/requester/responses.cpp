@@ -2,11 +2,8 @@
 #include "roce_engine/requester/requester.hpp"
 
 namespace uroce {
-namespace {
 
 namespace syndrome = wire::syndrome;
-
-}  // namespace
 
 // Any response acknowledges the SENDs and WRITEs before it, but only its own answer finishes a
 // READ or an atomic. False if one of those is in the way, or the QP has failed.

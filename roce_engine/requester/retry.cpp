@@ -113,7 +113,7 @@ bool Requester::was_paused_lately(const RoceQp& qp) const {
 bool Requester::waits_for_pauses(RoceQp& qp) {
     if (!was_paused_lately(qp)) return false;
     const Time end = congestion_.end_of_pauses(qp.route.priority);
-    if (end <= verbs_.now && !qp.recovery.excuses_gap_between_pauses()) return false;
+    if (end <= verbs_.now && !qp.recovery.count_gap_between_pauses()) return false;
     const Time timeout = ack_timeout(qp);
     timers_.start(
         qp.requester.timer,

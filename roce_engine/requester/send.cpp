@@ -111,7 +111,7 @@ void Requester::start(RoceQp& qp, const SendWork& work) {
     const Status status = verbs_.start_send(qp, work);
 
     const std::uint32_t index = state.unstarted++;
-    Started& request = qp.requester.started_at(index);
+    Started& request = state.started_at(index);
     request = {state.unassigned.value() & mask_24_bits, static_cast<std::uint32_t>(opcode) & 0x7f,
                has_flag(work, abi::send_flag::signalled),
                status == Status::success ? static_cast<std::uint32_t>(work.length()) : 0};
@@ -136,7 +136,7 @@ bool Requester::append_payload(const RoceQp& qp, const SendWork& work, std::uint
 // wait for answers, or has failed.
 bool Requester::send_packets(RoceQp& qp, const SendWork& work, std::uint32_t& budget) {
     RequesterState& state = qp.requester;
-    const Started& request = qp.requester.started_at(state.sending);
+    const Started& request = state.started_at(state.sending);
     const bool carries_data = !awaits_data(request.opcode());
     const bool takes_resource = takes_responder_resource(request.opcode());
     const Psn end = request.first() + psns_of(qp, request);
@@ -153,9 +153,9 @@ bool Requester::send_packets(RoceQp& qp, const SendWork& work, std::uint32_t& bu
 
         wire::TransportHeaders headers = headers_for(qp, request, work.entry, offset, last);
         if (!carries_data) headers.reth.length = length;
-        // Whenever the QP is about to fall silent, so that no packet waits for a timeout.
-        const bool pauses = budget == 1 || !is_in_window(qp, after);
-        headers.ack_request = qp.is_reliable() && (last || pauses);
+        // The QP asks for an ACK before it stops sending, so that no packet waits for a timeout.
+        const bool falls_silent = budget == 1 || !is_in_window(qp, after);
+        headers.ack_request = qp.is_reliable() && (last || falls_silent);
 
         burst_.open(qp.route, headers, bytes, {&qp, Side::requester, state.sending});
         if (!append_payload(qp, work, offset, bytes)) {
@@ -167,7 +167,7 @@ bool Requester::send_packets(RoceQp& qp, const SendWork& work, std::uint32_t& bu
 
         if (state.next == state.sent_end) {
             state.sent_end = after;
-            if (takes_resource) qp.requester.awaited_replies.add(after);
+            if (takes_resource) state.awaited_replies.add(after);
         } else {
             ++counters_.retransmitted_packets;
             ++qp.counters.retransmitted_packets;
@@ -217,7 +217,7 @@ void Requester::take_turn(RoceQp& qp, std::uint32_t packets) {
             start(qp, work);
             if (!may_send(qp)) break;
         }
-        if (abi::is_local(qp.requester.started_at(state.sending).opcode())) {
+        if (abi::is_local(state.started_at(state.sending).opcode())) {
             ++state.sending;
             retire(qp);
             --budget;
@@ -227,10 +227,10 @@ void Requester::take_turn(RoceQp& qp, std::uint32_t packets) {
     }
 
     assert_invariants(qp);
-    if (qp.is_reliable() && state.next != state.unacknowledged && !qp.requester.timer.running()) {
+    if (qp.is_reliable() && state.next != state.unacknowledged && !state.timer.running()) {
         start_ack_timer(qp);
     }
-    if (budget == 0) scheduler_.schedule(qp.requester.turn);
+    if (budget == 0) scheduler_.schedule(state.turn);
 }
 
 }  // namespace uroce

@@ -20,6 +20,7 @@ void Responder::refuse_request(RoceQp& qp, const FatalRequest& request) {
 }
 
 void Responder::finish_refusal(RoceQp& qp) {
+    if (!qp.responder.fatal_request) return;
     const FatalRequest request = *qp.responder.fatal_request;
     queue_acknowledgement(qp, request.psn, request.syndrome);
     const bool access = request.syndrome == wire::syndrome::access_error;

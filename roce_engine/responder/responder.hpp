@@ -23,12 +23,13 @@ struct Target {
     Domain pd;
 };
 
-// However few the program granted, they suffice for one long READ that comes in pieces.
+// How many READs and atomics a QP can have waiting. However few its program granted, there are
+// enough for one long READ that comes in pieces.
 inline std::uint32_t reply_resources(const RoceQp& qp) {
     return std::clamp<std::uint32_t>(qp.attributes.responder_resources, SendWindow::most_pieces,
                                      abi::max_reads_in_flight);
 }
-// Even the least room holds so many new requests, and the peer may have to repeat them all.
+// How many of those a peer may repeat. Even the smallest queue of replies takes this many.
 inline std::uint32_t repeatable_replies(const RoceQp& qp) {
     return std::max(reply_resources(qp), 2 * SendWindow::most_pieces);
 }
@@ -48,7 +49,8 @@ public:
     // left, the responder hears no request and the program hears nothing, since it might reuse
     // their memory.
     void refuse_request(RoceQp& qp, const FatalRequest& request);
-    // The program learns of the refusal from the receive that is to blame, or else from an event.
+    // Ends a refusal, if one is waiting. The program learns of it from the receive that is to
+    // blame, or else from an event.
     void finish_refusal(RoceQp& qp);
     // Refuses the request whose bytes could not be placed.
     void handle_fault(RoceQp& qp, const Fault& fault);

@@ -3,7 +3,6 @@
 namespace uroce::wire {
 namespace {
 
-constexpr std::uint32_t flow_label_mask = 0xfffff;
 constexpr std::uint16_t dont_fragment = 0x4000;
 constexpr std::uint32_t solicited_bit = 0x80, migration_bit = 0x40, ack_request_bit = 1U << 31;
 constexpr std::uint32_t becn_bit = 1U << 30;

@@ -18,7 +18,7 @@ target_link_libraries(fuzzed_engines PUBLIC engine_test_support ZLIB::ZLIB)
 
 add_fuzzer(frames 5000 fuzzed_engines)
 add_fuzzer(rings 5000 fuzzed_engines)
-add_fuzzer(cm 20000)
+add_fuzzer(cm 20000 nic)
 add_fuzzer(control 2000 nic)
 
 if(UROCE_SANITIZE)

@@ -2,6 +2,7 @@
 // and damaged. In the end nothing may be left.
 #include <deque>
 
+#include "dpdk_app/cm/closed_listeners.hpp"
 #include "roce_engine/management/manager.hpp"
 #include "tests/fuzz/input.hpp"
 #include "tests/roce_engine/support/host.hpp"
@@ -28,6 +29,7 @@ public:
           input_(input),
           now_(now),
           session_(manager.open_session()) {
+        manager.remember_listeners_in(closed_listeners);
         for (abi::Handle& channel : channels_) channel = call(abi::CmCreateChannel{}).handle;
     }
 
@@ -86,6 +88,7 @@ public:
 
     const Gid address;
     std::deque<ManagementDatagram> sent;
+    cm::ClosedListeners closed_listeners;
     cm::Manager manager;
 
 private:

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "common/base/time.hpp"
+#include "common/net/ethernet.hpp"
 #include "host_abi/cm.hpp"
 
 namespace uroce::cm {
@@ -11,10 +12,9 @@ namespace uroce::cm {
 using ConnectionId = std::uint32_t;  // chosen by the connector; never 0
 
 inline constexpr std::uint8_t default_ack_timeout = 17;
-inline constexpr std::uint8_t default_hop_limit = 64;
 
 // A connection that a program asks for.
-struct Proposal {
+struct OutgoingRequest {
     abi::Handle owner;
     abi::QpType type;
     std::uint64_t service;
@@ -23,7 +23,7 @@ struct Proposal {
 };
 
 // A connection that a peer asks for, which exists only if it is admitted.
-struct Application {
+struct IncomingRequest {
     ConnectionId connection;
     abi::QpType type;
     std::uint64_t service;
@@ -42,7 +42,7 @@ struct Admission {
 // The ids' side. It does not call back into the connector from these.
 class ConnectorUser {
 public:
-    virtual Admission admit(const Application& application) = 0;
+    virtual Admission admit(const IncomingRequest& request) = 0;
     virtual void raise(const abi::CmEvent& event) = 0;
 
 protected:
@@ -52,7 +52,7 @@ protected:
 // Calls that can fail return an errno, or 0.
 class Connector {
 public:
-    virtual int connect(const Proposal& proposal, Time now, ConnectionId& id) = 0;
+    virtual int connect(const OutgoingRequest& outgoing, Time now, ConnectionId& id) = 0;
     // False once the connection has ended, after which its number may be used again.
     virtual bool belongs_to(ConnectionId id, abi::Handle owner) const = 0;
 

@@ -11,11 +11,9 @@ using abi::CmEventType;
 using abi::QpType;
 using std::chrono::milliseconds;
 
-constexpr std::uint32_t flow_label_mask = 0xfffff;
-
 // However short the program's timeout, a neighbour gets this long to answer.
 constexpr Time least_resolution_time = milliseconds(100);
-// However long, a neighbour that the engine has given up on gets no more than this, as in Linux.
+// However long that timeout is, an unreachable neighbour is awaited only this long, as in Linux.
 constexpr Time silent_neighbour_time = milliseconds(3000);
 constexpr Time least_poll_interval = std::chrono::microseconds(100);
 constexpr Time longest_poll_interval = milliseconds(10);
@@ -162,9 +160,9 @@ std::optional<abi::AddressVector> Ids::path_to(const Id& id, const abi::CmAddres
     if (!source_index) return std::nullopt;
     return abi::AddressVector{
         .destination = peer.ip,
-        .flow_label = (id.route.source.port * 31U + peer.port) & flow_label_mask,
+        .flow_label = (id.route.source.port * 31U + peer.port) & wire::flow_label_mask,
         .source_index = *source_index,
-        .hop_limit = default_hop_limit,
+        .hop_limit = wire::default_hop_limit,
         .traffic_class = id.options.traffic_class,
         .service_level = static_cast<std::uint8_t>(id.options.traffic_class >> 5),
     };
@@ -183,10 +181,10 @@ Ids::Done Ids::run(Id& id, const abi::CmConnect& request) {
     id.route.path.source_index = *source_index;
     id.route.path_mtu_bytes =
         std::min<std::uint32_t>(id.route.path_mtu_bytes, link_.max_path_mtu_bytes);
-    const Proposal proposal{id.handle, id.type,
-                            service_id(id.port_space, id.route.destination.port), id.route,
-                            request.parameters};
-    if (const int error = connector().connect(proposal, now_, id.connection)) return error;
+    const OutgoingRequest outgoing{id.handle, id.type,
+                                   service_id(id.port_space, id.route.destination.port), id.route,
+                                   request.parameters};
+    if (const int error = connector().connect(outgoing, now_, id.connection)) return error;
     id.stage = Stage::connecting;
     return 0;
 }
@@ -197,18 +195,18 @@ bool Ids::may_listen_again(std::uint16_t port) {
     return session && sessions_.contains(*session);
 }
 
-Admission Ids::admit(const Application& application) {
+Admission Ids::admit(const IncomingRequest& request) {
     using Verdict = Admission::Verdict;
-    const abi::AddressVector& path = application.path;
+    const abi::AddressVector& path = request.path;
     const Gid& own_address = link_.addresses[path.source_index].gid;
-    const abi::Handle handle = ports_.listener(application.service, own_address);
-    if (handle == 0 && may_listen_again(static_cast<std::uint16_t>(application.service))) {
+    const abi::Handle handle = ports_.listener(request.service, own_address);
+    if (handle == 0 && may_listen_again(static_cast<std::uint16_t>(request.service))) {
         return {Verdict::busy};
     }
-    if (!application.peer_port || handle == 0) return {Verdict::no_service};
+    if (!request.peer_port || handle == 0) return {Verdict::no_service};
 
     Id& listener = ids_.at(handle);
-    if (listener.type != application.type) return {Verdict::wrong_transport};
+    if (listener.type != request.type) return {Verdict::wrong_transport};
     if (listener.unread.size() >= listener.backlog || !has_room(listener.session) ||
         sessions_.at(listener.session).ids >= abi::max_cm_ids) {
         return {Verdict::busy};
@@ -223,15 +221,15 @@ Admission Ids::admit(const Application& application) {
         .type = listener.type,
         .options = listener.options,
         .route = {.source = {own_address, listener.route.source.port},
-                  .destination = {path.destination, *application.peer_port},
+                  .destination = {path.destination, *request.peer_port},
                   .has_path = true,
                   .path = path,
-                  .path_mtu_bytes = application.path_mtu_bytes,
-                  .ack_timeout = application.ack_timeout},
-        .connection = application.connection,
+                  .path_mtu_bytes = request.path_mtu_bytes,
+                  .ack_timeout = request.ack_timeout},
+        .connection = request.connection,
         .listener = handle,
     });
-    raise({CmEventType::connect_request, 0, id.handle, handle, 0, path, application.parameters});
+    raise({CmEventType::connect_request, 0, id.handle, handle, 0, path, request.parameters});
     return {Verdict::admitted, id.handle};
 }
 

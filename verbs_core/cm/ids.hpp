@@ -7,7 +7,7 @@
 #include <set>
 #include <unordered_set>
 
-#include "common/net/reachability.hpp"
+#include "common/net/neighbour_source.hpp"
 #include "verbs_core/cm/connector.hpp"
 #include "verbs_core/cm/port_table.hpp"
 
@@ -190,7 +190,7 @@ private:
     void go_on_resolving(Id& id, Reachability reachability);
     bool may_listen_again(std::uint16_t port);
     bool has_connection(const Id& id) { return connector().belongs_to(id.connection, id.handle); }
-    Admission admit(const Application& application) override;
+    Admission admit(const IncomingRequest& request) override;
 
     IdsHost& host_;
     PortTable ports_;

@@ -4,7 +4,8 @@
 
 namespace uroce {
 
-// The host's side of a queue. It is called from inside the engine, so it must not call back.
+// The host's side of a queue. It is called on a dataplane core in the middle of its work, so it
+// must not call back.
 class Observer {
 public:
     virtual ~Observer() = default;
