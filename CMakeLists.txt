@@ -17,6 +17,8 @@ option(UROCE_TESTS "Build the tests" ON)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
                     -Wno-missing-field-initializers $<$<BOOL:${UROCE_WERROR}>:-Werror>)
+# Senders prefetch to write. PREFETCHW does nothing on a processor that lacks it.
+add_compile_options($<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-mprfchw>)
 add_link_options(LINKER:-z,relro,-z,now)
 
 foreach(package IN ITEMS CLI11 fmt nlohmann_json PkgConfig spdlog Threads)

@@ -5,8 +5,4 @@ function(uroce_optimise_packet_path target)
     target_compile_options(${target} PRIVATE -O3 -flto=auto)
     target_link_options(${target} INTERFACE -flto=auto)
   endif()
-  # PREFETCHW does nothing on a processor that lacks it.
-  if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-    target_compile_options(${target} PUBLIC -mprfchw)
-  endif()
 endfunction()

@@ -15,6 +15,7 @@
 #include "link_settings/command_line.hpp"
 #include "ports/cable/cable_layout.hpp"
 #include "ports/dpdk/dpdk_device.hpp"
+#include "ports/dpdk/pci.hpp"
 
 namespace uroce {
 namespace {
@@ -107,7 +108,9 @@ int main(int argc, char** argv) {
             std::fputs(arguments.answer.c_str(), stdout);
             return EXIT_SUCCESS;
         }
-        const LinkSettings settings = check_request(arguments.request);
+        LinkSettings settings = check_request(arguments.request);
+        if (PortSpec& port = settings.port; port.kind == PortKind::pci)
+            port.argument = blaming("pci", [&] { return check_pci_device(port.argument); });
         has_log = true;
         if (!arguments.only_check) run_link(settings, starter);
         return EXIT_SUCCESS;

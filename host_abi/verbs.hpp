@@ -2,7 +2,6 @@
 // provider asserts, so that values cross the boundary by a cast.
 #pragma once
 
-#include <array>
 #include <cstdint>
 
 #include "common/net/address.hpp"

@@ -1,9 +1,10 @@
-#include "link_settings/addresses.hpp"
-
+// How a link's addresses and gateways are checked and stored.
 #include <ifaddrs.h>
 
 #include "common/net/address.hpp"
 #include "host_abi/limits.hpp"
+#include "link_settings/settings.hpp"
+#include "link_settings/table.hpp"
 
 namespace uroce {
 namespace {

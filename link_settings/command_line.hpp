@@ -3,8 +3,8 @@
 
 #include "link_settings/request.hpp"
 
-namespace CLI {  // NOLINT(readability-identifier-naming): CLI11 is slow to compile, so it stays
-                 // out.
+// CLI11 is slow to compile, so its header stays out of this one.
+namespace CLI {
 class App;
 }
 

@@ -1,5 +1,4 @@
-#include "link_settings/file.hpp"
-
+// A link's configuration file.
 #include "common/base/text.hpp"
 #include "common/toml_file/value.hpp"
 #include "link_settings/table.hpp"

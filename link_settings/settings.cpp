@@ -1,6 +1,5 @@
 #include "link_settings/settings.hpp"
 
-#include "common/os/pci.hpp"
 #include "host_abi/runtime_dir.hpp"
 #include "link_settings/table.hpp"
 #include "roce_engine/wire/layout.hpp"
@@ -65,9 +64,6 @@ LinkSettings check_request(const LinkRequest& request) {
         }
         if (setting.finish != nullptr) setting.finish(link);
     }
-    // The machine's hardware is looked at last, so that mistakes of spelling show on any machine.
-    if (link.port.kind == PortKind::pci)
-        link.port.argument = blaming("pci", [&] { return check_pci_device(link.port.argument); });
     return link;
 }
 

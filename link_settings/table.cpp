@@ -7,7 +7,7 @@
 #include "common/base/text.hpp"
 #include "common/os/cores.hpp"
 #include "host_abi/limits.hpp"
-#include "link_settings/addresses.hpp"
+#include "link_settings/settings.hpp"
 #include "roce_engine/wire/layout.hpp"
 
 namespace uroce {
@@ -17,14 +17,6 @@ constexpr unsigned least_mtu = wire::min_path_mtu + wire::max_overhead_bytes, mo
 constexpr unsigned most_vlan = 4094;
 constexpr unsigned least_ring = 64, most_ring = 32768;
 constexpr unsigned most_speed_megabits = 1'600'000;
-
-// Unlike `split`, this keeps the empty items, so that they are refused.
-std::vector<std::string> items_of(const std::string& list) {
-    std::vector<std::string> items;
-    for (std::size_t at = 0; at <= list.size(); at += items.back().size() + 1)
-        items.push_back(list.substr(at, list.find(',', at) - at));
-    return items;
-}
 
 // Takes "NAME=NUMBER" apart.
 std::pair<std::string, std::optional<std::uint64_t>> assignment_in(const std::string& text) {

@@ -52,4 +52,10 @@ struct Setting {
 
 std::span<const Setting> setting_table();
 
+// The rows for addresses and gateways are checked and stored in addresses.cpp.
+void store_address(const GivenValue& value, LinkSettings& link);
+// Makes the GID table, with IPv4 first. A loopback link gets this machine's addresses too.
+void finish_addresses(LinkSettings& link);
+void store_gateway(const GivenValue& value, LinkSettings& link);
+
 }  // namespace uroce

@@ -8,9 +8,8 @@ target_link_libraries(uroce-ceiling PRIVATE ports roce_engine Threads::Threads)
 add_executable(uroce-microbenchmarks microbenchmarks.cpp)
 target_link_libraries(uroce-microbenchmarks PRIVATE roce_engine PkgConfig::isal benchmark::benchmark)
 
-add_executable(uroce-writer writer.cpp writer_options.cpp)
+add_executable(uroce-writer writer.cpp)
 target_link_libraries(uroce-writer PRIVATE CLI11::CLI11 PkgConfig::IBVERBS Threads::Threads)
-set_source_files_properties(writer_options.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(uroce-costs costs.cpp)
 target_link_libraries(uroce-costs PRIVATE PkgConfig::IBVERBS)

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <CLI/CLI.hpp>
 #include <array>
 #include <cerrno>
 #include <chrono>
@@ -15,10 +16,36 @@
 #include <vector>
 
 #include "verbs_program.hpp"
-#include "writer_options.hpp"
 
 namespace uroce::perf {
 namespace {
+
+struct WriterOptions {
+    std::uint32_t size = 65536;
+    std::size_t qps = 1;
+    std::size_t idle_qps = 0;
+    std::size_t pool = 1 << 20;
+    bool shared = false;
+};
+
+WriterOptions read_writer_options(int argc, char** argv) {
+    WriterOptions options;
+    CLI::App app("Streams WRITEs, and prints their rate in Gb/s", "uroce-writer");
+    app.option_defaults()->take_last();
+    app.add_option("--size", options.size, "The bytes of each WRITE");
+    app.add_option("--qps", options.qps, "The QPs that take turns");
+    app.add_option("--idle-qps", options.idle_qps, "More QPs, which send nothing");
+    app.add_option("--pool", options.pool, "Each side's buffer, which the WRITEs walk through");
+    app.add_flag("--shared", options.shared, "Take it from a memfd, instead of private memory");
+    try {
+        app.parse(argc, argv);
+    } catch (const CLI::ParseError&) {
+        throw std::runtime_error(app.help());
+    }
+    if (options.size == 0 || options.qps == 0 || options.pool < options.size)
+        throw std::runtime_error(app.help());
+    return options;
+}
 
 using Clock = std::chrono::steady_clock;
 

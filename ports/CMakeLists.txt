@@ -20,8 +20,3 @@ add_library(ports STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/filters.cpp)
 uroce_publish_headers(ports PUBLIC)
 target_link_libraries(ports PUBLIC base net os PkgConfig::dpdk spdlog::spdlog
   PRIVATE rte_bus_vdev rte_net_ring PkgConfig::netdev)
-
-# A cable's sender prefetches to write. PREFETCHW does nothing on a processor that lacks it.
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  target_compile_options(ports PRIVATE -mprfchw)
-endif()

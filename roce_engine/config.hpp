@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "common/base/randomness.hpp"
+#include "common/base/random.hpp"
 #include "common/base/time.hpp"
 #include "common/net/address.hpp"
 #include "common/net/neighbour_source.hpp"

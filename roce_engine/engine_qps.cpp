@@ -43,11 +43,9 @@ std::optional<Refusal> check_path_mtu(const EngineConfig& config, std::uint32_t 
 
 std::optional<Refusal> Engine::check_path(const abi::QpAttributes& wanted,
                                           std::uint32_t mask) const {
-    std::optional<Refusal> refusal;
-    if ((mask & qp_mask::path) != 0) refusal = check_address(config_, wanted.path);
-    if (!refusal && (mask & qp_mask::path_mtu) != 0)
-        refusal = check_path_mtu(config_, wanted.path_mtu_bytes);
-    return refusal;
+    auto refusal = (mask & qp_mask::path) != 0 ? check_address(config_, wanted.path) : std::nullopt;
+    if (refusal || (mask & qp_mask::path_mtu) == 0) return refusal;
+    return check_path_mtu(config_, wanted.path_mtu_bytes);
 }
 
 void Engine::on_modification(QueuePair& verbs_qp, const abi::QpAttributes& wanted,

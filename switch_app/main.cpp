@@ -5,12 +5,12 @@
 #include <cstdio>
 
 #include "common/os/clock.hpp"
-#include "common/os/pci.hpp"
 #include "common/os/program_start.hpp"
 #include "common/os/shared_memory.hpp"
 #include "common/os/signals.hpp"
 #include "host_abi/runtime_dir.hpp"
 #include "ports/cable/cable_layout.hpp"
+#include "ports/dpdk/pci.hpp"
 #include "ports/dpdk/shared_eal.hpp"
 #include "switch_app/report.hpp"
 

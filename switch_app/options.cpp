@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <filesystem>
+#include <iomanip>
+#include <sstream>
 
 #include "common/os/flags.hpp"
 #include "common/toml_file/units.hpp"
@@ -75,16 +77,8 @@ std::vector<Flag> read_flags(int argc, char** argv, SwitchOptions& options) {
 
 // The items between commas, as TOML's texts.
 std::vector<std::string> quoted_items(const std::string& text) {
-    std::vector<std::string> items{"\""};
-    for (const char c : text) {
-        if (c == '"' || c == '\\') items.back() += '\\';
-        if (c == ',') {
-            items.emplace_back("\"");
-        } else {
-            items.back() += c;
-        }
-    }
-    for (std::string& item : items) item += '"';
+    std::vector<std::string> items = items_of(text);
+    for (std::string& item : items) item = (std::ostringstream() << std::quoted(item)).str();
     return items;
 }
 

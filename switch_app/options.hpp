@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/net/port_spec.hpp"
-#include "common/os/usage_error.hpp"
+#include "common/os/errors.hpp"
 #include "sim/switch/settings.hpp"
 
 namespace uroce::switch_app {

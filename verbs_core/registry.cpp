@@ -1,7 +1,5 @@
 #include "verbs_core/registry.hpp"
 
-#include <cerrno>
-
 #include "verbs_core/verbs.hpp"
 
 namespace uroce {

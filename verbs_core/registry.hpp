@@ -6,7 +6,6 @@
 
 #include <map>
 
-#include "common/base/time.hpp"
 #include "verbs_core/memory/key_table.hpp"
 #include "verbs_core/transport.hpp"
 

@@ -3,7 +3,7 @@
 #include "cli/commands/commands.hpp"
 #include "cli/link/launcher.hpp"
 #include "cli/link/report.hpp"
-#include "link_settings/file.hpp"
+#include "link_settings/request.hpp"
 #include "link_settings/table.hpp"
 
 namespace uroce::cli {

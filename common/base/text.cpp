@@ -22,6 +22,13 @@ std::vector<std::string> split(std::string_view text, std::string_view separator
     return pieces;
 }
 
+std::vector<std::string> items_of(const std::string& list) {
+    std::vector<std::string> items;
+    for (std::size_t at = 0; at <= list.size(); at += items.back().size() + 1)
+        items.push_back(list.substr(at, list.find(',', at) - at));
+    return items;
+}
+
 std::string field(std::string_view text, std::string_view name, char separator) {
     for (const std::string& line : split(text, "\n")) {
         const std::size_t end = line.find(separator);

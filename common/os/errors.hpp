@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cerrno>
-#include <cstring>
 #include <stdexcept>
 #include <string>
 
+#include "common/base/text.hpp"
 #include "common/os/process_limits.hpp"
 #include "common/os/unique_fd.hpp"
 
@@ -20,6 +20,17 @@ public:
 
 private:
     int number_;
+};
+
+// Something is wrong with the command line. The text is for the user.
+struct UsageError : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+// Something is wrong with a file that the user named, or with what it says. The text is for that
+// user, and has no control characters.
+struct Mistake : std::runtime_error {
+    explicit Mistake(const std::string& text) : std::runtime_error(printable(text)) {}
 };
 
 // A failure that one setting is to blame for.

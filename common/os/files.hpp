@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/os/mistake.hpp"
+#include "common/os/errors.hpp"
 
 namespace uroce {
 

@@ -3,7 +3,7 @@
 
 #include <CLI/CLI.hpp>
 
-#include "common/os/usage_error.hpp"
+#include "common/os/errors.hpp"
 
 namespace uroce {
 

@@ -14,11 +14,10 @@
 #include <string_view>
 #include <vector>
 
-#include "common/os/mistake.hpp"
+#include "common/os/errors.hpp"
 
 namespace uroce::toml_file {
 
-using uroce::Mistake;
 using Words = std::vector<std::string_view>;
 
 class Value {

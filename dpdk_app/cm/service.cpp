@@ -58,8 +58,8 @@ void CmService::await_disconnections(EventLoop& loop) {
 Reachability CmService::resolve(const Gid& address) {
     Dataplane& dataplane = link_.dataplane();
     Reachability answer{};
-    dataplane.call(
-        [&](Registry&) { answer = dataplane.engine().resolve(address, dataplane.now()); });
+    dataplane.call_engine(
+        [&](Engine& engine) { answer = engine.resolve(address, dataplane.now()); });
     return answer;
 }
 

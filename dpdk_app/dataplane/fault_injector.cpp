@@ -54,7 +54,7 @@ FaultInjector::FaultInjector(FaultPlan& plan, FaultCounters& counters)
 }
 
 void FaultInjector::restart(unsigned stream) {
-    random_.seed(plan_.faults.seed + stream);
+    random_ = Random(plan_.faults.seed + stream);
     delayed_.make_all_due();
 }
 
@@ -99,12 +99,12 @@ std::span<const Frame> FaultInjector::take_due(Time now) {
 FaultInjector::Damage FaultInjector::choose_damage(const Frame& frame) {
     const abi::SetFaults& faults = plan_.faults;
     if (!is_target(faults, frame)) return {};
-    Damage damage{.drop = chance(faults.drop),
-                  .mark = chance(faults.mark) && roce_packet_in(frame),
-                  .corrupt = chance(faults.corrupt),
-                  .duplicate = chance(faults.duplicate),
-                  .delay = chance(faults.delay),
-                  .reorder = chance(faults.reorder) && overtaken_.empty()};
+    Damage damage{.drop = random_.chance(faults.drop),
+                  .mark = random_.chance(faults.mark) && roce_packet_in(frame),
+                  .corrupt = random_.chance(faults.corrupt),
+                  .duplicate = random_.chance(faults.duplicate),
+                  .delay = random_.chance(faults.delay),
+                  .reorder = random_.chance(faults.reorder) && overtaken_.empty()};
     if (damage == Damage{}) return {};
     const std::uint64_t earlier = plan_.chosen_frames.fetch_add(1, std::memory_order_relaxed);
     return faults.times == 0 || earlier < faults.times ? damage : Damage{};
@@ -119,7 +119,7 @@ Frame FaultInjector::altered(const Frame& frame, const Damage& damage, FrameBuff
         ++counters_.marked;
     }
     if (damage.corrupt) {
-        const std::uint64_t bit = random_() % (8 * std::uint64_t{copy.length});
+        const std::uint64_t bit = random_.bits() % (8 * std::uint64_t{copy.length});
         copy.data[bit / 8] ^= std::byte{1} << (bit % 8);
         ++counters_.corrupted;
     }

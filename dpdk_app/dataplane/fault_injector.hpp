@@ -1,9 +1,9 @@
 // Damages one stream of received frames, on purpose.
 #pragma once
 
-#include <random>
 #include <vector>
 
+#include "common/base/random.hpp"
 #include "dpdk_app/dataplane/held_frames.hpp"
 #include "host_abi/diagnosis.hpp"
 #include "ports/port.hpp"
@@ -55,10 +55,6 @@ private:
         bool operator==(const Damage&) const = default;
     };
 
-    bool chance(double fraction) {
-        return fraction > 0 && static_cast<double>(random_() >> 11) * 0x1p-53 < fraction;
-    }
-
     Damage choose_damage(const Frame& frame);
     Frame altered(const Frame& frame, const Damage& damage, FrameBuffer& buffer);
     void hold(HeldFrames& queue, const Frame& frame, Time due);
@@ -66,7 +62,7 @@ private:
 
     FaultPlan& plan_;
     FaultCounters& counters_;
-    std::mt19937_64 random_;
+    Random random_{0};
     std::vector<Frame> result_;
     std::array<FrameBuffer, burst_frames> altered_;
     HeldFrames surplus_;    // what did not fit in a result

@@ -6,9 +6,9 @@
 
 #include "common/os/clock.hpp"
 #include "common/os/errors.hpp"
-#include "common/os/pci.hpp"
 #include "host_abi/runtime_dir.hpp"
 #include "lab/beds/poller.hpp"
+#include "ports/dpdk/pci.hpp"
 #include "ports/dpdk/shared_eal.hpp"
 
 namespace uroce::tester {

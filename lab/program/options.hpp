@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "common/os/usage_error.hpp"
+#include "common/os/errors.hpp"
 
 namespace uroce::tester {
 

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "common/os/mistake.hpp"
+#include "common/os/errors.hpp"
 
 namespace uroce::tester {
 namespace {

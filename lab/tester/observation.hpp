@@ -2,7 +2,6 @@
 // so only differences between times of one port mean anything.
 #pragma once
 
-#include <span>
 #include <string>
 #include <string_view>
 

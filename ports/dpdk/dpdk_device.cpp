@@ -8,8 +8,8 @@
 
 #include "common/net/ethernet.hpp"
 #include "common/os/errors.hpp"
-#include "common/os/pci.hpp"
 #include "ports/dpdk/flow_control.hpp"
+#include "ports/dpdk/pci.hpp"
 
 namespace uroce {
 namespace {
@@ -24,6 +24,11 @@ constexpr std::uint64_t udp_hashes = RTE_ETH_RSS_NONFRAG_IPV4_UDP | RTE_ETH_RSS_
 
 void check(int result, const std::string& action) {
     if (result < 0) throw_errno(action, -result);
+}
+
+// The same, for a call that can refuse the value of a setting.
+void check(const char* key, int result, const std::string& action) {
+    blaming(key, [&] { check(result, action); });
 }
 
 // A ring device that receives what it sends.
@@ -140,7 +145,7 @@ void DpdkDevice::set_up_queues(const rte_eth_dev_info& info, std::uint16_t queue
         configuration.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
         configuration.rx_adv_conf.rss_conf.rss_hf = info.flow_type_rss_offloads & udp_hashes;
     }
-    check(rte_eth_dev_configure(id_, queues, queues, &configuration),
+    check("mtu", rte_eth_dev_configure(id_, queues, queues, &configuration),
           "configure " + driver_ + " with an MTU of " + std::to_string(spec_.mtu));
     check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &receive_ring_frames_, &transmit_ring_frames_),
           "size the port's rings");
@@ -148,9 +153,10 @@ void DpdkDevice::set_up_queues(const rte_eth_dev_info& info, std::uint16_t queue
 
     const auto node = static_cast<unsigned>(pool_->socket_id);
     for (std::uint16_t queue = 0; queue < queues; ++queue) {
-        check(rte_eth_rx_queue_setup(id_, queue, receive_ring_frames_, node, nullptr, pool_),
+        check("rx-ring",
+              rte_eth_rx_queue_setup(id_, queue, receive_ring_frames_, node, nullptr, pool_),
               "make a receive ring of " + std::to_string(receive_ring_frames_) + " frames");
-        check(rte_eth_tx_queue_setup(id_, queue, transmit_ring_frames_, node, nullptr),
+        check("tx-ring", rte_eth_tx_queue_setup(id_, queue, transmit_ring_frames_, node, nullptr),
               "make a transmit ring of " + std::to_string(transmit_ring_frames_) + " frames");
     }
     // Some drivers program the hardware for jumbo frames only through this call.

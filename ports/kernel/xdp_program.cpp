@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <spdlog/spdlog.h>
 
 #include "common/os/errors.hpp"
 #include "ports/kernel/filters/filters.hpp"
@@ -9,7 +10,8 @@
 namespace uroce {
 
 XdpProgram::XdpProgram(unsigned interface) : object_(nullptr, bpf_object__close) {
-    libbpf_set_print(nullptr);  // a failure is often expected, and the exception tells of it
+    // A failure is often expected, so libbpf explains it only under SPDLOG_LEVEL=debug.
+    if (!spdlog::should_log(spdlog::level::debug)) libbpf_set_print(nullptr);
     object_.reset(bpf_object__open_mem(xdp_filter.data(), xdp_filter.size(), nullptr));
     if (!object_) throw_errno("read the XDP program");
     bpf_map__set_max_entries(bpf_object__find_map_by_name(object_.get(), "addresses"),

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "common/base/randomness.hpp"
+#include "common/base/random.hpp"
 #include "roce_engine/management/connection.hpp"
 #include "verbs_core/cm/connector.hpp"
 

@@ -21,7 +21,30 @@ public:
     // False while all of them wait for neighbours or for the end of a pause.
     bool is_due() const { return due_; }
     void try_again() { due_ = !waiting_.empty(); }
-    void add_frames(Burst& burst, Router& router, const PauseState& pauses, Time now);
+
+    void add_frames(Burst& burst, Router& router, const PauseState& pauses, Time now) {
+        std::uint32_t unseen = waiting_.size();
+        for (; unseen != 0 && burst.room() != 0; --unseen) {
+            const ManagementDatagram datagram = waiting_.front();
+            waiting_.pop_front();
+            Route route;
+            if (!router.find_route(route, datagram.path, Qpn::management, Qpn::management, now) ||
+                pauses.holds(route.priority)) {
+                waiting_.push_back(datagram);
+                continue;
+            }
+            constexpr std::uint32_t bytes = sizeof datagram.mad;
+            burst.open(route,
+                       {.opcode = wire::opcode(wire::Service::ud, wire::Code::send_only),
+                        .psn = psn_,
+                        .qkey_or_srq = management_qkey},
+                       bytes, {});
+            burst.append(datagram.mad.data(), bytes);
+            burst.close();
+            psn_ += 1;
+        }
+        due_ = unseen != 0;
+    }
 
 private:
     FixedQueue<ManagementDatagram> waiting_;

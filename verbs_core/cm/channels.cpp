@@ -1,7 +1,4 @@
 // The lives of sessions, channels, ids and the events that wait for a program.
-#include <algorithm>
-#include <cerrno>
-
 #include "verbs_core/cm/ids.hpp"
 
 namespace uroce::cm {

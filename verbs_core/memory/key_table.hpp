@@ -4,7 +4,7 @@
 #include <span>
 
 #include "common/base/number_table.hpp"
-#include "common/base/randomness.hpp"
+#include "common/base/random.hpp"
 #include "host_abi/rings.hpp"
 #include "verbs_core/memory/region.hpp"
 

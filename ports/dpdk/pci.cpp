@@ -1,8 +1,9 @@
-#include "common/os/pci.hpp"
+#include "ports/dpdk/pci.hpp"
+
+#include <rte_pci.h>
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
 
 #include "common/os/errors.hpp"
 #include "common/os/files.hpp"
@@ -29,32 +30,16 @@ bool has_free_hugepages() {
     });
 }
 
-// Takes the forms that DPDK does: [DOMAIN:]BUS:DEVICE.FUNCTION, in hexadecimal.
-std::string in_full(const std::string& address) {
-    const std::string with_domain =
-        std::ranges::count(address, ':') == 1 ? "0:" + address : address;
-    const char* rest = with_domain.c_str();
-    const auto take_field = [&](char separator, unsigned long most) {
-        char* end = nullptr;
-        const unsigned long value = std::strtoul(rest, &end, 16);
-        if (*rest == '\0' || *rest == ' ' || *rest == '-' || *end != separator || value > most) {
-            throw Error(EINVAL,
-                        "--pci " + address + " is not a PCI address; write it like 0000:03:00.0");
-        }
-        rest = end + 1;
-        return static_cast<unsigned>(value);
-    };
-    const unsigned domain = take_field(':', UINT32_MAX), bus = take_field(':', UINT8_MAX),
-                   device = take_field('.', UINT8_MAX), function = take_field('\0', UINT8_MAX);
-    std::array<char, 40> text{};
-    std::snprintf(text.data(), text.size(), "%04x:%02x:%02x.%x", domain, bus, device, function);
-    return text.data();
-}
-
 }  // namespace
 
 std::string check_pci_device(const std::string& address) {
-    std::string full = in_full(address);
+    rte_pci_addr parsed{};
+    if (rte_pci_addr_parse(address.c_str(), &parsed) != 0)
+        throw Error(EINVAL,
+                    "--pci " + address + " is not a PCI address; write it like 0000:03:00.0");
+    std::array<char, PCI_PRI_STR_SIZE> text{};
+    rte_pci_device_name(&parsed, text.data(), text.size());
+    std::string full = text.data();
     if (::access(folder_of(full).c_str(), F_OK) != 0) {
         throw Error(ENODEV, "there is no PCI device " + full + "; `lspci -D` lists them");
     }
