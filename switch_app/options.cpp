@@ -65,10 +65,9 @@ std::vector<Flag> read_flags(int argc, char** argv, SwitchOptions& options) {
     app.add_flag("--check", options.check);
     for (const std::string name :
          {"cable", "vdev", "pci", "config", "rate", "pfc", "ecn", "set", "duration"}) {
-        const auto keep = [&flags, name](const std::string& value) {
-            flags.push_back({name, value});
-        };
-        app.add_option_function<std::string>("--" + name, keep)->trigger_on_parse();
+        app.add_option("--" + name)->trigger_on_parse()->each([&flags, name](std::string value) {
+            flags.push_back({name, std::move(value)});
+        });
     }
     const std::vector<std::string> words = parse_flags(app, argc, argv);
     if (!words.empty()) throw UsageError("unexpected argument " + words.front());
