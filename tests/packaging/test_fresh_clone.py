@@ -7,7 +7,6 @@ import pytest
 
 from support.installed import (
     SOURCE_DIR, check_installation, install_into, output_of, slow, stranger)
-from support.sandbox import BUILD_DIR
 
 
 @slow
@@ -15,8 +14,7 @@ def test_what_a_clone_installs_outlives_it():
     if not (SOURCE_DIR / ".git").exists():
         pytest.skip("this is not a git checkout")
     with stranger() as user:
-        # Near the build, so that a ccache with a base_dir can serve both.
-        with tempfile.TemporaryDirectory(prefix="clone-", dir=BUILD_DIR) as clone:
+        with tempfile.TemporaryDirectory(prefix="clone-") as clone:
             output_of("git", "clone", "--quiet", SOURCE_DIR, clone)
             output_of("./dev", "build", cwd=clone)
             prefix = install_into(user.folder / "prefix", Path(clone, "build"))
