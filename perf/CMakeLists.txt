@@ -13,3 +13,10 @@ target_link_libraries(uroce-writer PRIVATE CLI11::CLI11 PkgConfig::IBVERBS Threa
 
 add_executable(uroce-costs costs.cpp)
 target_link_libraries(uroce-costs PRIVATE PkgConfig::IBVERBS)
+
+pkg_check_modules(mpi IMPORTED_TARGET mpi-c)
+if(mpi_FOUND)
+  add_executable(uroce-mpi-exchange mpi_exchange.cpp)
+  target_compile_definitions(uroce-mpi-exchange PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  target_link_libraries(uroce-mpi-exchange PRIVATE PkgConfig::mpi)
+endif()

@@ -7,8 +7,9 @@ import subprocess
 import sys
 from dataclasses import dataclass, field
 
+from processes import BenchError, Unavailable
 from rows import ROWS, Measure, Row
-from testbed import BenchError, Testbed, Unavailable, open_testbed
+from testbed import Testbed, open_testbed
 
 HOLDS, MISSED, SKIPPED, FAILED = "holds", "MISSED", "skipped", "FAILED"
 

@@ -1,16 +1,20 @@
 """What ./dev bench measures, and the bars. To add a row, define a Measure and list it in ROWS."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Callable
 
-from testbed import Testbed
+import samples
+from processes import output_of, two_spinners
+from testbed import Pair, Testbed
 
 BULK_BYTES = 65536
-SMALL_BYTES = 64
 LATENCY_BYTES = 2
+MEBIBYTE = 1 << 20
 GIBIBYTE = str(1 << 30)
-RATE = "million_messages_per_second"
-POST_LISTS = ("--post-list", "32", "--cq-moderation", "32")
+POST_LISTS = ("--post_list", "32", "--cq-mod", "32", "--tx-depth", "2048")
+SMALL_MTU = ("--mtu", "1024")
+
+Links = Callable[[Testbed], Pair]
 
 
 @dataclass(frozen=True)
@@ -30,38 +34,68 @@ class Row:
     at_most: float | None = None
 
 
-def bandwidth(name: str, test: str) -> Measure:
-    return Measure(name, "Gb/s", lambda bed: bed.bench(test, BULK_BYTES, "gbps", links=bed.cable))
+def cable(bed: Testbed) -> Pair:
+    return bed.cable
 
 
-def mapped_bandwidth(name: str, test: str) -> Measure:
-    return Measure(f"mapped {name}", "Gb/s", lambda bed: bed.mapped_perftest(test, BULK_BYTES))
+def stream(name: str, program: str, *options: str, size: int = BULK_BYTES, links: Links = cable,
+           shared: bool = False) -> Measure:
+    """The bandwidth of long messages, or the rate of short ones."""
+    unit, figure = ("Gb/s", "bandwidth") if size == BULK_BYTES else ("M/s", "message_rate")
+    return Measure(name, unit, lambda bed: samples.perftest(
+        links(bed), program, figure, "--size", str(size), "--duration", str(bed.seconds),
+        "--margin", "0", "--report_gbits", *options, shared=shared))
 
 
-def write_rate(depth: int) -> Measure:
-    return Measure(f"WRITE 64 B, {depth} deep", "M/s",
-                   lambda bed: bed.bench("write_bw", SMALL_BYTES, RATE, *POST_LISTS,
-                                         "--tx-depth", str(depth), links=bed.cable))
+def mean_latency(links: Pair, program: str, *options: str) -> float:
+    return samples.perftest(links, program, "latency", "--size", str(LATENCY_BYTES),
+                            "--iters", "20000", *options)
 
 
-def latency(test: str) -> Measure:
-    return Measure(f"ib_{test}", "us",
-                   lambda bed: bed.bench(test, LATENCY_BYTES, "mean_us", links=bed.cable))
+def latency(name: str, program: str, *options: str, links: Links = cable) -> Measure:
+    return Measure(name, "us", lambda bed: mean_latency(links(bed), program, *options))
+
+
+def pinned_read_latency(bed: Testbed) -> float:
+    with bed.pinned() as links:
+        return mean_latency(links, "ib_read_lat")
+
+
+def against_release(measure: Callable[[Links], Measure], at_least: float | None = None,
+                    at_most: float | None = None) -> Row:
+    released = measure(lambda bed: bed.release)
+    return Row(measure(cable), replace(released, name=f"the release's {released.name}"),
+               at_least, at_most)
+
+
+def beside_spinners(measure: Measure) -> Measure:
+    def take(bed: Testbed) -> float:
+        with two_spinners():
+            return measure.take(bed)
+    return Measure(f"{measure.name}, busy machine", measure.unit, take)
+
+
+def mpi(name: str, unit: str, pattern: str, size: int, at_least: float | None = None,
+        at_most: float | None = None) -> Row:
+    return Row(Measure(f"MPI {name}", unit, lambda bed: samples.mpi(bed, bed.cable, pattern, size)),
+               Measure(f"MPI {name} over TCP", unit,
+                       lambda bed: samples.mpi(bed, None, pattern, size)), at_least, at_most)
 
 
 def writer(name: str, *arguments: str) -> Measure:
-    return Measure(name, "Gb/s", lambda bed: bed.verbs_program("uroce-writer", *arguments))
+    return Measure(name, "Gb/s",
+                   lambda bed: samples.verbs_program(bed.cable, "uroce-writer", *arguments))
 
 
 def cost_at_scale(deed: str, few: int, many: int) -> Row:
     def among(count: int) -> Measure:
-        return Measure(f"{deed}, each of {count:,}", "us",
-                       lambda bed: bed.verbs_program("uroce-costs", deed, str(count)))
+        return Measure(f"{deed}, each of {count:,}", "us", lambda bed: samples.verbs_program(
+            bed.cable, "uroce-costs", deed, str(count)))
     return Row(among(many), among(few), at_most=1.5)
 
 
 def part(name: str, microbenchmark: str) -> Measure:
-    return Measure(name, "Gb/s", lambda bed: bed.microbenchmark(microbenchmark))
+    return Measure(name, "Gb/s", lambda bed: samples.microbenchmark(microbenchmark))
 
 
 def write_with_loss(bed: Testbed) -> float:
@@ -69,52 +103,62 @@ def write_with_loss(bed: Testbed) -> float:
         return WRITE.take(bed)
 
 
-TCP = Measure("TCP 64 KiB", "Gb/s", lambda bed: bed.bench("tcp_bw", BULK_BYTES, "gbps"))
-TCP_RATE = Measure("TCP 64 B", "M/s", lambda bed: bed.bench("tcp_bw", SMALL_BYTES, RATE))
-TCP_LATENCY = Measure("tcp_lat", "us", lambda bed: bed.bench("tcp_lat", LATENCY_BYTES, "mean_us"))
-TCP_ROUND_TRIP = Measure("TCP round trip", "us", lambda bed: 2 * TCP_LATENCY.take(bed))
-CEILING = Measure("ceiling", "Gb/s", lambda bed: bed.program("uroce-ceiling"))
+TCP = Measure("TCP 64 KiB", "Gb/s", lambda bed: samples.tcp(bed, "tcp_bw", BULK_BYTES, "gbps"))
+TCP_LATENCY = Measure("tcp_lat", "us",
+                      lambda bed: samples.tcp(bed, "tcp_lat", LATENCY_BYTES, "mean_us"))
+BUSY_TCP_LATENCY = beside_spinners(TCP_LATENCY)
+CEILING = Measure("ceiling", "Gb/s", lambda bed: float(output_of(samples.built("uroce-ceiling"))))
 BARE_CRC = part("ISA-L's CRC", "isal_bare_crc/4096")
 
-WRITE = bandwidth("WRITE 64 KiB", "write_bw")
-READ = bandwidth("READ 64 KiB", "read_bw")
-SEND = bandwidth("SEND 64 KiB", "send_bw")
-MAPPED = [mapped_bandwidth("WRITE 64 KiB", "write_bw"), mapped_bandwidth("READ 64 KiB", "read_bw"),
-          mapped_bandwidth("SEND 64 KiB", "send_bw")]
-SEND_LATENCY = latency("send_lat")
-PINNED_READ_LATENCY = Measure("ib_read_lat, pinned", "us",
-                              lambda bed: bed.pinned_latency("read_lat", LATENCY_BYTES))
-VETH_WRITE = Measure("veth WRITE 64 KiB", "Gb/s",
-                     lambda bed: bed.bench("write_bw", BULK_BYTES, "gbps", links=bed.veth))
-VETH_LATENCY = Measure("veth ib_send_lat", "us",
-                       lambda bed: bed.bench("send_lat", LATENCY_BYTES, "mean_us", links=bed.veth))
+WRITE = stream("WRITE 64 KiB", "ib_write_bw")
+SMALL_MTU_WRITE = stream("WRITE, MTU 1024", "ib_write_bw", *SMALL_MTU)
+SHARED_WRITE = against_release(
+    lambda links: stream("shared WRITE 64 KiB", "ib_write_bw", links=links, shared=True),
+    at_least=1.2)
+SEND_LATENCY = against_release(lambda links: latency("ib_send_lat", "ib_send_lat", links=links),
+                               at_most=0.7)
 
 ROWS = [
-    # The least that is acceptable
-    Row(WRITE, TCP, at_least=1),
-    Row(SEND_LATENCY, TCP_LATENCY, at_most=1),
-    Row(latency("write_lat"), at_most=100),
-    Row(Measure("idle link", "% of a core", Testbed.idle_percent), at_most=2),
-    # The aims
-    *(Row(measure, TCP, at_least=1.5) for measure in (WRITE, READ, SEND, *MAPPED)),
-    *(Row(measure, CEILING, at_least=0.85) for measure in MAPPED),
-    Row(write_rate(2048), TCP_RATE, at_least=10),
-    Row(SEND_LATENCY, TCP_LATENCY, at_most=0.75),
-    Row(PINNED_READ_LATENCY, TCP_ROUND_TRIP, at_most=0.1),
-    Row(writer("shared pool", "--pool", GIBIBYTE, "--shared"),
-        writer("private pool", "--pool", GIBIBYTE), at_least=0.9),
-    Row(part("engine sending", "engine/send/65536"), BARE_CRC, at_least=1),
-    Row(part("engine receiving", "engine/receive/65536"), BARE_CRC, at_least=0.7),
+    # Long messages
+    Row(WRITE, TCP, at_least=1.6),
+    Row(stream("READ 64 KiB", "ib_read_bw"), TCP, at_least=1.6),
+    Row(stream("SEND 64 KiB", "ib_send_bw"), TCP, at_least=1.6),
+    Row(SMALL_MTU_WRITE, TCP, at_least=1),
+    Row(stream("guest's WRITE, MTU 1024", "ib_write_bw", *SMALL_MTU, links=lambda bed: bed.guest),
+        SMALL_MTU_WRITE, at_least=0.75),
+    SHARED_WRITE,
+    Row(SHARED_WRITE.measure, CEILING),
+    Row(Measure("WRITE, 0.1% loss", "Gb/s", write_with_loss), WRITE, at_least=0.7),
+    # Short messages
+    against_release(lambda links: stream("shared WRITE 64 B", "ib_write_bw", *POST_LISTS, size=64,
+                                         links=links, shared=True), at_least=1.5),
+    against_release(lambda links: stream("SEND 200 B", "ib_send_bw", size=200, links=links),
+                    at_least=1.3),
+    # Latency
+    SEND_LATENCY,
+    Row(SEND_LATENCY.measure, TCP_LATENCY, at_most=1),
+    Row(beside_spinners(SEND_LATENCY.measure), BUSY_TCP_LATENCY, at_most=4),
+    Row(beside_spinners(latency("ib_send_lat -e", "ib_send_lat", "--events")), BUSY_TCP_LATENCY,
+        at_most=4),
+    Row(latency("ib_write_lat", "ib_write_lat"), at_most=100),
+    Row(Measure("ib_read_lat, pinned", "us", pinned_read_latency), TCP_LATENCY),
+    # Open MPI
+    mpi("1 MiB ping-pong", "Gb/s", "ping-pong", MEBIBYTE, at_least=1.3),
+    mpi("1 MiB stream", "Gb/s", "stream", MEBIBYTE, at_least=1.3),
+    mpi("8 B latency", "us", "latency", 8, at_most=0.9),
+    # Many objects and much memory
     Row(writer("10,000 active QPs", "--size", "4096", "--qps", "10000"),
         writer("16 active QPs", "--size", "4096", "--qps", "16"), at_least=0.7),
     Row(writer("beside 10,000 idle QPs", "--size", "4096", "--idle-qps", "10000"),
         writer("one QP alone", "--size", "4096"), at_least=0.95),
-    Row(Measure("WRITE, 0.1% loss", "Gb/s", write_with_loss), WRITE, at_least=0.7),
+    Row(writer("1 GiB pool", "--pool", GIBIBYTE), WRITE),
     cost_at_scale("register", 150, 1500),
     cost_at_scale("register-memfds", 1000, 6000),
     cost_at_scale("destroy", 1000, 10000),
-    # For the record
-    Row(write_rate(128), TCP_RATE),
-    Row(VETH_WRITE, TCP),
-    Row(VETH_LATENCY, TCP_LATENCY),
+    # The rest
+    Row(Measure("idle link", "% of a core", samples.idle_percent), at_most=2),
+    Row(part("engine sending", "engine/send/65536"), BARE_CRC),
+    Row(part("engine receiving", "engine/receive/65536"), BARE_CRC),
+    Row(stream("veth WRITE 64 KiB", "ib_write_bw", links=lambda bed: bed.veth), TCP),
+    Row(latency("veth ib_send_lat", "ib_send_lat", links=lambda bed: bed.veth), TCP_LATENCY),
 ]

@@ -1,86 +1,75 @@
-"""The links that ./dev bench measures, and single samples from them."""
+"""The links that ./dev bench measures. Each starts when it is first used."""
 
-import json
 import os
-import socket
 import subprocess
 import tempfile
-import time
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Iterator, Sequence
 
-BUILD_DIR = Path(os.environ.get("UROCE_BUILD_DIR", Path(__file__).parents[1] / "build"))
-UROCE = str(BUILD_DIR / "bin/uroce")
+from builds import UROCE, released_uroce
+from processes import Unavailable, network_namespace, output_of
+
 ADDRESSES = ("198.18.0.1/24", "198.18.0.2/24")
-PATIENCE_SECONDS = 300
-MAPPED_FILE_BYTES = 1 << 24
-
-Pair = tuple[str, str]  # the names of the server's link and the client's
+NOBODY = "65534"
 
 
-class BenchError(Exception):
-    pass
+@dataclass(frozen=True)
+class Pair:
+    """The server's link and the client's, and the `uroce` command that reaches them."""
+    server: str
+    client: str
+    uroce: tuple[str, ...] = (UROCE,)
 
-
-class Unavailable(Exception):
-    """This machine or build cannot take the measure, for the reason given."""
-
-
-def output_of(*command: str) -> str:
-    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
-    if result.returncode != 0:
-        raise BenchError(f"{' '.join(command)} failed:\n{result.stdout}{result.stderr}")
-    return result.stdout
-
-
-def is_listening(port: int) -> bool:
-    sockets = (line.split() for table in Path("/proc/net").glob("tcp*")
-               for line in table.read_text().splitlines())
-    return any(fields[1].endswith(f":{port:04X}") and fields[3] == "0A" for fields in sockets)
-
-
-def cpu_nanoseconds(pid: int) -> int:
-    return sum(int(path.read_text().split()[0])
-               for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+    def run_on(self, link_name: str) -> tuple[str, ...]:
+        return (*self.uroce, "run", "--link", link_name, "--")
 
 
 @contextmanager
-def link(name: str, *options: str, prefix: Sequence[str] = ()) -> Iterator[str]:
-    output_of(*prefix, UROCE, "link", "add", name, *options)
+def link(name: str, *options: str, uroce: Sequence[str] = (UROCE,)) -> Iterator[str]:
+    output_of(*uroce, "link", "add", name, *options)
     try:
         yield name
     finally:
-        subprocess.call([UROCE, "link", "del", name])
-
-
-@contextmanager
-def network_namespace() -> Iterator[int]:
-    """Gives the process that holds it, which ends when our end of its input closes."""
-    with subprocess.Popen(["unshare", "--net", "sh", "-c", "echo; exec cat"],
-                          stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                          stderr=subprocess.DEVNULL) as holder:
-        if not (holder.stdout and holder.stdout.readline()):
-            raise Unavailable("making a network namespace needs root")
-        yield holder.pid
+        subprocess.call([*uroce, "link", "del", name])
 
 
 class Testbed:
-    """Links start when they are first used."""
-
     def __init__(self, folder: str, cleanup: ExitStack, seconds: int) -> None:
         self.folder = folder
         self.cleanup = cleanup
         self.seconds = seconds
 
+    def add_cable(self, name: str, *options: str, uroce: tuple[str, ...] = (UROCE,)) -> Pair:
+        server, client = (
+            self.cleanup.enter_context(link(f"{name}-{end}", "--cable", f"{self.folder}/{name}",
+                                            "--address", address, *options, uroce=uroce))
+            for end, address in zip(("server", "client"), ADDRESSES))
+        return Pair(server, client, uroce)
+
     @cached_property
     def cable(self) -> Pair:
-        server, client = (
-            self.cleanup.enter_context(
-                link(name, "--cable", f"{self.folder}/cable", "--address", address))
-            for name, address in zip(("server", "client"), ADDRESSES))
-        return server, client
+        return self.add_cable("cable")
+
+    @cached_property
+    def release(self) -> Pair:
+        """A cable between two of the release's links, which have a folder of their own."""
+        folder = f"UROCE_RUNTIME_DIR={self.folder}/release-links"
+        return self.add_cable("release", uroce=("env", folder, released_uroce()))
+
+    @cached_property
+    def guest(self) -> Pair:
+        """A cable whose programs run as another user, from a copy that this user can read."""
+        if os.geteuid() != 0:
+            raise Unavailable("being two users needs root")
+        os.chmod(self.folder, 0o755)
+        build = os.path.dirname(os.path.dirname(UROCE))
+        output_of("cp", "--archive", f"{build}/lib", self.folder)
+        output_of("install", "-D", UROCE, f"{self.folder}/bin/uroce")
+        become = ("setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups")
+        return replace(self.add_cable("shared", "--group", NOBODY),
+                       uroce=(*become, f"{self.folder}/bin/uroce"))
 
     @cached_property
     def veth(self) -> Pair:
@@ -94,89 +83,31 @@ class Testbed:
             output_of(*prefix, "ip", "address", "add", address, "dev", "wire")
             output_of(*prefix, "ip", "link", "set", "wire", "mtu", "4200", "up")
         for prefix, name in zip(inside, names):
-            self.cleanup.enter_context(link(name, "--netdev", "wire", prefix=prefix))
-        return names
+            output_of(*prefix, UROCE, "link", "add", name, "--netdev", "wire")
+            self.cleanup.callback(subprocess.call, [UROCE, "link", "del", name])
+        return Pair(*names)
 
-    def bench(self, test: str, size: int, metric: str, *options: str, links: Pair | None = None,
-              prefix: Sequence[str] = ()) -> float:
-        """One sample from `uroce bench`. The baselines need no links."""
-        devices = ("--server-device", links[0], "--device", links[1]) if links else ()
-        stem = f"{self.folder}/sample"
-        output_of(*prefix, UROCE, "bench", *devices, "--tests", test, "--sizes", str(size),
-                  "--latency-sizes", str(size), "--qps", "1", "--repeats", "1",
-                  "--seconds", str(self.seconds), "--output", stem, *options)
-        [result] = json.loads(Path(f"{stem}.json").read_text())["results"]
-        return float(result["metrics"][metric]["median"])
-
-    def mapped_perftest(self, test: str, size: int) -> float:
-        """In Gb/s, with each end's buffer in a file on tmpfs, which the NIC maps."""
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        with ExitStack() as cleanup:
-            def command(link_name: str) -> list[str]:
-                file = cleanup.enter_context(tempfile.NamedTemporaryFile(dir="/dev/shm"))
-                file.truncate(MAPPED_FILE_BYTES)
-                return [UROCE, "run", "--link", link_name, "--", f"ib_{test}", "-F",
-                        "-p", str(port), "-s", str(size), "-D", str(self.seconds), "-f", "0",
-                        "--report_gbits", "--output", "bandwidth", f"--mmap={file.name}"]
-
-            server = cleanup.enter_context(
-                subprocess.Popen(command(self.cable[0]), stdout=subprocess.DEVNULL))
-            cleanup.callback(server.kill)
-            while server.poll() is None and not is_listening(port):
-                time.sleep(0.01)
-            output = output_of(*command(self.cable[1]), "127.0.0.1")
-        return float(output.split()[-1])
-
-    def pinned_latency(self, test: str, size: int) -> float:
-        """On a loopback link that has one core, with the programs on another."""
+    @contextmanager
+    def pinned(self) -> Iterator[Pair]:
+        """A loopback link that has one core, with the programs on another. It never stops
+        polling, so it lasts for one sample."""
         cores = sorted(os.sched_getaffinity(0))
         if len(cores) < 2:
             raise Unavailable("it needs two cores")
-        # Only for this sample, since a pinned link never stops polling.
         with link("pinned", "--cores", str(cores[-1])) as name:
-            return self.bench(test, size, "mean_us", links=(name, name),
-                              prefix=("taskset", "--cpu-list", str(cores[0])))
-
-    def program(self, name: str, *arguments: str) -> float:
-        """Runs a program of build/bin whose output is one number."""
-        path = BUILD_DIR / "bin" / name
-        if not path.exists():
-            raise Unavailable(f"{name} is not built")
-        return float(output_of(str(path), *arguments))
-
-    def verbs_program(self, name: str, *arguments: str) -> float:
-        """As `program`, with both ends of the cable for its devices."""
-        server, client = self.cable
-        return float(output_of(UROCE, "run", "--link", client, "--link", server, "--",
-                               str(BUILD_DIR / "bin" / name), *arguments))
-
-    def microbenchmark(self, name: str) -> float:
-        """In Gb/s."""
-        report = output_of(str(BUILD_DIR / "bin/uroce-microbenchmarks"), "--benchmark_format=json",
-                           f"--benchmark_filter=^{name}", "--benchmark_min_time=0.1")
-        [result] = json.loads(report)["benchmarks"]
-        return float(result["bytes_per_second"]) * 8 / 1e9
+            yield Pair(name, name, ("taskset", "--cpu-list", str(cores[0]), UROCE))
 
     @contextmanager
     def losing(self, fraction: float) -> Iterator[None]:
         """In both directions of the cable."""
-        for name in self.cable:
+        names = (self.cable.server, self.cable.client)
+        for name in names:
             output_of(UROCE, "fault", name, "--drop", str(fraction))
         try:
             yield
         finally:
-            for name in self.cable:
+            for name in names:
                 output_of(UROCE, "fault", name, "--clear")
-
-    def idle_percent(self) -> float:
-        """Of the busier link on the cable."""
-        pids = [json.loads(output_of(UROCE, "stat", name, "--json"))["pid"] for name in self.cable]
-        start = time.monotonic_ns()
-        before = {pid: cpu_nanoseconds(pid) for pid in pids}
-        time.sleep(self.seconds)
-        used = max(cpu_nanoseconds(pid) - before[pid] for pid in pids)
-        return 100 * used / (time.monotonic_ns() - start)
 
 
 @contextmanager
