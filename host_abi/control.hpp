@@ -17,7 +17,7 @@ namespace uroce::abi {
 
 // This rises with any change to a layout in this folder. RequestHeader and ReplyHeader never
 // change, so that a mismatch can be reported.
-inline constexpr std::uint32_t version = 5;
+inline constexpr std::uint32_t version = 6;
 
 enum class Operation : std::uint32_t {
     describe_link,
@@ -233,6 +233,7 @@ struct RegisterRegion {
     std::uint64_t length;
     std::uint64_t iova;  // what work requests and peers call the first byte
     std::uint32_t access;
+    std::uint32_t plain;  // 1 if the provider can copy parcels into it: see mailbox.hpp
     CopyReason copy_reason;
     std::uint32_t span_count;
     std::array<MappedSpan, max_mapped_spans> spans;
@@ -240,7 +241,8 @@ struct RegisterRegion {
 
 // The program is about to unmap these addresses, so the region must no longer reach them. This goes
 // over the lifeline, with no header, since the control socket may be busy with the very thread that
-// the unmapping holds up. The answer is one byte.
+// the unmapping holds up. The answer is one byte. From then on the region is not plain, and a
+// length of 0 says only that.
 struct Revocation {
     std::uint64_t region;  // a Handle
     std::uint64_t address;

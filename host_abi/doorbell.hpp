@@ -6,7 +6,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "host_abi/limits.hpp"
+#include "host_abi/mailbox.hpp"
 
 namespace uroce::abi {
 
@@ -73,5 +73,10 @@ struct DoorbellPage {
         return dedicated == no_core || dedicated == core;
     }
 };
+
+// An open device's shared memory holds a DoorbellPage for each core, and then its Mailbox.
+constexpr std::size_t mailbox_offset(std::size_t cores) {
+    return cores * sizeof(DoorbellPage);
+}
 
 }  // namespace uroce::abi

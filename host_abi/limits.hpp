@@ -28,6 +28,8 @@ inline constexpr std::uint32_t max_qp_entries = 1U << 16;
 inline constexpr std::uint32_t max_srq_entries = 1U << 20;
 inline constexpr std::uint32_t max_sges = 32;
 inline constexpr std::uint32_t max_inline_bytes = 1024;
+// The longest message whose bytes travel between program and NIC in the memory that they share.
+inline constexpr std::uint32_t max_carried_bytes = 256;
 inline constexpr std::uint32_t max_reads_in_flight = 128;  // READs and atomics
 inline constexpr std::uint32_t max_message_bytes = 1U << 31;
 inline constexpr std::uint32_t max_mapped_spans = 16;

@@ -129,6 +129,8 @@ struct CompletionRingHeader {
 struct RingShape {
     std::uint32_t entries;
     std::uint32_t entry_bytes;
+    // A send ring's entries are followed by this many places for carried bytes: a power of two.
+    std::uint32_t carried_places = 0;
 };
 
 // A view of a ring in this process's address space.
@@ -139,7 +141,8 @@ public:
     Ring(std::byte* memory, RingShape shape) : memory_(memory), shape_(shape) {}
 
     static constexpr std::size_t bytes_for(RingShape shape) {
-        return sizeof(Header) + std::size_t{shape.entries} * shape.entry_bytes;
+        return sizeof(Header) + std::size_t{shape.entries} * shape.entry_bytes +
+               std::size_t{shape.carried_places} * max_carried_bytes;
     }
 
     explicit operator bool() const { return memory_ != nullptr; }
@@ -150,6 +153,12 @@ public:
     std::byte* entry(std::uint32_t index) const {
         const std::size_t slot = index & (shape_.entries - 1);
         return memory_ + sizeof(Header) + slot * shape_.entry_bytes;
+    }
+
+    // Entries that lie `carried_places` apart share a place.
+    std::byte* carried_bytes(std::uint32_t index) const {
+        const std::size_t place = index & (shape_.carried_places - 1);
+        return memory_ + bytes_for({shape_.entries, shape_.entry_bytes}) + place * max_carried_bytes;
     }
 
 private:
@@ -182,7 +191,9 @@ constexpr std::uint32_t round_up(std::size_t bytes, std::size_t unit) {
 constexpr RingShape send_ring_shape(std::uint32_t entries, std::uint32_t sges,
                                     std::uint32_t inline_bytes) {
     const std::size_t room = std::max({sizeof(Sge), sges * sizeof(Sge), std::size_t{inline_bytes}});
-    return {std::bit_ceil(entries), round_up(sizeof(SendEntry) + room, cache_line_bytes)};
+    constexpr std::uint32_t most_carried_places = 512;
+    return {std::bit_ceil(entries), round_up(sizeof(SendEntry) + room, cache_line_bytes),
+            std::min(std::bit_ceil(entries), most_carried_places)};
 }
 
 constexpr RingShape receive_ring_shape(std::uint32_t entries, std::uint32_t sges) {

@@ -109,6 +109,7 @@ void Verbs::stop_troubled(QueuePair& qp) {
 
 void Verbs::settle() {
     placement.flush();
+    placement.unpack_unattended_parcels();
     while (QueuePair* qp = placement.pop_troubled()) stop_troubled(*qp);
     if (std::exchange(holds_memory_lock_, false)) registry_.memory_lock().unlock();
     placement.notify();

@@ -13,6 +13,20 @@ Taking Verbs::take_receive(QueuePair& qp, ReceiveQueue* queue, std::uint32_t lea
     return taking;
 }
 
+bool Verbs::deliver_as_parcel(QueuePair& qp, ByteRuns message) {
+    std::uint32_t length = 0;
+    for (const std::span<const std::byte> run : message)
+        length += static_cast<std::uint32_t>(run.size());
+    const std::span<const abi::Sge> sges = qp.receives.held.sges.list();
+    if (length == 0 || length > abi::max_carried_bytes || sges.empty() || length > sges[0].length ||
+        qp.fault(Side::responder)) {
+        return false;
+    }
+    const Extent extent = registry_.keys().local(qp.receives.source->pd, Key{sges[0].key},
+                                                 sges[0].address, length, abi::access::local_write);
+    return extent && placement.post_parcel(extent, message);
+}
+
 Status Verbs::scatter(QueuePair& qp, FaultTag tag, std::uint32_t offset,
                       std::span<const std::byte> bytes, bool ends_message) {
     const SgeList& sges = qp.receives.held.sges;

@@ -51,7 +51,9 @@ public:
     // Has the QP hold a receive of `queue`, which may be null, unless it holds one already.
     static ReceiveQueue::Taking take_receive(QueuePair& qp, ReceiveQueue* queue,
                                              std::uint32_t least_bytes = 0);
-    // These three act on the receive that the QP holds. The last does nothing if there is none.
+    // These four act on the receive that the QP holds. The last does nothing if there is none.
+    // The first is the quick way for a whole message, and where it is false, scatter() must serve.
+    bool deliver_as_parcel(QueuePair& qp, ByteRuns message);
     Status scatter(QueuePair& qp, FaultTag tag, std::uint32_t offset,
                    std::span<const std::byte> bytes, bool ends_message);
     void complete_receive(QueuePair& qp, abi::Completion completion, bool solicited);
@@ -62,7 +64,9 @@ public:
     Extent remote_extent(Domain pd, const QueuePair& qp, Key key, std::uint64_t address,
                          std::uint32_t length, std::uint32_t access) {
         if (registry_.keys().is_window(key)) lock_memory();
-        return registry_.keys().remote(pd, qp.serial, key, address, length, access);
+        const Extent extent = registry_.keys().remote(pd, qp.serial, key, address, length, access);
+        if (extent && extent.region->mailbox != nullptr) extent.region->mailbox->unpack();
+        return extent;
     }
 
     // Keeps the other cores away from windows and atomics until settle(), by when this core's bytes

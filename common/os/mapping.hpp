@@ -24,14 +24,10 @@ public:
     // Empty, with errno set, on failure.
     static Mapping shared(int fd, std::size_t size, std::uint64_t offset = 0,
                           int protection = PROT_READ | PROT_WRITE, int flags = 0) {
-        void* data =
-            ::mmap(nullptr, size, protection, MAP_SHARED | flags, fd, static_cast<off_t>(offset));
-        Mapping mapping;
-        if (data != MAP_FAILED) {
-            mapping.data_ = static_cast<std::byte*>(data);
-            mapping.size_ = size;
-        }
-        return mapping;
+        return {::mmap(nullptr, size, protection, MAP_SHARED | flags, fd, static_cast<off_t>(offset)), size};
+    }
+    static Mapping anonymous(std::size_t size) {
+        return {::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), size};
     }
 
     explicit operator bool() const { return data_ != nullptr; }
@@ -39,6 +35,12 @@ public:
     std::size_t size() const { return size_; }
 
 private:
+    Mapping(void* data, std::size_t size) {
+        if (data == MAP_FAILED) return;
+        data_ = static_cast<std::byte*>(data);
+        size_ = size;
+    }
+
     void swap(Mapping& other) noexcept {
         std::swap(data_, other.data_);
         std::swap(size_, other.size_);

@@ -25,10 +25,12 @@ Client::Client(Nic& nic, Caller caller, Exchange& open)
               checked_memory_file(open.take_fd(1), caller_.is_guest())),
       on_demand_memory_(memory_, checked_maps_file(open.take_fd(3))),
       doorbell_memory_(SharedMemory::create(
-          "uroce-doorbells", nic.cores.core_count() * sizeof(abi::DoorbellPage), false)),
+          "uroce-doorbells", abi::mailbox_offset(nic.cores.core_count()) + sizeof(abi::Mailbox), false)),
+      mailbox_(*reinterpret_cast<abi::Mailbox*>(doorbell_memory_.mapping.data() + abi::mailbox_offset(nic.cores.core_count())), memory_, nic.cores.core_count() == 1),
       async_events_(nic.loop, async_reader_),
       arenas_(caller_) {
     doorbells_.pages = reinterpret_cast<abi::DoorbellPage*>(doorbell_memory_.mapping.data());
+    doorbells_.mailbox = &mailbox_;
     open.attach(std::move(async_reader_));
     open.attach(std::move(doorbell_memory_.fd));
     for (unsigned core = 0; core < nic_.cores.core_count(); ++core) {

@@ -120,6 +120,7 @@ private:
     ProcessMemory memory_;
     OnDemandMemory on_demand_memory_;
     SharedMemory doorbell_memory_;
+    Mailbox mailbox_;
     std::vector<UniqueFd> wake_ups_;  // by core
     Doorbells doorbells_;
     std::set<std::uint32_t> free_slots_;

@@ -111,6 +111,8 @@ abi::CreatedKey Client::answer(const abi::RegisterRegion& request, Exchange& exc
                     .region = &region};
     region.space = &memory_;
     if ((request.access & abi::access::on_demand) != 0) region.space = &on_demand_memory_;
+    region.mailbox = &mailbox_;
+    region.plain = request.plain != 0;
     region.address = request.address;
     map_spans(caller_, request, exchange, *fresh);
 
@@ -145,6 +147,7 @@ bool Client::serve_lifeline(int lifeline) {
 
 void Client::revoke(RegionObject& object, const abi::Revocation& revocation) {
     Region& region = object.region;
+    if (region.plain) nic_.cores.call([&](Registry&) { region.plain = false; });
     const AddressRange whole{region.address, region.address + region.grant.length};
     AddressRange lost = whole.within({revocation.address, revocation.address + revocation.length});
     if (lost.empty()) return;

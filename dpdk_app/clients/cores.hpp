@@ -12,6 +12,7 @@ namespace uroce {
 struct Doorbells {
     abi::DoorbellPage* pages = nullptr;  // one for each core
     std::vector<QueuePair*> qps;         // by slot
+    Mailbox* mailbox = nullptr;
 };
 
 class Cores {

@@ -12,10 +12,11 @@ constexpr Time polling_time = 200us;
 
 // A program that has just yielded is waiting for a frame. Yielding straight back would put two
 // context switches in that frame's way.
-constexpr Time lingering_time = 6us;
+long knob(const char* name, long usual) { const char* v = getenv(name); return v ? atol(v) : usual; }
+const Time lingering_time = 1ns * knob("K_LINGER", 6000);
 
 // Longer than a neighbour's turn at real work, shorter than a time slice.
-constexpr Time late_yield = 500us;
+const Time late_yield = 1us * knob("K_NLATE", 500);
 
 // Each try at yielding can cost a time slice, so a neighbour that keeps spinning is tried less
 // often.

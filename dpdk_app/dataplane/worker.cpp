@@ -1,9 +1,13 @@
 #include "dpdk_app/dataplane/worker.hpp"
 
+#include <linux/futex.h>
 #include <rte_pause.h>
 #include <sched.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
+
+#include <climits>
 
 #include "common/os/clock.hpp"
 #include "common/os/errors.hpp"
@@ -17,6 +21,9 @@ constexpr unsigned max_bursts_before_timers = 64;
 // For one client in one turn, so that a client that fills deep queues of failed QPs does not hold
 // up the others.
 constexpr std::uint32_t max_flushed_requests = 4096;
+
+long knob(const char* name, long usual) { const char* v = getenv(name); return v ? atol(v) : usual; }
+const Time longest_news_delay = std::chrono::microseconds(knob("K_NEWS", 200));
 
 }  // namespace
 
@@ -61,6 +68,7 @@ bool Worker::take_turn() {
     worked |= transmit<instrumented>();
     if (!queueless_first_) worked |= transmit_for_queueless_cores();
     if (worked) idle_.note_work(now_);
+    if (!worked || now_ - news_told_at_ >= longest_news_delay) tell_news();
     return worked;
 }
 
@@ -133,6 +141,17 @@ bool Worker::answer_doorbells() {
         });
     }
     return any;
+}
+
+void Worker::tell_news() {
+    news_told_at_ = now_;
+    for (const Doorbells* client : clients_) {
+        if (!client->mailbox->take_news()) continue;
+        abi::Mailbox& mailbox = client->mailbox->shared();
+        mailbox.news.fetch_add(1);
+        if (mailbox.has_sleepers.load() != 0 && mailbox.has_sleepers.exchange(0) != 0)
+            ::syscall(SYS_futex, &mailbox.news, FUTEX_WAKE, INT_MAX);
+    }
 }
 
 template <bool instrumented>

@@ -63,6 +63,7 @@ private:
     bool receive_held_frames();
     bool receive_from_siblings();
     bool answer_doorbells();
+    void tell_news();
     template <bool instrumented>
     bool transmit();
     std::size_t poll_through_instruments(std::span<Frame> buffers);
@@ -81,6 +82,7 @@ private:
     Instruments instruments_;
     std::vector<Frame> own_frames_;
     Time now_{};
+    Time news_told_at_{};
     // For how many turns in a row the port, and any sibling, has had a backlog.
     unsigned port_backlog_turns_ = 0;
     unsigned sibling_backlog_turns_ = 0;

@@ -125,7 +125,11 @@ bool Requester::append_payload(const RoceQp& qp, const SendWork& work, std::uint
     if (work.inline_data == nullptr) {
         return verbs_.registry().keys().for_each_extent(
             qp.domain, work.sges.list(), offset, bytes, 0,
-            [&](const Extent& extent, std::uint32_t) { burst_.append(extent); });
+            [&](const Extent& extent, std::uint32_t done) {
+                if (work.carried == nullptr) return burst_.append(extent);
+                burst_.append(work.carried + offset + done, extent.length);
+                counters_.bytes_copied += extent.length;
+            });
     }
     if (offset + bytes > work.entry.count) return false;
     burst_.append(work.inline_data + offset, bytes);

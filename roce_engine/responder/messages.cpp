@@ -51,6 +51,10 @@ Verdict Responder::take_send(RoceQp& qp, const Target& target, const wire::Packe
         return Verdict::too_early;
     }
     if (!hold_receive(qp, target)) return Verdict::no_receive;
+    if (traits.first && traits.last && !traits.invalidate &&
+        verbs_.deliver_as_parcel(qp, {packet.payload()})) {
+        return Verdict::done;
+    }
     if (traits.invalidate) verbs_.lock_memory();
     Status status = verbs_.scatter(qp, nak_on_fault(packet.psn(), syndrome::operation_error),
                                    qp.responder.placed_bytes, packet.payload(), traits.last);
@@ -153,10 +157,15 @@ void Responder::handle_datagram(RoceQp& qp, const wire::Packet& packet) {
     static constexpr std::array<std::byte, wire::grh_bytes> zeros{};
     const std::span<const std::byte> header = packet.ip_header();
     const auto gap = static_cast<std::uint32_t>(wire::grh_bytes - header.size());
-    Status status = verbs_.scatter(qp, {}, 0, std::span(zeros).first(gap), false);
-    if (status == Status::success) status = verbs_.scatter(qp, {}, gap, header, false);
-    if (status == Status::success) {
-        status = verbs_.scatter(qp, {}, wire::grh_bytes, packet.payload(), true);
+    const ByteRuns message{std::span(zeros).first(gap), header, packet.payload()};
+    Status status = Status::success;
+    if (!verbs_.deliver_as_parcel(qp, message)) {
+        std::uint32_t offset = 0;
+        for (const std::span<const std::byte>& run : message) {
+            if (status != Status::success) break;
+            status = verbs_.scatter(qp, {}, offset, run, &run == message.end() - 1);
+            offset += static_cast<std::uint32_t>(run.size());
+        }
     }
     if (status != Status::success) {
         verbs_.note_receive_failure(qp, status);

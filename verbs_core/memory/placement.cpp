@@ -12,12 +12,6 @@ void copy_with_last_word_last(std::byte* to, const std::byte* from, std::size_t 
     std::memcpy(to + body, from + body, word);
 }
 
-// A program may poll on an aligned counter at a message's end, so that word is never split.
-std::uint32_t bytes_in_last_word(const Piece& piece) {
-    const std::uint64_t last_byte = piece.address + piece.length - 1;
-    return std::min(piece.length, static_cast<std::uint32_t>(last_byte % 8) + 1);
-}
-
 bool has_faulted(const Recipient& recipient) {
     return recipient.qp->fault(recipient.side).has_value();
 }
@@ -26,11 +20,16 @@ bool has_faulted(const Recipient& recipient) {
 
 void Placement::place(const Recipient& recipient, const Extent& extent, const std::byte* bytes,
                       bool ends_message) {
+    if (extent.length == 0) return;
+    if (Mailbox* mailbox = extent.region->mailbox) {
+        mailbox->unpack();
+        if (ends_message) mailbox->note_news();
+    }
     extent.for_each_piece([&](const Piece& piece, std::uint32_t done) {
         if (has_faulted(recipient)) return;
         const bool last = ends_message && done + piece.length == extent.length;
         if (copy_count_ == 0 && land_mapped(piece, bytes + done, last)) return;
-        const std::uint32_t tail = bytes_in_last_word(piece);
+        const std::uint32_t tail = abi::bytes_in_last_word(piece.address, piece.length);
         if (last && piece.span == nullptr && tail != piece.length) {
             // The kernel's copy may store in any order, but it takes its spans in turn.
             const std::uint32_t body = piece.length - tail;
@@ -42,6 +41,16 @@ void Placement::place(const Recipient& recipient, const Extent& extent, const st
             list(recipient, piece, bytes + done, last);
         }
     });
+}
+
+bool Placement::post_parcel(const Extent& extent, ByteRuns runs) {
+    const Region& region = *extent.region;
+    // A parcel must not overtake the bytes that are listed.
+    if (!region.plain || copy_count_ != 0 || !region.mailbox->would_take_parcel()) return false;
+    region.mailbox->post(region.address + extent.offset, runs);
+    if (!region.mailbox->linked()) posted_to_.push_back(*region.mailbox);
+    counters_.bytes_copied += extent.length;
+    return true;
 }
 
 void Placement::complete(const PendingCompletion& completion) {

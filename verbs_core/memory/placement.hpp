@@ -38,6 +38,12 @@ public:
     void place(const Recipient& recipient, const Extent& extent, const std::byte* bytes,
                bool ends_message);
 
+    // Leaves a whole short message in its region's mailbox. False if it must be placed instead.
+    bool post_parcel(const Extent& extent, ByteRuns runs);
+    void unpack_unattended_parcels() {
+        while (!posted_to_.empty()) posted_to_.pop_front().unpack_if_unattended();
+    }
+
     void complete(const PendingCompletion& completion);
     // False if work that has succeeded so far could still turn out to have failed.
     bool is_settled(QueuePair& qp, Side side) const { return copy_count_ == 0 && !qp.fault(side); }
@@ -85,6 +91,7 @@ private:
     std::size_t copy_count_ = 0;
     std::size_t held_count_ = 0;
     IntrusiveList<QpLink<QueuePair>> troubled_;
+    IntrusiveList<Mailbox> posted_to_;
     std::size_t notify_count_ = 0;
     std::array<CompletionQueue*, 16> to_notify_;
     std::array<Copy, capacity> copies_;

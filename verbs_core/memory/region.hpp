@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "host_abi/verbs.hpp"
-#include "verbs_core/memory/address_space.hpp"
+#include "verbs_core/memory/mailbox.hpp"
 #include "verbs_core/numbers.hpp"
 
 namespace uroce {
@@ -63,6 +63,8 @@ struct Piece {
 struct Region {
     Grant grant;
     AddressSpace* space = nullptr;
+    Mailbox* mailbox = nullptr;  // of the device that it was registered with, if that has one
+    bool plain = false;          // short receives may reach it through the mailbox
     std::uint64_t address = 0;
     std::vector<Span> spans;  // ascending
     std::uint32_t bound_windows = 0;

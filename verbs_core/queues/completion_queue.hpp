@@ -3,6 +3,7 @@
 
 #include "common/base/core_lock.hpp"
 #include "host_abi/rings.hpp"
+#include "verbs_core/memory/mailbox.hpp"
 #include "verbs_core/queues/observer.hpp"
 
 namespace uroce {
@@ -10,8 +11,9 @@ namespace uroce {
 class CompletionQueue {
 public:
     // Without a channel nobody can wait for an event, so none is sent.
-    CompletionQueue(abi::CompletionRing ring, Observer& observer, bool has_channel)
-        : ring_(ring), observer_(observer), has_channel_(has_channel) {}
+    CompletionQueue(abi::CompletionRing ring, Observer& observer, bool has_channel,
+                    Mailbox* mailbox = nullptr)
+        : ring_(ring), observer_(observer), mailbox_(mailbox), has_channel_(has_channel) {}
 
     bool has_channel() const { return has_channel_; }
     void add_users(CoreSet cores) { lock_.add_users(cores); }
@@ -34,6 +36,7 @@ public:
         carry_out();
         entry.sequence.store(producer_, std::memory_order_release);
         solicited_ |= solicited;
+        if (mailbox_ != nullptr) mailbox_->note_news();
         return true;
     }
 
@@ -54,6 +57,7 @@ private:
 
     abi::CompletionRing ring_;
     Observer& observer_;
+    Mailbox* mailbox_;
     CoreLock lock_;
     std::uint32_t producer_ = 0;
     std::uint32_t known_consumer_ = 0;

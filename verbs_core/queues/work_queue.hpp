@@ -34,6 +34,7 @@ private:
 struct SendWork {
     abi::SendEntry entry;
     const std::byte* inline_data;  // null unless the data is in the ring
+    const std::byte* carried;      // null unless the ring holds a copy of what `sges` name
     bool well_formed;
     SgeList sges;
 
@@ -110,6 +111,9 @@ public:
         if (!work.well_formed) work.entry.count = 0;
         work.inline_data = is_inline ? data : nullptr;
         work.sges.assign(data, is_inline ? 0 : work.entry.count);
+        const bool is_carried = (work.entry.flags & abi::send_flag::carried) != 0 &&
+                                work.sges.total_bytes() <= abi::max_carried_bytes;
+        work.carried = is_carried ? ring_.carried_bytes(index) : nullptr;
         if (producer_ - index > prefetch_entries)
             __builtin_prefetch(ring_.entry(index + prefetch_entries));
     }

@@ -1,28 +1,14 @@
 #include "verbs_provider/datapath/polling.hpp"
 
-#include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <chrono>
 
+#include "verbs_provider/datapath/waiting.hpp"
 #include "verbs_provider/objects/completion_queue.hpp"
 
 namespace uroce::provider {
 namespace {
 
-[[gnu::tls_model("initial-exec")]] thread_local bool last_poll_found_work = false;
-
-// This bypasses libc, where sleeping is a cancellation point, and keeps errno from a signal.
-void sleep_for(std::chrono::nanoseconds nap) {
-    const timespec length{0, nap.count()};
-    const int error = errno;
-    ::syscall(SYS_nanosleep, &length, nullptr);
-    errno = error;
-}
-
-// Calls `look`, which returns how many completions it found, and gives up the core if that is none.
-// The first empty poll after a batch keeps the core, since the program has that batch to act on.
+// Calls `look`, which returns how many completions it found, and waits a little if that is none.
 template <typename Look>
 int poll_and_give_way(CompletionQueue& queue, Look&& look) {
     int found = look();
@@ -30,18 +16,13 @@ int poll_and_give_way(CompletionQueue& queue, Look&& look) {
         queue.flusher->fill(queue.handle);
         found = look();
     }
-    if (found == 0 && !last_poll_found_work &&
-        queue.doorbell_page->should_yield(::sched_getcpu())) {
-        if (const std::chrono::nanoseconds nap = queue.backlog.nap(); nap.count() != 0) {
-            sleep_for(nap);
-        } else {
-            ::sched_yield();
-        }
-        // Completions may have come meanwhile. If this poll missed them, libfabric could next hear
-        // of a disconnect, and destroy the QP with its last completions unseen.
-        found = look();
+    // Completions may come during the wait. If this poll missed them, libfabric could next hear of
+    // a disconnect, and destroy the QP with its last completions unseen.
+    if (found == 0 && wait_if_idle(queue)) found = look();
+    if (found != 0) {
+        note_completions();
+        queue.mailbox->unpack();
     }
-    last_poll_found_work = found != 0;
     return found;
 }
 
@@ -59,15 +40,10 @@ int take(CompletionQueue& queue, int room, Deliver&& deliver) {
         const abi::CompletionEntry* entry = queue.written(queue.consumer);
         if (entry == nullptr) break;
         deliver(entry->completion, taken++);
-        if (entry->completion.opcode >= abi::CompletionOpcode::receive &&
-            ours(queue.context).unanswered.add(entry->completion.length)) {
-            queue.backlog.note_receiving_only();
-        }
         const abi::Release release = entry->release;
         queue.consume();
         queue.free_slot(release);
     }
-    if (taken != 0) queue.backlog.note_completions();
     return taken;
 }
 

@@ -92,12 +92,16 @@ void Flusher::retire() {
     fatal_event_due_ = false;
 }
 
-// The socket ends only when none of the NIC's threads can touch the rings any more.
-bool Flusher::confirm_nic_gone() {
+// The socket ends only with the last of them.
+bool Flusher::nic_has_gone() const {
     if (nic_gone_) return true;
     pollfd watched{.fd = socket_};
-    attempt([&] { ::poll(&watched, 1, 0); });
-    if ((watched.revents & POLLHUP) != 0) take_over();
+    if (may_be_due()) attempt([&] { ::poll(&watched, 1, 0); });
+    return (watched.revents & POLLHUP) != 0;
+}
+
+bool Flusher::confirm_nic_gone() {
+    if (nic_has_gone()) take_over();
     return nic_gone_;
 }
 

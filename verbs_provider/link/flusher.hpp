@@ -33,6 +33,8 @@ public:
     bool may_be_due() const {
         return pulse().has_stopped() || nic_gone_.load(std::memory_order_relaxed);
     }
+    // Whether it is certain that none of the NIC's threads can touch anything any more.
+    bool nic_has_gone() const;
     // Writes as many flushed completions as the CQ has room for, if the NIC has gone.
     void fill(abi::Handle cq);
 

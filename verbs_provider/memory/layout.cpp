@@ -44,13 +44,14 @@ CopyReason try_to_map(Layout& layout, const MappedArea& area, abi::MappedSpan pl
 Layout lay_out(AddressRange range, bool writable) {
     if (range.empty()) return {};
     const bool forced = copying_is_forced();
-    Layout layout{.copy_reason = forced ? CopyReason::forced : CopyReason::none};
+    Layout layout{.copy_reason = forced ? CopyReason::forced : CopyReason::none, .anonymous = true};
     std::uintptr_t reached = range.start;
     const int error = for_each_area(open_own_maps().get(), range, [&](const MappedArea& area) {
         const AddressRange part = area.range.within({reached, range.end});
         if (part.empty()) return true;
         require(part.start == reached && is_accessible(area, part, writable), EFAULT);
         reached = part.end;
+        layout.anonymous &= !area.shared && !area.has_file() && (area.protection & PROT_READ) != 0;
         if (forced) return true;
         const CopyReason reason = try_to_map(
             layout, area, {part.start - range.start, part.size(), area.offset_of(part.start)},

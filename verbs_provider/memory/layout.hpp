@@ -18,6 +18,7 @@ struct FileSpan {
 struct Layout {
     std::vector<FileSpan> spans;
     abi::CopyReason copy_reason = abi::CopyReason::none;
+    bool anonymous = false;  // all of it is private, readable and of no file
 };
 
 // Fails with EFAULT unless all of the range is there, with the permission.

@@ -8,8 +8,6 @@
 #include <memory>
 #include <mutex>
 
-#include "verbs_provider/memory/unmapping_calls.hpp"
-
 namespace uroce::provider {
 
 // This process's watches. An allocator may wait for the lock, so its holder must not call one.
@@ -43,15 +41,26 @@ struct WatchList {
     }
 
     // The lock is released during the request, so that a suspended link holds up no other thread.
+    void tell_of_loss(UnmapWatch& watch, AddressRange lost) {
+        const bool was_plain = watch.is_plain_;
+        ++watch.revocations_under_way_;
+        mutex.unlock();
+        watch.nic_.revoke({watch.region_, lost.start, lost.size()});
+        if (was_plain) watch.on_disturbance_();
+        mutex.lock();
+        watch.is_plain_ = false;
+        --watch.revocations_under_way_;
+    }
+
+    void disturb(UnmapWatch& watch) {
+        if (watch.is_plain_) tell_of_loss(watch, {});
+    }
+
     void revoke(UnmapWatch& watch, AddressRange range) {
         AddressRange& remaining = watch.remaining_;
         const AddressRange lost = remaining.within(range);
         watch.has_lost_memory_ = true;
-        ++watch.revocations_under_way_;
-        mutex.unlock();
-        watch.nic_.revoke({watch.region_, lost.start, lost.size()});
-        mutex.lock();
-        --watch.revocations_under_way_;
+        tell_of_loss(watch, lost);
         if (!lost.overlaps(remaining)) return;
         if (lost.start <= remaining.start) {
             remaining.start = lost.end;
@@ -97,9 +106,8 @@ void for_each_watch_on(AddressRange range, Visitor&& visit) {
 
 }  // namespace
 
-UnmapWatch::UnmapWatch(AddressRange range, const Lifeline& nic, abi::Handle region)
-    : remaining_(range), nic_(nic), region_(region), list_(list_of_this_process()) {
-    ensure_unmapping_is_hooked();
+UnmapWatch::UnmapWatch(AddressRange range, const Lifeline& nic, abi::Handle region, std::function<void()> on_disturbance)
+    : remaining_(range), nic_(nic), region_(region), on_disturbance_(std::move(on_disturbance)), list_(list_of_this_process()) {
     Index allocated{{{std::bit_width(range.size() | 1), range.start}, this}};
     const std::lock_guard lock(list_);
     place_ = list_.index.insert(allocated.extract(allocated.begin()));
@@ -131,6 +139,10 @@ bool is_watched(AddressRange range) {
 void revoke_regions_in(AddressRange range) {
     for_each_watch_on(range,
                       [&](WatchList& list, UnmapWatch& watch) { list.revoke(watch, range); });
+}
+
+void disturb_regions_in(AddressRange range) {
+    for_each_watch_on(range, [](WatchList& list, UnmapWatch& watch) { list.disturb(watch); });
 }
 
 }  // namespace uroce::provider

@@ -4,6 +4,7 @@
 // where the same key would reach whatever is mapped next.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <utility>
 
@@ -18,7 +19,10 @@ struct WatchList;
 // Watches one region's range for as long as it exists.
 class UnmapWatch {
 public:
-    UnmapWatch(AddressRange range, const Lifeline& nic, abi::Handle region);
+    // For a plain region, `on_disturbance` is called before any of it is unmapped or loses a
+    // permission, and after the NIC has heard. It must not allocate.
+    UnmapWatch(AddressRange range, const Lifeline& nic, abi::Handle region,
+               std::function<void()> on_disturbance);
     UnmapWatch(const UnmapWatch&) = delete;
     ~UnmapWatch();
 
@@ -34,13 +38,17 @@ private:
     unsigned revocations_under_way_ = 0;
     const Lifeline& nic_;
     abi::Handle region_;
+    std::function<void()> on_disturbance_;
+    bool is_plain_ = on_disturbance_ != nullptr;
     WatchList& list_;
     Index::iterator place_;
 };
 
-// These two may be called from inside an allocator, and keep errno.
+// These three may be called from inside an allocator, and keep errno.
 bool is_watched(AddressRange range);
 // Returns once no NIC will touch the range again through the regions that lie there now.
 void revoke_regions_in(AddressRange range);
+// Returns once the provider will copy no more to or from those regions, which are no longer plain.
+void disturb_regions_in(AddressRange range);
 
 }  // namespace uroce::provider

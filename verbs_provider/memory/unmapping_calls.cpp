@@ -138,6 +138,17 @@ long move_break(long address) {
     return new_end;
 }
 
+// A protection key can take permissions away too, for some threads and at any time.
+long protect_with_key(long address, long bytes, int protection, int key) {
+    constexpr int both = PROT_READ | PROT_WRITE, no_key = -1;
+    if ((protection & both) != both || key != no_key) disturb_regions_in(pages_at(address, bytes));
+    return plain_system_call(key == no_key ? SYS_mprotect : SYS_pkey_mprotect, address, bytes, protection, key);
+}
+
+long protect(long address, long bytes, int protection) {
+    return protect_with_key(address, bytes, protection, -1);
+}
+
 // ---- The replacements. Pointers and sizes travel as longs do, and the kernel ignores the upper
 // half of an int.
 
@@ -162,6 +173,10 @@ long move_break(long address) {
             return detach(a);
         case SYS_brk:
             return move_break(a);
+        case SYS_mprotect:
+            return protect(a, b, static_cast<int>(c));
+        case SYS_pkey_mprotect:
+            return protect_with_key(a, b, static_cast<int>(c), static_cast<int>(d));
         default:
             return plain_system_call(number, a, b, c, d, e, f);
     }
@@ -207,13 +222,15 @@ struct Hook {
 // A function that another library or a debugger holds is taken once they have let go of it. Returns
 // an errno, or 0.
 int take_over_free_functions() {
-    static const std::array<Hook, 7> hooks{{{"syscall", our_syscall},
+    static const std::array<Hook, 9> hooks{{{"syscall", our_syscall},
                                             {"mmap", our_mmap},
                                             {"munmap", unmap},
                                             {"mremap", our_mremap},
                                             {"shmat", attach},
                                             {"shmdt", detach},
-                                            {"brk", our_brk}}};
+                                            {"brk", our_brk},
+{"mprotect", protect},
+{"pkey_mprotect", protect_with_key}}};
     for (const auto& [code, replacement] : hooks) {
         if (code == nullptr || diverted_to(code) != nullptr || has_breakpoint(code)) continue;
         if (const int error = divert(code, replacement)) return error;
@@ -234,14 +251,15 @@ int take_over_free_functions() {
 
 }  // namespace
 
-void ensure_unmapping_is_hooked() {
+bool ensure_unmapping_is_hooked() {
     const std::lock_guard lock(fork_lock());
     static int error = 0;
-    if (error != 0) return;
+    if (error != 0) return false;
     error = take_over_free_functions();
-    if (error == 0) return;
+    if (error == 0) return true;
     report(std::string("cannot hook the C library's munmap (") + std::strerror(error) +
            "), so this program must deregister memory before it unmaps or frees it");
+    return false;
 }
 
 }  // namespace uroce::provider

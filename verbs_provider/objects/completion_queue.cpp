@@ -98,6 +98,7 @@ ibv_cq_ex* create_extended_cq(ibv_context* context, ibv_cq_init_attr_ex* attribu
     queue->doorbell_page = &device.doorbell_page();
     queue->work_queues = &device.work_queues;
     queue->flusher = device.flusher.get();
+    queue->mailbox = &device.mailbox;
     install_extended_polling(*queue);
 
     bool single_threaded = (flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED) != 0;

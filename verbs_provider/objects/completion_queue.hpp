@@ -6,7 +6,6 @@
 #include <atomic>
 #include <cstdint>
 
-#include "verbs_provider/datapath/backlog.hpp"
 #include "verbs_provider/datapath/queue_lock.hpp"
 #include "verbs_provider/datapath/set_aside.hpp"
 #include "verbs_provider/datapath/work_queue.hpp"
@@ -55,7 +54,7 @@ struct CompletionQueue : ibv_cq_ex {
     SetAside set_aside;  // completions older than those in the ring
     const abi::DoorbellPage* doorbell_page;
     Flusher* flusher;
-    Backlog backlog;
+    Mailbox* mailbox;
     std::atomic<bool> awaits_event;
 
     // These are valid between ibv_start_poll and ibv_end_poll.

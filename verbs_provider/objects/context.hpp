@@ -11,13 +11,14 @@
 #include <unordered_map>
 
 #include "host_abi/doorbell.hpp"
-#include "verbs_provider/datapath/backlog.hpp"
+#include "verbs_provider/datapath/mailbox.hpp"
 #include "verbs_provider/datapath/work_queue_table.hpp"
 #include "verbs_provider/link/control_channel.hpp"
 #include "verbs_provider/link/device.hpp"
 #include "verbs_provider/link/flusher.hpp"
 #include "verbs_provider/link/lifeline.hpp"
 #include "verbs_provider/link/ring_arenas.hpp"
+#include "verbs_provider/memory/plain_regions.hpp"
 #include "verbs_provider/objects/event_targets.hpp"
 #include "verbs_provider/objects/events.hpp"
 
@@ -65,7 +66,8 @@ struct Context : verbs_context {
     std::vector<UniqueFd> wake_ups;  // by core
     ControlChannel control;
     Lifeline lifeline;
-    UnansweredBytes unanswered;
+    PlainRegions plain_regions;
+    Mailbox mailbox;
     abi::LinkInfo link{};  // as it was at opening: the state, addresses and counters go stale
     RingArenas arenas;
     WorkQueueTable work_queues;

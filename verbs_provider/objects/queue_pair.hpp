@@ -31,6 +31,7 @@ struct QueuePair : ibv_qp_ex {
     std::uint32_t doorbell_slot;
     std::uint32_t opcodes;  // a bit for each abi::WorkOpcode that may be posted
     std::uint32_t max_inline_bytes;
+    std::uint32_t after_last_fence;  // the ring index that follows the latest fenced request
     std::uint8_t forced_flags;
     bool extended;
     Batch batch;

@@ -1,6 +1,7 @@
 #include "verbs_provider/objects/regions.hpp"
 
 #include "verbs_provider/memory/address_space.hpp"
+#include "verbs_provider/memory/unmapping_calls.hpp"
 #include "verbs_provider/objects/context.hpp"
 #include "verbs_provider/objects/domains.hpp"
 
@@ -40,10 +41,22 @@ Layout layout_of(const Region& region) {
     return lay_out(range_of(region), (region.access & access::local_write) != 0);
 }
 
-void watch(Region& region, abi::Handle handle) {
+bool is_plain(const Region& region, const Layout& layout) {
+    return layout.anonymous && region.iova == range_of(region).start && ensure_unmapping_is_hooked();
+}
+
+void watch(Region& region, const Layout& layout, const ibv_mr& registered) {
     if (is_on_demand(region)) return;
-    region.watch =
-        std::make_unique<UnmapWatch>(range_of(region), ours(region.context).lifeline, handle);
+    ensure_unmapping_is_hooked();
+    Context& device = ours(region.context);
+    std::function<void()> stop_copying;
+    if (is_plain(region, layout)) {
+        stop_copying = [&device, key = registered.lkey] {
+            device.plain_regions.remove(key);
+            device.mailbox.unpack();
+        };
+    }
+    region.watch = std::make_unique<UnmapWatch>(range_of(region), device.lifeline, registered.handle, std::move(stop_copying));
 }
 
 void register_with_nic(Region& region, const Layout& layout, abi::Handle replaces) {
@@ -53,6 +66,7 @@ void register_with_nic(Region& region, const Layout& layout, abi::Handle replace
                                 .length = region.length,
                                 .iova = region.iova,
                                 .access = region.access,
+                                .plain = is_plain(region, layout),
                                 .copy_reason = layout.copy_reason};
     std::vector<int> files;
     for (const FileSpan& span : layout.spans) {
@@ -107,12 +121,13 @@ ibv_mr* add_region(Region&& described, const Layout& layout) {
     register_with_nic(*region, layout, 0);
     Context& device = ours(region->context);
     const int error = attempt([&] {
-        watch(*region, region->handle);
+        watch(*region, layout, *region);
         const std::lock_guard lock(device.regions_mutex);
         device.regions[region->lkey] = region.get();
     });
     if (error != 0) device.control.destroy(region->handle);
     require(error == 0, error);
+    if (is_plain(*region, layout)) device.plain_regions.add(region->lkey, range_of(*region));
     return region.release();
 }
 
@@ -147,15 +162,21 @@ void reregister_region(ibv_mr* mr, int changes, ibv_pd* pd, void* address, std::
         fail(EFAULT, "part of the region has been unmapped, so it must be given a range again");
     }
     const Layout layout = layout_of(changed);
-    watch(changed, mr->handle);
+    watch(changed, layout, *mr);
+    Context& device = ours(mr->context);
+    device.plain_regions.remove(mr->lkey);
     register_with_nic(changed, layout, mr->handle);
-    const std::lock_guard lock(ours(mr->context).regions_mutex);
+    device.mailbox.unpack();
+    if (is_plain(changed, layout)) device.plain_regions.add(mr->lkey, range_of(changed));
+    const std::lock_guard lock(device.regions_mutex);
     std::swap(region, changed);
 }
 
 void deregister_region(ibv_mr* mr) {
     Context& device = ours(mr->context);
+    device.plain_regions.remove(mr->lkey);
     device.control.destroy(mr->handle);
+    device.mailbox.unpack();  // another thread may have been left a parcel for this memory
     const std::unique_ptr<Region> region(&ours(mr));
     const std::lock_guard lock(device.regions_mutex);
     // Another thread may have been given the key already.

@@ -1,0 +1,73 @@
+#include "verbs_core/memory/mailbox.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <thread>
+
+namespace uroce {
+namespace {
+
+// Tens of milliseconds. A thread holds the lock for microseconds, unless it loses its core.
+constexpr unsigned most_tries_to_lock = 100'000;
+
+}  // namespace
+
+void Mailbox::post(std::uint64_t address, ByteRuns runs) {
+    abi::Parcel& parcel = shared_.parcel(posted_);
+    std::uint32_t length = 0;
+    for (const std::span<const std::byte> run : runs) {
+        std::memcpy(parcel.bytes.data() + length, run.data(), run.size());
+        length += static_cast<std::uint32_t>(run.size());
+    }
+    parcel.address = address;
+    parcel.length = length;
+    shared_.posted.store(++posted_, std::memory_order_release);
+}
+
+void Mailbox::unpack_if_unattended() {
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    if (shared_.attended.load() == 0) unpack();
+}
+
+// The program can write anything in a parcel, which then lands somewhere in its own memory.
+void Mailbox::unpack_waiting() {
+    if (waiting() == 0) return;
+    const bool locked = lock();
+    std::array<Copy, max_copies_per_call> copies;
+    for (std::uint32_t next = posted_ - waiting(); next != posted_;) {
+        std::size_t count = 0;
+        for (; next != posted_ && count + 2 <= copies.size(); ++next) {
+            abi::Parcel& parcel = shared_.parcel(next);
+            const std::uint64_t address = std::atomic_ref(parcel.address).load();
+            const std::uint32_t length =
+                std::clamp(std::atomic_ref(parcel.length).load(), 1U, abi::max_carried_bytes);
+            const std::uint32_t body = length - abi::bytes_in_last_word(address, length);
+            if (body != 0) copies[count++] = {parcel.bytes.data(), address, body};
+            copies[count++] = {&parcel.bytes[body], address + body, length - body};
+        }
+        // A copy fails only if its memory has gone, as when the program is ending.
+        for (std::size_t done = 0; done < count; ++done)
+            done += space_.write(std::span(copies).subspan(done, count - done));
+    }
+    shared_.unpacked.store(known_unpacked_ = posted_, std::memory_order_release);
+    if (locked) shared_.unlock();
+}
+
+// An index that runs backwards or past the last parcel is ignored.
+std::uint32_t Mailbox::waiting() {
+    const std::uint32_t claimed = shared_.unpacked.load(std::memory_order_acquire);
+    if (posted_ - claimed < posted_ - known_unpacked_) known_unpacked_ = claimed;
+    return posted_ - known_unpacked_;
+}
+
+// A program that will not let go holds up the link once, and gets no more parcels.
+bool Mailbox::lock() {
+    for (unsigned tries = 0; tries != most_tries_to_lock; ++tries) {
+        if (shared_.try_lock(abi::Mailbox::Holder::nic)) return true;
+        std::this_thread::yield();
+    }
+    takes_parcels_ = false;
+    return false;
+}
+
+}  // namespace uroce
