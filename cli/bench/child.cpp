@@ -18,7 +18,7 @@ namespace {
 
 [[noreturn]] void become(const Command& command, int output) {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-    leave_terminal(output);  // Ctrl-C is for the bench, which then ends its programs
+    leave_terminal(output, Session::own);  // Ctrl-C is for the bench, which then ends its programs
     ::closefrom(STDERR_FILENO + 1);
     forget_provider();
     for (const auto& [name, value] : command.variables) ::setenv(name.c_str(), value.c_str(), 1);

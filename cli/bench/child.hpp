@@ -1,4 +1,5 @@
-// A program that the bench runs. It never outlives its Child, or the bench.
+// A program that the bench runs, in a session of its own, as from another terminal. It never
+// outlives its Child, or the bench.
 #pragma once
 
 #include <string>

@@ -127,7 +127,8 @@ void LocalHost::use_interface(const std::string& name) {
 }
 
 void LocalHost::attach_link() {
-    attachment_.variables = open_view({{attachment_.device}}, Hold::while_we_live).variables;
+    const ViewOptions view{.links = {attachment_.device}, .session = Session::own};
+    attachment_.variables = open_view(view, Hold::while_we_live).variables;
     const LinkConnection link = LinkConnection::open(attachment_.device);
     const std::optional<LinkReport> report = report_of(link);
     if (!report) throw unknown_link(link.name());

@@ -7,6 +7,7 @@
 #include "cli/bench/remote.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/link/connection.hpp"
+#include "cli/link/launcher.hpp"
 #include "common/base/text.hpp"
 
 namespace uroce::cli::bench {
@@ -36,9 +37,10 @@ OwnCable::OwnCable() : folder_(std::filesystem::temp_directory_path() / "uroce-b
 void OwnCable::plug_in() const {
     for (const auto& [name, address] :
          {std::pair{server_link, "198.18.0.1/24"}, std::pair{client_link, "198.18.0.2/24"}}) {
-        link_add({{.name = name,
-                   .values = {{"cable", folder_ + "/cable"}, {"address", address}},
-                   .leave_when_unused = true}});
+        start_link({.name = name,
+                    .values = {{"cable", absolute_path(folder_ + "/cable")}, {"address", address}},
+                    .leave_when_unused = true},
+                   Session::own);
         LinkConnection::open(name).hold_while_alive(::getpid());
     }
 }

@@ -72,8 +72,8 @@ UniqueFd open_log(const std::string& path) {
     return log;
 }
 
-void detach(int log, int ready_pipe) {
-    leave_terminal(log);
+void detach(int log, int ready_pipe, Session session) {
+    leave_terminal(log, session);
     sigset_t none;
     ::sigemptyset(&none);
     ::sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -95,7 +95,7 @@ std::string describe_end(int status, const std::string& logged) {
 }
 
 // Starts uroced as a child, and waits for the outcome.
-std::string supervise_start(const LinkRequest& request) {
+std::string supervise_start(const LinkRequest& request, Session session) {
     const std::string folder = absolute_path(prepared_runtime_dir().path());
     if (std::getenv(abi::runtime_dir_variable) != nullptr) {
         ::setenv(abi::runtime_dir_variable, folder.c_str(), 1);
@@ -113,7 +113,7 @@ std::string supervise_start(const LinkRequest& request) {
     std::signal(SIGCHLD, SIG_DFL);
     const pid_t link = fork_process();
     if (link == 0) {
-        detach(log.get(), pipe.writer.get());
+        detach(log.get(), pipe.writer.get(), session);
         exit_saying(ready_fd, execute_uroced(command).what());
     }
     pipe.writer.reset();
@@ -137,14 +137,14 @@ std::string supervise_start(const LinkRequest& request) {
 
 }  // namespace
 
-bool start_link(const LinkRequest& request) {
+bool start_link(const LinkRequest& request, Session session) {
     // The link is started by a go-between that leaves at once. Otherwise a program that `uroce run`
     // executes would find the link among its children.
     Pipe pipe;
     const pid_t go_between = fork_process();
     if (go_between == 0) {
         try {
-            exit_saying(pipe.writer.get(), supervise_start(request));
+            exit_saying(pipe.writer.get(), supervise_start(request, session));
         } catch (const std::exception& failure) {
             exit_saying(pipe.writer.get(), cause_of(failure));
         }

@@ -37,7 +37,7 @@ bool keep_if_running(const std::string& name, Hold hold) {
 }
 
 // Retries, since the link may be just leaving, or another command may be just starting it.
-void keep_or_start(const std::string& name, Hold hold) {
+void keep_or_start(const std::string& name, Hold hold, Session session) {
     const abi::RuntimeDir runtime = prepared_runtime_dir();
     const auto deadline = std::chrono::steady_clock::now() + 60s;
     while (!keep_if_running(name, hold)) {
@@ -49,7 +49,8 @@ void keep_or_start(const std::string& name, Hold hold) {
         const UniqueFd turn(::open(runtime.path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
         const bool must_wait = ::flock(turn.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
         if (must_wait ||
-            !start_link({.name = name, .lid = name == lid_link, .leave_when_unused = true})) {
+            !start_link({.name = name, .lid = name == lid_link, .leave_when_unused = true},
+                        session)) {
             std::this_thread::sleep_for(20ms);
         }
     }
@@ -71,10 +72,10 @@ std::vector<std::string> links_asked_for(const ViewOptions& options) {
     return names;
 }
 
-void show_named_links(View& view, Hold hold) {
+void show_named_links(View& view, Hold hold, Session session) {
     for (const std::string& name : view.links) {
         if (is_automatic_link(name)) {
-            keep_or_start(name, hold);
+            keep_or_start(name, hold, session);
         } else if (!keep_if_running(name, hold)) {
             throw unknown_link(name);
         }
@@ -84,7 +85,7 @@ void show_named_links(View& view, Hold hold) {
 
 // Lists them only to hide another command's LID link, or a link that the program would wait for in
 // its turn. Otherwise links that start later show too.
-void show_running_links(View& view, Hold hold) {
+void show_running_links(View& view, Hold hold, Session session) {
     std::vector<std::string> names = LinkConnection::running_names();
     bool must_list =
         std::erase(names, lid_link) != 0 || std::getenv(abi::links_variable) != nullptr;
@@ -100,7 +101,7 @@ void show_running_links(View& view, Hold hold) {
             view.links.push_back(link.name());
         }
     }
-    if (view.links.empty()) keep_or_start(view.links.emplace_back(default_link), hold);
+    if (view.links.empty()) keep_or_start(view.links.emplace_back(default_link), hold, session);
     if (must_list) view.variables[abi::links_variable] = comma_separated(view.links);
 }
 
@@ -109,9 +110,9 @@ void show_running_links(View& view, Hold hold) {
 View open_view(const ViewOptions& options, Hold hold) {
     View view{links_asked_for(options), loader_variables(!options.no_preload)};
     if (view.links.empty()) {
-        show_running_links(view, hold);
+        show_running_links(view, hold, options.session);
     } else {
-        show_named_links(view, hold);
+        show_named_links(view, hold, options.session);
     }
     if (std::getenv(abi::runtime_dir_variable) != nullptr) {
         view.variables[abi::runtime_dir_variable] = absolute_path(abi::RuntimeDir().path());

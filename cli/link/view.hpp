@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cli/system/installation.hpp"
+#include "cli/system/process.hpp"
 
 namespace uroce::cli {
 
@@ -12,6 +13,7 @@ struct ViewOptions {
     std::vector<std::string> links;
     bool lid = false;
     bool no_preload = false;
+    Session session = Session::inherited;  // of a link that has to be started
 };
 
 // How long a link that would leave when unused is kept. "We" includes our descendants.

@@ -53,8 +53,12 @@ std::optional<std::string> read_to_end(int fd, std::chrono::milliseconds patienc
     return std::nullopt;
 }
 
-void leave_terminal(int output) {
-    ::setpgid(0, 0);
+void leave_terminal(int output, Session session) {
+    if (session == Session::own) {
+        ::setsid();
+    } else {
+        ::setpgid(0, 0);
+    }
     if (const UniqueFd terminal{::open("/dev/tty", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC)})
         ::ioctl(terminal.get(), TIOCNOTTY);
     ::dup2(::open("/dev/null", O_RDONLY), STDIN_FILENO);

@@ -28,9 +28,11 @@ bool read_some(int fd, std::string& text);
 // Nothing, if the writer falls silent for longer than `patience`.
 std::optional<std::string> read_to_end(int fd, std::chrono::milliseconds patience);
 
-// Puts this process out of reach of the terminal's signals, as setsid would. But it stays in its
-// session: where Linux schedules by session (autogroup), a yield passes the core only within one.
+// Where Linux schedules by session (autogroup), a yield passes the core only within one.
+enum class Session { inherited, own };
+
+// Puts this process out of reach of the terminal's signals, at the head of a process group.
 // From then on it has no input, and prints to `output`.
-void leave_terminal(int output);
+void leave_terminal(int output, Session session);
 
 }  // namespace uroce::cli
