@@ -1,5 +1,6 @@
 #include "cli/bench/child.hpp"
 
+#include <fcntl.h>
 #include <pty.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -19,7 +20,11 @@ namespace {
 [[noreturn]] void become(const Command& command, int output) {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     leave_terminal(output, Session::own);  // Ctrl-C is for the bench, which then ends its programs
-    ::closefrom(STDERR_FILENO + 1);
+    if (command.file) {
+        ::dup2(command.file.get(), Command::file_descriptor);
+        ::fcntl(Command::file_descriptor, F_SETFD, 0);  // in case it had that number already
+    }
+    ::closefrom(Command::file_descriptor + (command.file ? 1 : 0));
     forget_provider();
     for (const auto& [name, value] : command.variables) ::setenv(name.c_str(), value.c_str(), 1);
     const int error = execute(command.words);

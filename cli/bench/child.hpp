@@ -12,8 +12,11 @@
 namespace uroce::cli::bench {
 
 struct Command {
+    static constexpr int file_descriptor = 3;
+
     std::vector<std::string> words;
     Variables variables;
+    UniqueFd file;  // if there is one, the program has it open as `file_descriptor`
 };
 
 class Child {

@@ -214,4 +214,12 @@ CpuTime LocalHost::cpu_time() {
     return time;
 }
 
+Reached LocalHost::reached() {
+    if (link_id.empty()) return {};
+    std::optional<LinkReport> report =
+        report_of(LinkConnection::open(attachment_.device), {.omit_clients = 1});
+    if (!report) throw unknown_link(attachment_.device);
+    return {report->counters["bytes_mapped"], report->counters["bytes_copied"]};
+}
+
 }  // namespace uroce::cli::bench

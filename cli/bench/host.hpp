@@ -22,6 +22,8 @@ public:
     // Returns the last that it said.
     virtual std::string stop_server() = 0;
     virtual CpuTime cpu_time() = 0;
+    // Since its link started. Zeros if its device is no link.
+    virtual Reached reached() = 0;
 
     Facts facts;          // for the record
     std::string boot_id;  // tells whether two ends share a machine
@@ -36,6 +38,7 @@ public:
     unsigned start_server(const Job& job) override;
     std::string stop_server() override;
     CpuTime cpu_time() override;
+    Reached reached() override;
 
     // For the baselines, which otherwise stay on loopback.
     void use_interface(const std::string& name);

@@ -46,10 +46,20 @@ inline const Test* find_test(std::string_view name) {
 inline constexpr unsigned max_message_bytes = 1U << 30;
 inline constexpr unsigned max_qps = 16384;  // perftest's limit
 
+// Where perftest's buffers come from.
+namespace memory {
+inline constexpr std::string_view heap = "malloc";
+inline constexpr std::string_view shared = "shared";
+inline constexpr std::array kinds{heap, shared};
+}  // namespace memory
+
 struct Case {
     std::string test;
     unsigned bytes = 0;
     unsigned qps = 1;
+    std::string memory;  // empty for the baselines
+
+    auto operator<=>(const Case&) const = default;
 };
 
 // What perftest would otherwise choose for itself, differently on each device.
@@ -96,6 +106,7 @@ struct Options {
     std::vector<unsigned> sizes{64, 4096, 65536};
     std::vector<unsigned> latency_sizes{2, 4096};
     std::vector<unsigned> qps{1, 16};
+    std::vector<std::string> memory{std::string(memory::heap)};
     unsigned repeats = 5;
     Settings settings;
     std::string label;

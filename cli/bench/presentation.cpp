@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iostream>
+#include <set>
 #include <utility>
 
 #include "cli/table.hpp"
@@ -63,12 +64,11 @@ struct Line {
 
 std::vector<Line> lines_with(const Runs& runs, const char* name) {
     std::vector<Line> lines;
-    std::map<std::tuple<std::string, unsigned, unsigned>, std::size_t> places;
+    std::map<Case, std::size_t> places;
     for (std::size_t run = 0; run < runs.size(); ++run) {
         for (const Result& result : runs[run].results) {
             if (!result.summary(name)) continue;
-            const auto& [test, bytes, qps] = result.measured;
-            const auto [place, is_new] = places.try_emplace({test, bytes, qps}, lines.size());
+            const auto [place, is_new] = places.try_emplace(result.measured, lines.size());
             if (is_new) lines.push_back({result.measured, std::vector<const Result*>(runs.size())});
             lines[place->second].results[run] = &result;
         }
@@ -80,6 +80,35 @@ std::optional<Summary> summary_of(const Result* result, const char* name) {
     return result != nullptr ? result->summary(name) : std::nullopt;
 }
 
+std::string way_of(const Result* result) {
+    return result != nullptr ? result->reached.way() : "";
+}
+
+std::string or_dash(const std::string& text) {
+    return text.empty() ? "-" : text;
+}
+
+bool has_way(const Line& line) {
+    return std::ranges::any_of(line.results,
+                               [](const Result* result) { return !way_of(result).empty(); });
+}
+
+// Only memory other than the default is named.
+bool names_memory(const Case& measured) {
+    return !measured.memory.empty() && measured.memory != memory::heap;
+}
+
+// As in ", 16 QPs, shared".
+std::string variant_of(const Case& measured) {
+    return (measured.qps > 1 ? fmt::format(", {} QPs", measured.qps) : "") +
+           (names_memory(measured) ? ", " + measured.memory : "");
+}
+
+// Figures of different ways measure different things, so they get no ratio.
+bool ways_differ(const Result* one, const Result* other) {
+    return !way_of(one).empty() && !way_of(other).empty() && way_of(one) != way_of(other);
+}
+
 Row cells_of(const Section& section, const Line& line, std::size_t run) {
     Row cells;
     for (const Column& column : section.columns) {
@@ -89,16 +118,22 @@ Row cells_of(const Section& section, const Line& line, std::size_t run) {
         cells.push_back(summary ? figure(summary->min) + " to " + figure(summary->max) : "-");
         if (line.results.size() == 1) continue;
         const std::optional<Summary> first = summary_of(line.results.front(), column.metric);
-        cells.push_back(run != 0 && summary && first ? figure(summary->median / first->median) + 'x'
-                                                     : "");
+        const bool comparable =
+            run != 0 && summary && first && !ways_differ(line.results.front(), line.results[run]);
+        cells.push_back(comparable ? figure(summary->median / first->median) + 'x' : "");
     }
     return cells;
 }
 
 report::Table results_table(const Section& section, const Runs& runs) {
     const bool several = runs.size() > 1;
+    const std::vector<Line> lines = lines_with(runs, section.columns.front().metric);
+    const bool with_memory = std::ranges::any_of(lines, names_memory, &Line::measured);
+    const bool with_way = std::ranges::any_of(lines, has_way);
     Row heading{"Test", "Size", "QPs"};
+    if (with_memory) heading.emplace_back("Memory");
     if (several) heading.emplace_back("Run");
+    if (with_way) heading.emplace_back("Way");
     for (const Column& column : section.columns) {
         heading.emplace_back(column.heading);
         if (&column != &section.columns.front()) continue;
@@ -106,11 +141,14 @@ report::Table results_table(const Section& section, const Runs& runs) {
         if (several) heading.emplace_back("Ratio");
     }
     report::Table table{{heading}};
-    for (const Line& line : lines_with(runs, section.columns.front().metric)) {
+    for (const Line& line : lines) {
         for (std::size_t run = 0; run < runs.size(); ++run) {
-            const auto& [test, bytes, qps] = line.measured;
-            Row row = run == 0 ? Row{test, report::byte_size(bytes), std::to_string(qps)} : Row(3);
+            const auto& [test, bytes, qps, kind] = line.measured;
+            Row row{test, report::byte_size(bytes), std::to_string(qps)};
+            if (with_memory) row.push_back(or_dash(kind));
+            if (run != 0) row = Row(row.size());
             if (several) row.push_back(runs[run].label);
+            if (with_way) row.push_back(or_dash(way_of(line.results[run])));
             for (const std::string& cell : cells_of(section, line, run)) row.push_back(cell);
             table.rows.push_back(row);
         }
@@ -118,10 +156,11 @@ report::Table results_table(const Section& section, const Runs& runs) {
     return table;
 }
 
-std::string series_name(const Case& measured) {
-    const Test* test = find_test(measured.test);
-    return (test != nullptr ? test->title : measured.test) +
-           (measured.qps > 1 ? fmt::format(", {} QPs", measured.qps) : "");
+std::string series_name(const Result& result) {
+    const Test* test = find_test(result.measured.test);
+    const std::string way = result.reached.way();
+    return (test != nullptr ? test->title : result.measured.test) + variant_of(result.measured) +
+           (way.empty() ? "" : " (" + way + ')');
 }
 
 template <typename Key>
@@ -129,29 +168,30 @@ unsigned number_for(std::map<Key, unsigned>& numbers, const Key& key) {
     return numbers.try_emplace(key, numbers.size()).first->second;
 }
 
-// An operation keeps its colour from chart to chart, and dashes stand for a run and a QP count.
+// An operation keeps its colour from chart to chart, and dashes stand for a run and a variant.
 report::Chart chart_of(const Column& column, const Runs& runs) {
     constexpr unsigned kinds = tests.size() / 2;
     report::Chart chart{
         column.chart_title, {"Message size", report::Scale::byte_sizes}, column.axis};
-    std::map<std::tuple<std::size_t, std::string, unsigned>, unsigned> places;
-    std::map<std::pair<std::size_t, unsigned>, unsigned> dashes;
+    std::map<std::tuple<std::size_t, std::string, std::string>, unsigned> places;
+    std::map<std::pair<std::size_t, std::string>, unsigned> dashes;
     for (const Line& line : lines_with(runs, column.metric)) {
-        const auto& [name, bytes, qps] = line.measured;
-        const Test* test = find_test(name);
+        const Case& measured = line.measured;
+        const Test* test = find_test(measured.test);
         for (std::size_t run = 0; run < runs.size(); ++run) {
             const std::optional<Summary> summary = summary_of(line.results[run], column.metric);
             if (!summary) continue;
-            const unsigned place = number_for(places, {run, name, qps});
+            const std::string name = series_name(*line.results[run]);
+            const unsigned place = number_for(places, {run, measured.test, name});
             if (place == chart.series.size()) {
                 chart.series.push_back(
-                    {(runs.size() > 1 ? runs[run].label + ": " : "") + series_name(line.measured),
+                    {(runs.size() > 1 ? runs[run].label + ": " : "") + name,
                      {},
                      test != nullptr ? static_cast<unsigned>(test - tests.data()) % kinds : kinds,
-                     number_for(dashes, {run, qps})});
+                     number_for(dashes, {run, variant_of(measured)})});
             }
             chart.series[place].points.push_back(
-                {static_cast<double>(bytes), summary->median, summary->min, summary->max});
+                {static_cast<double>(measured.bytes), summary->median, summary->min, summary->max});
         }
     }
     return chart;
@@ -189,6 +229,29 @@ report::Table facts_table(const char* title, const Runs& runs, Facts Run::*membe
     return facts_table(title, sources);
 }
 
+// One line for each way of differing, since that is usually the same in every case.
+void add_differing_ways(const Runs& runs, std::vector<std::string>& warnings) {
+    std::map<std::string, unsigned> cases;
+    for (const Section& section : sections()) {
+        for (const Line& line : lines_with(runs, section.columns.front().metric)) {
+            std::set<std::string> ways;
+            std::string listing;
+            for (std::size_t run = 0; run < runs.size(); ++run) {
+                const std::string way = way_of(line.results[run]);
+                if (way.empty()) continue;
+                ways.insert(way);
+                listing +=
+                    fmt::format("{}{} in {}", listing.empty() ? "" : ", ", way, runs[run].label);
+            }
+            if (ways.size() > 1) ++cases[listing];
+        }
+    }
+    for (const auto& [listing, count] : cases) {
+        warnings.push_back(fmt::format("The way that memory was reached differs in {} case{}: {}",
+                                       count, count == 1 ? "" : "s", listing));
+    }
+}
+
 std::vector<std::string> warnings(const Runs& runs) {
     std::vector<std::string> lines;
     const report::Table settings = facts_table("", runs, &Run::settings);
@@ -200,6 +263,7 @@ std::vector<std::string> warnings(const Runs& runs) {
         }
         lines.push_back(line);
     }
+    add_differing_ways(runs, lines);
     for (const Run& run : runs) {
         if (!run.complete) lines.push_back(run.label + " was cut short, and lacks some samples");
         for (const Result& result : run.results) {
@@ -236,8 +300,7 @@ void add_section(report::Page& page, const Section& section, const Runs& runs) {
 }  // namespace
 
 std::string describe(const Case& measured) {
-    return measured.test + ", " + report::byte_size(measured.bytes) +
-           (measured.qps > 1 ? fmt::format(", {} QPs", measured.qps) : "");
+    return measured.test + ", " + report::byte_size(measured.bytes) + variant_of(measured);
 }
 
 void print_results(const Runs& runs) {

@@ -5,7 +5,7 @@
 
 namespace uroce::cli::bench {
 
-// As in "write_bw, 64 KiB, 16 QPs".
+// As in "write_bw, 64 KiB, 16 QPs, shared".
 std::string describe(const Case& measured);
 
 void print_results(const std::vector<Run>& runs);

@@ -5,6 +5,7 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 
+#include <algorithm>
 #include <iostream>
 
 #include "cli/failure.hpp"
@@ -18,7 +19,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr const char* protocol = "uroce-bench 1";
+constexpr const char* protocol = "uroce-bench 2";
 constexpr std::size_t max_line_bytes = 1 << 16;
 constexpr auto answer_patience = 60s;
 constexpr auto connect_patience = 10s;
@@ -87,6 +88,10 @@ Job job_in(Facts& request) {
     Job job{find_test(request["test"]), number_in(request, "bytes", 1, max_message_bytes),
             number_in(request, "qps", 1, max_qps)};
     if (job.test == nullptr) throw Failure("there is no such test");
+    if (std::ranges::count(memory::kinds, request["memory"]) == 0) {
+        throw Failure("there is no such kind of memory");
+    }
+    job.shared_memory = request["memory"] == memory::shared;
     for (const Knob& knob : knobs) {
         job.settings.*knob.member = number_in(request, knob.name, knob.least, knob.most);
     }
@@ -103,6 +108,10 @@ Facts answer(LocalHost& host, Facts& request) {
     }
     if (wish == "start") return {{"port", std::to_string(host.start_server(job_in(request)))}};
     if (wish == "stop") return {{"said", host.stop_server()}};
+    if (wish == "reached") {
+        const auto [mapped, copied] = host.reached();
+        return {{"mapped", std::to_string(mapped)}, {"copied", std::to_string(copied)}};
+    }
     if (wish != "cpu") throw Failure("there is no such request");
     const CpuTime time = host.cpu_time();
     return {{"machine", std::to_string(time.machine)}, {"uroced", std::to_string(time.uroced)}};
@@ -167,7 +176,8 @@ unsigned RemoteHost::start_server(const Job& job) {
     Facts request{{"request", "start"},
                   {"test", std::string(job.test->name)},
                   {"bytes", std::to_string(job.bytes)},
-                  {"qps", std::to_string(job.qps)}};
+                  {"qps", std::to_string(job.qps)},
+                  {"memory", std::string(job.shared_memory ? memory::shared : memory::heap)}};
     for (const Knob& knob : knobs) request[knob.name] = std::to_string(job.settings.*knob.member);
     Facts reply = ask(request);
     return number_in(reply, "port", 1, UINT16_MAX);
@@ -180,6 +190,11 @@ std::string RemoteHost::stop_server() {
 CpuTime RemoteHost::cpu_time() {
     Facts reply = ask({{"request", "cpu"}});
     return {std::atof(reply["machine"].c_str()), std::atof(reply["uroced"].c_str())};
+}
+
+Reached RemoteHost::reached() {
+    Facts reply = ask({{"request", "reached"}});
+    return {whole_number(reply["mapped"]).value_or(0), whole_number(reply["copied"]).value_or(0)};
 }
 
 void serve(const Options& options) {

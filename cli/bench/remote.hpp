@@ -1,5 +1,6 @@
 // A benchmark across two machines. The client asks, and the server answers, in lines of JSON over
-// TCP. A request names a test and gives numbers, so a client cannot choose a command line.
+// TCP. A request names a test and a kind of memory, and gives numbers, so a client cannot choose a
+// command line or a file.
 #pragma once
 
 #include "cli/bench/host.hpp"
@@ -35,6 +36,7 @@ public:
     unsigned start_server(const Job& job) override;
     std::string stop_server() override;
     CpuTime cpu_time() override;
+    Reached reached() override;
 
     const Conversation& conversation() const { return conversation_; }
 

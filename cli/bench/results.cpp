@@ -37,6 +37,12 @@ Json describe(const Result& result) {
               {"qps", result.measured.qps},
               {"metrics", Json::object()}};
     if (!result.error.empty()) json["error"] = result.error;
+    if (!result.measured.memory.empty()) json["memory"] = result.measured.memory;
+    if (const std::string way = result.reached.way(); !way.empty()) {
+        json["way"] = way;
+        json["bytes_mapped"] = result.reached.mapped;
+        json["bytes_copied"] = result.reached.copied;
+    }
     for (const auto& [name, samples] : result.samples) {
         if (const std::optional<Summary> summary = result.summary(name)) {
             json["metrics"][name] = {{"median", summary->median},
@@ -64,6 +70,21 @@ unsigned count_in(const Json& result, const char* key) {
     return value;
 }
 
+std::uint64_t bytes_in(const Json& result, const char* key) {
+    const Json value = result.value(key, Json(0U));
+    if (!value.is_number_unsigned()) throw Failure(std::string(key) + " is not a count");
+    return value;
+}
+
+// A file that names no memory is from a release that measured only malloc's.
+Case case_in(const Json& result) {
+    const std::string name = result.at("test");
+    const Test* test = find_test(name);
+    const bool has_memory = test != nullptr && test->tool == Tool::perftest;
+    return {name, count_in(result, "bytes"), count_in(result, "qps"),
+            result.value("memory", std::string(has_memory ? memory::heap : ""))};
+}
+
 Run run_in(const Json& json) {
     if (!json.is_object() || json.value("format", "") != format_name) {
         throw Failure("it is not a result of `uroce bench`");
@@ -78,11 +99,13 @@ Run run_in(const Json& json) {
             facts_in(json.at("settings")),
             facts_in(json.at("client")),
             facts_in(json.at("server"))};
+    run.settings.try_emplace("memory", memory::heap);
     for (const Json& entry : json.at("results").get_ref<const Json::array_t&>()) {
         Result& result = run.results.emplace_back(
-            Result{{entry.at("test"), count_in(entry, "bytes"), count_in(entry, "qps")},
+            Result{case_in(entry),
                    {},
-                   entry.value("error", "")});
+                   entry.value("error", ""),
+                   {bytes_in(entry, "bytes_mapped"), bytes_in(entry, "bytes_copied")}});
         for (const auto& [name, figures] : entry.at("metrics").get_ref<const Json::object_t&>()) {
             figures.at("samples").get_to(result.samples[name]);
         }
@@ -91,6 +114,17 @@ Run run_in(const Json& json) {
 }
 
 }  // namespace
+
+Reached& Reached::operator+=(const Reached& more) {
+    mapped += more.mapped;
+    copied += more.copied;
+    return *this;
+}
+
+std::string Reached::way() const {
+    if (mapped == 0) return copied == 0 ? "" : "copied";
+    return copied == 0 ? "mapped" : "mixed";
+}
 
 std::optional<Summary> Result::summary(const std::string& name) const {
     const auto found = samples.find(name);

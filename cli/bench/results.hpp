@@ -27,10 +27,21 @@ struct Summary {
     double max;
 };
 
+// Bytes of programs' memory, by the way that links reached them.
+struct Reached {
+    std::uint64_t mapped = 0;
+    std::uint64_t copied = 0;
+
+    Reached& operator+=(const Reached& more);
+    // "mapped", "copied" or "mixed". Empty if no link counted any.
+    std::string way() const;
+};
+
 struct Result {
     Case measured;
     std::map<std::string, std::vector<double>> samples;  // by metric
     std::string error;
+    Reached reached;  // in all the samples
 
     std::optional<Summary> summary(const std::string& name) const;
 };

@@ -92,9 +92,17 @@ unsigned Testbed::path_mtu() const {
     return static_cast<unsigned>(std::min(mtu(client_facts()), mtu(server_facts())));
 }
 
-Sample Testbed::take(Job job) {
-    if (job.test->tool != Tool::ucx || job.test->latency) return run(job);
-    // ucx_perftest counts messages, not seconds, so a short run first finds the rate.
+Observation Testbed::take(const Job& job) {
+    if (job.test->tool == Tool::ucx && !job.test->latency) return {run_ucx_bandwidth(job)};
+    if (job.test->tool != Tool::perftest) return {run(job)};
+    const Reached before = reached();
+    Sample sample = run(job);
+    const Reached after = reached();
+    return {std::move(sample), {after.mapped - before.mapped, after.copied - before.copied}};
+}
+
+// ucx_perftest counts messages, not seconds, so a short run first finds the rate.
+Sample Testbed::run_ucx_bandwidth(Job job) {
     double& rate = ucx_rates_[job.bytes];
     if (rate == 0) {
         job.settings.iterations = std::clamp((256U << 20) / job.bytes, 5U, 20000U);
@@ -163,10 +171,14 @@ CpuTime Testbed::cpu_time() {
     CpuTime time = client_->cpu_time();
     const CpuTime theirs = server_->cpu_time();
     if (!one_machine()) time.machine += theirs.machine;
-    if (!one_machine() || client_->link_id != server_->link_id) {
-        time.uroced += theirs.uroced;
-    }
+    if (!one_link()) time.uroced += theirs.uroced;
     return time;
+}
+
+Reached Testbed::reached() {
+    Reached bytes = client_->reached();
+    if (!one_link()) bytes += server_->reached();
+    return bytes;
 }
 
 }  // namespace uroce::cli::bench

@@ -22,6 +22,11 @@ private:
     std::string folder_;
 };
 
+struct Observation {
+    Sample sample;
+    Reached reached;
+};
+
 class Testbed {
 public:
     Testbed(const Options& options, bool needs_devices);
@@ -32,14 +37,17 @@ public:
     // The largest that both ends take.
     unsigned path_mtu() const;
 
-    Sample take(Job job);
+    Observation take(const Job& job);
 
 private:
     void check_gids() const;
+    bool one_link() const { return one_machine() && client_->link_id == server_->link_id; }
+    Sample run_ucx_bandwidth(Job job);
     Sample run(const Job& job);
     Sample run_client(const Job& job, unsigned port);
     std::optional<CpuTime> cores_in_use(const Job& job, Child& client, Clock::time_point deadline);
     CpuTime cpu_time();
+    Reached reached();
 
     std::unique_ptr<OwnCable> cable_;
     std::unique_ptr<LocalHost> client_;

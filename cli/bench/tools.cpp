@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cli/bench/shared_buffer.hpp"
 #include "cli/failure.hpp"
 #include "common/base/text.hpp"
 
@@ -54,6 +55,12 @@ Words perftest_arguments(const Job& job, const Attachment& end, unsigned port) {
         add(words, "-f", 0);
     }
     return words;
+}
+
+// perftest closes the file once it has mapped it. The provider finds the inherited descriptor.
+void share_buffer(const Job& job, Command& command) {
+    command.file = make_shared_buffer(job.bytes, job.qps);
+    command.words.push_back(fmt::format("--mmap=/proc/self/fd/{}", Command::file_descriptor));
 }
 
 Words qperf_arguments(const Job& job, unsigned port, bool client) {
@@ -170,6 +177,7 @@ Command command_for(const Job& job, const Attachment& end, unsigned port,
     switch (job.test->tool) {
         case Tool::perftest:
             command = {perftest_arguments(job, end, port), end.variables};
+            if (job.shared_memory) share_buffer(job, command);
             break;
         case Tool::qperf:
             command = {qperf_arguments(job, port, client)};

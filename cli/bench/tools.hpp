@@ -12,6 +12,7 @@ struct Job {
     unsigned bytes;
     unsigned qps;
     Settings settings;
+    bool shared_memory = false;  // for perftest
 };
 
 // What one end of a job runs on.

@@ -43,16 +43,29 @@ bool is_chosen(const Test& test, const Options& options) {
     }
 }
 
+// Each once, in a fixed order.
+std::vector<std::string> chosen_memory(const Options& options) {
+    std::vector<std::string> kinds;
+    for (const std::string_view kind : memory::kinds) {
+        if (std::ranges::count(options.memory, kind) != 0) kinds.emplace_back(kind);
+    }
+    return kinds;
+}
+
 std::vector<Result> plan(const Options& options) {
     std::vector<Result> results;
     for (const Test& test : tests) {
         if (!is_chosen(test, options)) continue;
         const bool many_qps = test.tool == Tool::perftest && !test.latency;
         const std::vector<unsigned>& sizes = test.latency ? options.latency_sizes : options.sizes;
+        const std::vector<std::string> kinds =
+            test.tool == Tool::perftest ? chosen_memory(options) : std::vector<std::string>(1);
         for (const unsigned qps :
              many_qps ? std::set(options.qps.begin(), options.qps.end()) : std::set{1U}) {
             for (const unsigned bytes : std::set(sizes.begin(), sizes.end())) {
-                results.push_back({{std::string(test.name), bytes, qps}});
+                for (const std::string& kind : kinds) {
+                    results.push_back({{std::string(test.name), bytes, qps, kind}});
+                }
             }
         }
     }
@@ -60,13 +73,16 @@ std::vector<Result> plan(const Options& options) {
 }
 
 void take_sample(Testbed& testbed, const Settings& settings, Result& result) {
-    const auto& [name, bytes, qps] = result.measured;
+    const auto& [name, bytes, qps, kind] = result.measured;
     const Test* test = find_test(name);
     try {
-        const Sample sample = testbed.take({test, bytes, qps, settings});
+        const auto [sample, reached] =
+            testbed.take({test, bytes, qps, settings, kind == memory::shared});
+        result.reached += reached;
         for (const auto& [metric, value] : sample) result.samples[metric].push_back(value);
         std::cerr << report::figure(sample.at(test->latency ? metric::mean : metric::gbps))
-                  << (test->latency ? " us\n" : " Gb/s\n");
+                  << (test->latency ? " us" : " Gb/s")
+                  << (reached.way().empty() ? "" : ", " + reached.way()) << '\n';
     } catch (const Failure& failure) {
         result.error = failure.what();
         std::cerr << result.error << '\n';
@@ -110,6 +126,7 @@ Run perform(const Options& options) {
     run.server = testbed.server_facts();
     run.settings = {{"repeats", std::to_string(options.repeats)},
                     {"machines", testbed.one_machine() ? "1" : "2"},
+                    {"memory", comma_separated(chosen_memory(options))},
                     {"posting", "ibv_post_send"},
                     {"connection", "RC"}};
     for (const Knob& knob : knobs) run.settings[knob.name] = std::to_string(settings.*knob.member);

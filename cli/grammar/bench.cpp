@@ -35,6 +35,11 @@ void add_bench_plan(CLI::App& command, bench::Options& options) {
                        bench::max_message_bytes, "Bytes in the messages of latency tests"));
     as_list(add_number(command, "--qps", options.qps, 1, bench::max_qps,
                        "QP counts for bandwidth tests"));
+    const std::vector<std::string> kinds(bench::memory::kinds.begin(), bench::memory::kinds.end());
+    as_list(command
+                .add_option("--memory", options.memory,
+                            "Where perftest's buffers come from; by default, malloc")
+                ->check(CLI::IsMember(kinds)));
     add_number(command, "--repeats", options.repeats, 1, 1000, "Samples of each case");
     for (const bench::Knob& knob : bench::knobs) {
         unsigned& value = options.settings.*knob.member;
