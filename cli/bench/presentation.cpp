@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "cli/bench/doubts.hpp"
 #include "cli/table.hpp"
 #include "common/base/text.hpp"
 #include "common/report/page.hpp"
@@ -266,6 +267,7 @@ std::vector<std::string> warnings(const Runs& runs) {
     add_differing_ways(runs, lines);
     for (const Run& run : runs) {
         if (!run.complete) lines.push_back(run.label + " was cut short, and lacks some samples");
+        for (const std::string& doubt : doubts_about(run)) lines.push_back(doubt);
         for (const Result& result : run.results) {
             if (result.error.empty()) continue;
             lines.push_back(fmt::format("In {}, {} failed: {}", run.label,

@@ -135,12 +135,12 @@ std::optional<Summary> Result::summary(const std::string& name) const {
     return Summary{median, values.front(), values.back()};
 }
 
-std::string to_json(const Run& run) {
+std::string to_json(const Run& run, const std::vector<std::string>& warnings) {
     Json json{{"format", format_name},    {"format_version", format_version},
               {"label", run.label},       {"started", run.started},
               {"complete", run.complete}, {"settings", run.settings},
               {"client", run.client},     {"server", run.server},
-              {"results", Json::array()}};
+              {"warnings", warnings},     {"results", Json::array()}};
     for (const Result& result : run.results) json["results"].push_back(describe(result));
     return dump(json, 2) + '\n';
 }

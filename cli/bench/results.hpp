@@ -12,6 +12,7 @@ inline constexpr const char* gbps = "gbps";
 inline constexpr const char* rate = "million_messages_per_second";
 inline constexpr const char* cpu_cores = "cpu_cores";
 inline constexpr const char* uroced_cores = "uroced_cores";
+inline constexpr const char* other_cores = "other_cores";
 inline constexpr const char* cpu_per_gigabit = "cpu_ms_per_gigabit";
 inline constexpr const char* mean = "mean_us";
 inline constexpr const char* p50 = "p50_us";
@@ -56,7 +57,7 @@ struct Run {
     std::vector<Result> results;
 };
 
-std::string to_json(const Run& run);
+std::string to_json(const Run& run, const std::vector<std::string>& warnings);
 Run load_run(const std::string& path);
 
 // One line of JSON, without its newline.

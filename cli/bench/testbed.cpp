@@ -92,6 +92,26 @@ unsigned Testbed::path_mtu() const {
     return static_cast<unsigned>(std::min(mtu(client_facts()), mtu(server_facts())));
 }
 
+// The links' own time is left out, since one that has cores to itself polls even when idle.
+double Testbed::cores_of_other_work() {
+    const auto others_seconds = [&] {
+        if (one_machine()) {
+            const CpuTime both = cpu_time();
+            return std::pair{both.machine - both.uroced, 0.};
+        }
+        const CpuTime ours = client_->cpu_time();
+        const CpuTime theirs = server_->cpu_time();
+        return std::pair{ours.machine - ours.uroced, theirs.machine - theirs.uroced};
+    };
+    constexpr auto moment = 200ms;  // the kernel counts in hundredths of a second
+    const Clock::time_point start = Clock::now();
+    const auto before = others_seconds();
+    sleep_until(Clock::now() + moment);
+    const auto after = others_seconds();
+    return std::max({0., after.first - before.first, after.second - before.second}) /
+           seconds_since(start);
+}
+
 Observation Testbed::take(const Job& job) {
     if (job.test->tool == Tool::ucx && !job.test->latency) return {run_ucx_bandwidth(job)};
     if (job.test->tool != Tool::perftest) return {run(job)};

@@ -37,6 +37,8 @@ public:
     // The largest that both ends take.
     unsigned path_mtu() const;
 
+    // Watches the idle testbed for a moment. Of two machines, it gives the busier one's.
+    double cores_of_other_work();
     Observation take(const Job& job);
 
 private:

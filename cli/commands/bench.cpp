@@ -5,6 +5,7 @@
 #include <iostream>
 #include <set>
 
+#include "cli/bench/doubts.hpp"
 #include "cli/bench/presentation.hpp"
 #include "cli/bench/remote.hpp"
 #include "cli/bench/testbed.hpp"
@@ -76,13 +77,18 @@ void take_sample(Testbed& testbed, const Settings& settings, Result& result) {
     const auto& [name, bytes, qps, kind] = result.measured;
     const Test* test = find_test(name);
     try {
+        const double other_cores = testbed.cores_of_other_work();
         const auto [sample, reached] =
             testbed.take({test, bytes, qps, settings, kind == memory::shared});
         result.reached += reached;
+        result.samples[metric::other_cores].push_back(other_cores);
         for (const auto& [metric, value] : sample) result.samples[metric].push_back(value);
         std::cerr << report::figure(sample.at(test->latency ? metric::mean : metric::gbps))
-                  << (test->latency ? " us" : " Gb/s")
-                  << (reached.way().empty() ? "" : ", " + reached.way()) << '\n';
+                  << (test->latency ? " us" : " Gb/s");
+        if (!reached.way().empty()) std::cerr << ", " << reached.way();
+        if (other_cores >= busy_cores)
+            std::cerr << fmt::format(" (other work on {:.1f} cores)", other_cores);
+        std::cerr << '\n';
     } catch (const Failure& failure) {
         result.error = failure.what();
         std::cerr << result.error << '\n';
@@ -156,7 +162,7 @@ int run_client(const Options& options) {
     const std::vector<Run> runs{perform(options)};
     const Run& run = runs.front();
     print_results(runs);
-    write_file(stem + ".json", to_json(run));
+    write_file(stem + ".json", to_json(run, doubts_about(run)));
     write_file(stem + ".html", html_report(runs));
     std::cout << fmt::format("\nWrote {0}.json and {0}.html\n", printable(stem));
     const auto succeeded = [](const Result& result) { return result.error.empty(); };
