@@ -1,9 +1,11 @@
 """uroce bench. The runs are tiny, and nothing here asserts on speed."""
 
+import contextlib
 import json
 import os
 import re
 import signal
+import socket
 import statistics
 import sys
 from html.parser import HTMLParser
@@ -12,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from support.sandbox import BUILD_DIR
-from support.system import free_tcp_port
+from support.system import PATIENCE_SECONDS, free_tcp_port, is_alive, status_of, wait_until
 
 STORED = Path(__file__).parent / "results/format-1.json"
 TINY = ("--sizes", "4096", "--latency-sizes", "2", "--qps", "2", "--iterations", "20",
@@ -71,6 +73,44 @@ def stored_run(sandbox):
     return run, {result["test"]: result for result in run["results"]}
 
 
+def ways_in(run):
+    return [(result["test"], result.get("memory"), result.get("way")) for result in run["results"]]
+
+
+def write_variant(sandbox, label, **changes):
+    """Writes LABEL.json: the stored run's first case, with the changes."""
+    run = json.loads(STORED.read_text())
+    run.update(label=label, results=[{**run["results"][0], **changes}])
+    (sandbox.folder / f"{label}.json").write_text(json.dumps(run))
+    return f"{label}.json"
+
+
+def compare(sandbox, *files):
+    """Returns the text on the terminal, and that of the page."""
+    output = sandbox.uroce("bench", "compare", *files, "--html", "page.html").stdout
+    return output, Report(sandbox.folder / "page.html").text
+
+
+def listen(sandbox, *options, env=None):
+    port = free_tcp_port()
+    server = sandbox.spawn(sandbox.executable, "bench", "--listen", "127.0.0.1", "--port", port,
+                           *options, env=env)
+    server.wait_until(lambda: "Waiting" in server.output, "the server listens")
+    return server, port
+
+
+def processes_under(sandbox, *names):
+    """Those of the names whose runtime folder is in the sandbox."""
+    mark = f"UROCE_RUNTIME_DIR={sandbox.folder}/".encode()
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (status_of(process.name).get("Name") in names
+                    and mark in (process / "environ").read_bytes()):
+                found.append(int(process.name))
+    return found
+
+
 @pytest.fixture
 def hca(sandbox):
     """Puts stand-ins for an HCA's ibv_devinfo and ib_read_bw on the sandbox's PATH."""
@@ -95,6 +135,7 @@ def test_every_test_runs_on_a_cable_of_its_own(sandbox):
     assert (run["client"]["kernel"], run["client"]["tcp interface"]) == (os.uname().release, "lo")
     assert {"gbps", "cpu_ms_per_gigabit", "uroced_cores"} <= set(results["write_bw"]["metrics"])
     assert "uroced_cores" not in results["tcp_bw"]["metrics"]
+    assert {way[1:] for way in ways_in(run)} == {("malloc", "copied"), (None, None)}
     latency = results["send_lat"]["metrics"]
     assert latency["p50_us"]["median"] <= latency["p99_us"]["median"]
     assert list((sandbox.folder / "tmp").iterdir()) == []
@@ -105,17 +146,118 @@ def test_every_test_runs_on_a_cable_of_its_own(sandbox):
 
 
 def test_two_machines(sandbox, cable):
-    port = free_tcp_port()
-    server = sandbox.spawn(sandbox.executable, "bench", "--listen", "127.0.0.1", "--port", port,
-                           "--device", "left")
-    server.wait_until(lambda: "Waiting" in server.output, "the server listens")
+    server, port = listen(sandbox, "--device", "left")
     sandbox.uroce("bench", "--server", "127.0.0.1", "--port", port, "--device", "right", *TINY,
-                  "--tests", "write_bw", "--repeats", "1", "--post-list", "32")
+                  "--tests", "write_bw", "--repeats", "1", "--post-list", "32",
+                  "--memory", "malloc,shared")
     server.finish()
     run, results = stored_run(sandbox)
     assert (run["client"]["device"], run["server"]["device"]) == ("right", "left")
     assert "uroced_cores" in results["write_bw"]["metrics"]
     assert sandbox.counter("left", "port_rcv_bytes") > 32 * 4096
+    assert ways_in(run) == [("write_bw", "malloc", "copied"), ("write_bw", "shared", "mapped")]
+
+
+def test_the_way_is_what_the_links_of_both_machines_count(sandbox, cable):
+    server, port = listen(sandbox, "--device", "left", env={"UROCE_MEMORY": "copy"})
+    sandbox.uroce("bench", "--server", "127.0.0.1", "--port", port, "--device", "right", *TINY,
+                  "--tests", "send_lat", "--repeats", "2", "--memory", "shared")
+    server.finish()
+    result = stored_run(sandbox)[1]["send_lat"]
+    assert (result["way"], result["bytes_mapped"], result["bytes_copied"]) == (
+        "mixed", sandbox.counter("right", "bytes_mapped"), sandbox.counter("left", "bytes_copied"))
+
+
+def test_a_client_cannot_name_a_file(sandbox):
+    server, port = listen(sandbox)
+    request = {"request": "start", "test": "write_bw", "bytes": 64, "qps": 1,
+               "memory": str(sandbox.folder / "file")}
+    with socket.create_connection(("127.0.0.1", port), PATIENCE_SECONDS) as client:
+        client.sendall(json.dumps(request).encode() + b"\n")
+        with client.makefile() as replies:
+            assert "no such kind of memory" in json.loads(replies.readline())["error"]
+    server.finish()
+
+
+def test_both_ways_in_one_run(sandbox, loopback):
+    output = sandbox.uroce("bench", "--device", "loop", "--tests", "read_bw,write_lat,tcp_lat",
+                           "--sizes", "70001", "--qps", "3", "--latency-sizes", "2",
+                           "--iterations", "20", "--repeats", "1", "--output", "run",
+                           "--memory", "shared,malloc").stdout
+    run, _ = stored_run(sandbox)
+    assert ways_in(run) == [("read_bw", "malloc", "copied"), ("read_bw", "shared", "mapped"),
+                            ("write_lat", "malloc", "copied"), ("write_lat", "shared", "mapped"),
+                            ("tcp_lat", None, None)]
+    for name in ("bytes_mapped", "bytes_copied"):
+        counted = sum(result.get(name, 0) for result in run["results"])
+        assert counted == sandbox.counter("loop", name)
+    for text in (output, Report(sandbox.folder / "run.html").text, *compare(sandbox, "run.json")):
+        assert len(re.findall(r"malloc\s*copied|shared\s*mapped", text)) == 4
+
+
+def test_an_hca_has_no_way(sandbox, hca):
+    output = sandbox.uroce(*hca, "--sizes", "1000", "--repeats", "1", "--memory", "shared").stdout
+    assert "--mmap=" in (sandbox.folder / "calls").read_text()
+    assert ways_in(stored_run(sandbox)[0]) == [("read_bw", "shared", None)]
+    assert "Way" not in output
+
+
+def test_a_shared_buffer_beyond_the_machines_memory_fails_the_case(sandbox, hca):
+    # The limit keeps the machine safe if the check is missing.
+    output = sandbox.call("/usr/bin/prlimit", "--fsize=1000000", sandbox.executable, *hca,
+                          "--memory", "shared", "--sizes", f"1000,{1 << 30}", "--qps", "16384",
+                          "--repeats", "1", status=1).stdout
+    assert "needs 33554432 MiB" in output and "`ulimit -f`" in output
+
+
+def test_a_busy_machine_and_scattered_samples_are_warned_of(sandbox, hca):
+    for _ in range(2):
+        spinner = sandbox.spawn(sys.executable, "-c", f"""import signal
+signal.alarm({PATIENCE_SECONDS})
+print("spinning", flush=True)
+while True: pass""")
+        spinner.wait_until(lambda: "spinning" in spinner.output, "the other work starts")
+    output = sandbox.uroce(*hca, "--sizes", "1000", "--repeats", "3").stdout
+    run, results = stored_run(sandbox)
+    assert len(results["read_bw"]["metrics"]["other_cores"]["samples"]) == 3
+    busy, scattered = run["warnings"]
+    assert "busy with other work" in busy and "read_bw, 1000 B lie far apart" in scattered
+    for text in (output, Report(sandbox.folder / "run.html").text):
+        assert busy in text and scattered in text
+
+
+@pytest.mark.parametrize("gbps, other_cores, warning", [
+    ([9, 10, 11], [0, 2, 0.4], None),
+    ([9, 10, 12], [0, 0, 0], "far apart"),
+    ([9, 10, 11], [0, 0.6, 0.6], "other work"),
+])
+def test_where_the_warnings_begin(sandbox, gbps, other_cores, warning):
+    metrics = {"gbps": {"samples": gbps}, "other_cores": {"samples": other_cores}}
+    output, _ = compare(sandbox, write_variant(sandbox, "run", metrics=metrics))
+    assert output.count("WARNING") == bool(warning) and (warning or "") in output
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
+@pytest.mark.parametrize("device, links", [((), 2), (("--device", "uroce0"), 1)],
+                         ids=["cable", "automatic"])
+def test_all_that_it_starts_has_its_own_session_and_ends(sandbox, device, links, ending):
+    temporary = sandbox.folder / "tmp"
+    temporary.mkdir()
+    bench = sandbox.spawn(sandbox.executable, "bench", *device, *TINY, "--tests", "write_bw",
+                          "--memory", "shared", "--seconds", "50", env={"TMPDIR": str(temporary)})
+    bench.wait_until(lambda: "[1/5]" in bench.output, "the links run")
+    bench.wait_until(lambda: len(processes_under(sandbox, "ib_write_bw")) == 2, "perftest runs")
+    started = processes_under(sandbox, "ib_write_bw", "uroced")
+    assert len(started) == 2 + links and [os.getsid(pid) for pid in started] == started
+    for pid in processes_under(sandbox, "ib_write_bw"):
+        buffer = os.stat(f"/proc/{pid}/fd/3")
+        assert (buffer.st_nlink, buffer.st_size) == (0, 2 * 2 * os.sysconf("SC_PAGESIZE"))
+
+    os.killpg(bench.pid, ending)
+    status = bench.wait()
+    wait_until(lambda: not any(map(is_alive, started)), "all of it has ended")
+    if ending == signal.SIGINT:
+        assert status == 1 and list(temporary.iterdir()) == []
 
 
 def test_an_hca_gets_its_roce_v2_gid_and_interleaved_repeats(sandbox, hca):
@@ -162,6 +304,7 @@ def test_an_interrupt_keeps_the_samples(sandbox, loopback):
 @pytest.mark.parametrize("line, status, cause", [
     ("--tests write", 2, "write_bw"),
     ("--sizes 64,0", 2, "--sizes"),
+    ("--memory /dev/shm/file", 2, "malloc,shared"),
     ("--server-device a", 2, "--device"),
     ("--mtu 1500", 1, "1024, 2048"),
     ("--post-list 24", 1, "multiple of --cq-moderation"),
@@ -188,12 +331,33 @@ def test_compare_gives_ratios_and_flags_settings(sandbox):
         assert text.count("3.00x") == 1 and text.count("differs") == 1
         assert f"mtu differs: 4096 in stored, 1024 in {MARKUP}" in text
     assert "script" not in report.tags
-    assert "WARNING" not in sandbox.uroce("bench", "compare", STORED, STORED).stdout
+    assert "differs" not in sandbox.uroce("bench", "compare", STORED, STORED).stdout
+
+
+def test_compare_keeps_ways_and_kinds_of_memory_apart(sandbox):
+    mapped = write_variant(sandbox, "a", memory="shared", bytes_mapped=1 << 40, bytes_copied=0)
+    copied = write_variant(sandbox, "b", memory="shared", bytes_mapped=0, bytes_copied=1 << 40)
+    for text in compare(sandbox, mapped, copied):
+        assert "differs in 1 case: mapped in a, copied in b" in text and "1.00x" not in text
+    for text in compare(sandbox, mapped, mapped):
+        assert "differs" not in text and "1.00x" in text
+    for text in compare(sandbox, STORED, mapped):
+        assert "1.00x" not in text
+
+
+def test_a_file_that_names_no_memory_is_compared_as_mallocs(sandbox, hca):
+    sandbox.uroce(*hca, "--sizes", "1000", "--repeats", "1")
+    run, results = stored_run(sandbox)
+    del run["settings"]["memory"], run["warnings"], results["read_bw"]["memory"]
+    (sandbox.folder / "earlier.json").write_text(json.dumps(run))
+    for text in compare(sandbox, "earlier.json", "run.json"):
+        assert "1.00x" in text and "differs" not in text
 
 
 @pytest.mark.parametrize("change, cause", [
     (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "later uroce"),
     (lambda text: text.replace('"qps": 1', '"qps": -1'), "qps is not a count"),
+    (lambda text: text.replace('"qps": 1', '"qps": 1, "bytes_mapped": -1'), "not a count"),
     (lambda text: text[:200], "parse error"),
     (lambda text: "[]", "not a result"),
     (lambda text: "[" * 100000, "nested"),
