@@ -1,4 +1,5 @@
-// A program that the bench runs. It never outlives its Child, or the bench.
+// A program that the bench runs, in a session of its own, as from another terminal. It never
+// outlives its Child, or the bench.
 #pragma once
 
 #include <string>
@@ -11,8 +12,11 @@
 namespace uroce::cli::bench {
 
 struct Command {
+    static constexpr int file_descriptor = 3;
+
     std::vector<std::string> words;
     Variables variables;
+    UniqueFd file;  // if there is one, the program has it open as `file_descriptor`
 };
 
 class Child {

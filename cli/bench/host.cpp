@@ -127,7 +127,8 @@ void LocalHost::use_interface(const std::string& name) {
 }
 
 void LocalHost::attach_link() {
-    attachment_.variables = open_view({{attachment_.device}}, Hold::while_we_live).variables;
+    const ViewOptions view{.links = {attachment_.device}, .session = Session::own};
+    attachment_.variables = open_view(view, Hold::while_we_live).variables;
     const LinkConnection link = LinkConnection::open(attachment_.device);
     const std::optional<LinkReport> report = report_of(link);
     if (!report) throw unknown_link(link.name());
@@ -211,6 +212,14 @@ CpuTime LocalHost::cpu_time() {
         time.uroced = static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
     }
     return time;
+}
+
+Reached LocalHost::reached() {
+    if (link_id.empty()) return {};
+    std::optional<LinkReport> report =
+        report_of(LinkConnection::open(attachment_.device), {.omit_clients = 1});
+    if (!report) throw unknown_link(attachment_.device);
+    return {report->counters["bytes_mapped"], report->counters["bytes_copied"]};
 }
 
 }  // namespace uroce::cli::bench

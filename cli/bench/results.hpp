@@ -12,6 +12,7 @@ inline constexpr const char* gbps = "gbps";
 inline constexpr const char* rate = "million_messages_per_second";
 inline constexpr const char* cpu_cores = "cpu_cores";
 inline constexpr const char* uroced_cores = "uroced_cores";
+inline constexpr const char* other_cores = "other_cores";
 inline constexpr const char* cpu_per_gigabit = "cpu_ms_per_gigabit";
 inline constexpr const char* mean = "mean_us";
 inline constexpr const char* p50 = "p50_us";
@@ -27,10 +28,21 @@ struct Summary {
     double max;
 };
 
+// Bytes of programs' memory, by the way that links reached them.
+struct Reached {
+    std::uint64_t mapped = 0;
+    std::uint64_t copied = 0;
+
+    Reached& operator+=(const Reached& more);
+    // "mapped", "copied" or "mixed". Empty if no link counted any.
+    std::string way() const;
+};
+
 struct Result {
     Case measured;
     std::map<std::string, std::vector<double>> samples;  // by metric
     std::string error;
+    Reached reached;  // in all the samples
 
     std::optional<Summary> summary(const std::string& name) const;
 };
@@ -45,7 +57,7 @@ struct Run {
     std::vector<Result> results;
 };
 
-std::string to_json(const Run& run);
+std::string to_json(const Run& run, const std::vector<std::string>& warnings);
 Run load_run(const std::string& path);
 
 // One line of JSON, without its newline.

@@ -7,6 +7,7 @@
 #include "cli/bench/remote.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/link/connection.hpp"
+#include "cli/link/launcher.hpp"
 #include "common/base/text.hpp"
 
 namespace uroce::cli::bench {
@@ -36,9 +37,10 @@ OwnCable::OwnCable() : folder_(std::filesystem::temp_directory_path() / "uroce-b
 void OwnCable::plug_in() const {
     for (const auto& [name, address] :
          {std::pair{server_link, "198.18.0.1/24"}, std::pair{client_link, "198.18.0.2/24"}}) {
-        link_add({{.name = name,
-                   .values = {{"cable", folder_ + "/cable"}, {"address", address}},
-                   .leave_when_unused = true}});
+        start_link({.name = name,
+                    .values = {{"cable", absolute_path(folder_ + "/cable")}, {"address", address}},
+                    .leave_when_unused = true},
+                   Session::own);
         LinkConnection::open(name).hold_while_alive(::getpid());
     }
 }
@@ -90,9 +92,37 @@ unsigned Testbed::path_mtu() const {
     return static_cast<unsigned>(std::min(mtu(client_facts()), mtu(server_facts())));
 }
 
-Sample Testbed::take(Job job) {
-    if (job.test->tool != Tool::ucx || job.test->latency) return run(job);
-    // ucx_perftest counts messages, not seconds, so a short run first finds the rate.
+// The links' own time is left out, since one that has cores to itself polls even when idle.
+double Testbed::cores_of_other_work() {
+    const auto others_seconds = [&] {
+        if (one_machine()) {
+            const CpuTime both = cpu_time();
+            return std::pair{both.machine - both.uroced, 0.};
+        }
+        const CpuTime ours = client_->cpu_time();
+        const CpuTime theirs = server_->cpu_time();
+        return std::pair{ours.machine - ours.uroced, theirs.machine - theirs.uroced};
+    };
+    constexpr auto moment = 200ms;  // the kernel counts in hundredths of a second
+    const Clock::time_point start = Clock::now();
+    const auto before = others_seconds();
+    sleep_until(Clock::now() + moment);
+    const auto after = others_seconds();
+    return std::max({0., after.first - before.first, after.second - before.second}) /
+           seconds_since(start);
+}
+
+Observation Testbed::take(const Job& job) {
+    if (job.test->tool == Tool::ucx && !job.test->latency) return {run_ucx_bandwidth(job)};
+    if (job.test->tool != Tool::perftest) return {run(job)};
+    const Reached before = reached();
+    Sample sample = run(job);
+    const Reached after = reached();
+    return {std::move(sample), {after.mapped - before.mapped, after.copied - before.copied}};
+}
+
+// ucx_perftest counts messages, not seconds, so a short run first finds the rate.
+Sample Testbed::run_ucx_bandwidth(Job job) {
     double& rate = ucx_rates_[job.bytes];
     if (rate == 0) {
         job.settings.iterations = std::clamp((256U << 20) / job.bytes, 5U, 20000U);
@@ -161,10 +191,14 @@ CpuTime Testbed::cpu_time() {
     CpuTime time = client_->cpu_time();
     const CpuTime theirs = server_->cpu_time();
     if (!one_machine()) time.machine += theirs.machine;
-    if (!one_machine() || client_->link_id != server_->link_id) {
-        time.uroced += theirs.uroced;
-    }
+    if (!one_link()) time.uroced += theirs.uroced;
     return time;
+}
+
+Reached Testbed::reached() {
+    Reached bytes = client_->reached();
+    if (!one_link()) bytes += server_->reached();
+    return bytes;
 }
 
 }  // namespace uroce::cli::bench
