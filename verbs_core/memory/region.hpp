@@ -89,19 +89,24 @@ struct Region {
     // The longest piece, of at most `length` bytes, that starts at `offset`.
     Piece piece(std::uint64_t offset, std::uint32_t length) const {
         Piece result{nullptr, nullptr, space, address + offset, length};
-        for (const Span& span : spans) {
-            const std::uint64_t end =
-                offset < span.offset ? span.offset : span.offset + span.length;
-            if (offset >= end) continue;
-            result.length =
-                static_cast<std::uint32_t>(std::min<std::uint64_t>(length, end - offset));
-            if (offset >= span.offset && span.intact()) {
-                result.span = &span;
-                result.mapped = span.memory + (offset - span.offset);
-            }
-            break;
+        if (spans.empty()) return result;
+        const Span& span = spans.size() == 1 ? spans.front() : span_near(offset);
+        const std::uint64_t end = offset < span.offset ? span.offset : span.offset + span.length;
+        if (offset >= end) return result;
+        result.length = static_cast<std::uint32_t>(std::min<std::uint64_t>(length, end - offset));
+        if (offset >= span.offset && span.intact()) {
+            result.span = &span;
+            result.mapped = span.memory + (offset - span.offset);
         }
         return result;
+    }
+
+    // The first span that ends after `offset`, or else the last. It is out of line so that piece()
+    // stays small for the many regions that need no search.
+    [[gnu::noinline, gnu::pure]] const Span& span_near(std::uint64_t offset) const {
+        return *std::partition_point(spans.begin(), spans.end() - 1, [offset](const Span& span) {
+            return span.offset + span.length <= offset;
+        });
     }
 };
 
