@@ -70,6 +70,7 @@ enum class Operation : std::uint32_t {
     // See qp_list.hpp.
     list_qps,
     open_connection,
+    stage_spans,
 };
 
 struct RequestHeader {
@@ -218,6 +219,20 @@ struct MappedSpan {
     std::uint64_t file_offset;  // of the span's first byte; need not be aligned
 };
 
+inline constexpr std::uint32_t spans_per_request = 16;
+
+// Has the NIC map spans ahead of a RegisterRegion that has no room for them all. Carries one
+// descriptor for each. They ascend, from one request to the next too. The caller destroys the
+// handle, whether or not a region has taken the spans.
+struct StageSpans {
+    static constexpr Operation operation = Operation::stage_spans;
+    using Reply = Created;
+    Handle staged;  // what the request before this one returned, or 0
+    Flag writable;  // whether the region will have local_write
+    std::uint32_t span_count;
+    std::array<MappedSpan, spans_per_request> spans;
+};
+
 struct CreatedKey {
     Handle handle;
     std::uint32_t key;
@@ -235,7 +250,8 @@ struct RegisterRegion {
     std::uint32_t access;
     CopyReason copy_reason;
     std::uint32_t span_count;
-    std::array<MappedSpan, max_mapped_spans> spans;
+    std::array<MappedSpan, spans_per_request> spans;
+    Handle staged;  // the spans that come before these, or 0
 };
 
 // The program is about to unmap these addresses, so the region must no longer reach them. This goes

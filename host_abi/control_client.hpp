@@ -16,7 +16,7 @@
 
 namespace uroce::abi {
 
-static_assert(max_mapped_spans <= max_message_fds, "a region's files travel in one request");
+static_assert(spans_per_request <= max_message_fds, "each span travels with its file");
 
 template <typename Reply>
 struct Answer {

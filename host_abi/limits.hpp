@@ -30,6 +30,6 @@ inline constexpr std::uint32_t max_sges = 32;
 inline constexpr std::uint32_t max_inline_bytes = 1024;
 inline constexpr std::uint32_t max_reads_in_flight = 128;  // READs and atomics
 inline constexpr std::uint32_t max_message_bytes = 1U << 31;
-inline constexpr std::uint32_t max_mapped_spans = 16;
+inline constexpr std::uint32_t max_mapped_spans = 1U << 16;  // of a region
 
 }  // namespace uroce::abi

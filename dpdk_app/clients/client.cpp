@@ -57,7 +57,7 @@ bool Client::serve(Exchange& exchange) {
     return exchange
         .dispatch<Destroy, AllocatePd, OpenXrcDomain, RegisterRegion, AllocateWindow, CreateChannel,
                   CreateCq, ReserveRing, ResizeCq, RaiseCqEvent, CreateSrq, ModifySrq, CreateQp,
-                  OpenQp, ModifyQp, QueryQp, ChangeMulticast>(*this);
+                  OpenQp, ModifyQp, QueryQp, ChangeMulticast, StageSpans>(*this);
 }
 
 abi::Nothing Client::answer(const abi::Destroy& request, Exchange& /*exchange*/) {

@@ -62,6 +62,9 @@ public:
     abi::CreatedKey answer(const abi::RegisterRegion& request, Exchange& exchange);
     abi::CreatedKey answer(const abi::AllocateWindow& request, Exchange& exchange);
 
+    // client_spans.cpp
+    abi::Created answer(const abi::StageSpans& request, Exchange& exchange);
+
     // client_queues.cpp
     abi::Created answer(const abi::CreateChannel& request, Exchange& exchange);
     abi::CreatedCq answer(const abi::CreateCq& request, Exchange& exchange);
@@ -105,6 +108,7 @@ private:
         return object->handle;
     }
 
+    void map_spans(const abi::RegisterRegion& request, Exchange& exchange, RegionObject& object);
     void revoke(RegionObject& object, const abi::Revocation& revocation);
     QpSetup gather(const abi::CreateQp& request, QpObject& object);
 

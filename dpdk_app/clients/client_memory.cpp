@@ -16,36 +16,7 @@ void check_region(const abi::RegisterRegion& request) {
     const auto wraps = [&](std::uint64_t start) {
         return request.length > 0 && start + (request.length - 1) < start;
     };
-    if (wraps(request.address) || wraps(request.iova) ||
-        request.span_count > request.spans.size()) {
-        throw Error(EINVAL);
-    }
-    std::uint64_t end = 0;
-    for (const abi::MappedSpan& span : std::span(request.spans).first(request.span_count)) {
-        if (span.offset < end || span.offset >= request.length || span.length == 0 ||
-            span.length > request.length - span.offset) {
-            throw Error(EINVAL);
-        }
-        end = span.offset + span.length;
-    }
-}
-
-void map_spans(const Caller& caller, const abi::RegisterRegion& request, Exchange& exchange,
-               RegionObject& object) {
-    object.copy_reason = request.copy_reason;
-    for (std::size_t i = 0; i < request.span_count; ++i) {
-        std::unique_ptr<MappedPages> pages;
-        if (i < exchange.fd_count()) {
-            pages = MappedPages::map(caller, exchange.take_fd(i).get(), request.spans[i],
-                                     (request.access & abi::access::local_write) != 0);
-        }
-        if (!pages) {
-            object.copy_reason = abi::CopyReason::out_of_resources;
-            continue;
-        }
-        object.region.spans.push_back(pages->span());
-        object.pages.push_back(std::move(pages));
-    }
+    if (wraps(request.address) || wraps(request.iova)) throw Error(EINVAL);
 }
 
 // The old region keeps its handle, its key and its place in the key table.
@@ -112,7 +83,7 @@ abi::CreatedKey Client::answer(const abi::RegisterRegion& request, Exchange& exc
     region.space = &memory_;
     if ((request.access & abi::access::on_demand) != 0) region.space = &on_demand_memory_;
     region.address = request.address;
-    map_spans(caller_, request, exchange, *fresh);
+    map_spans(request, exchange, *fresh);
 
     nic_.cores.call([&](Registry& registry) {
         if (kept == fresh) {

@@ -65,9 +65,10 @@ private:
     // Any verb. The other requests are the right of the link's owner.
     void say_anything(int socket) {
         using namespace abi;
-        constexpr std::array<std::pair<Operation, std::size_t>, 12> verbs{{
+        constexpr std::array<std::pair<Operation, std::size_t>, 13> verbs{{
             {Operation::destroy, sizeof(abi::Destroy)},
             {Operation::register_region, sizeof(RegisterRegion)},
+            {Operation::stage_spans, sizeof(StageSpans)},
             {Operation::allocate_window, sizeof(AllocateWindow)},
             {Operation::create_cq, sizeof(CreateCq)},
             {Operation::reserve_ring, sizeof(ReserveRing)},

@@ -186,7 +186,7 @@ private:
         const std::array file{link_.files[4].get()};
         const std::uint32_t size = 1 + input_.below(64);
         const auto flag = static_cast<Flag>(input_.below(3));
-        const std::uint32_t deed = input_.below(19);
+        const std::uint32_t deed = input_.below(21);
         if (deed == 0) ask(AllocatePd{});
         if (deed == 1) ask(CreateCq{size, any_of(create_channel)});
         if (deed == 2) {
@@ -227,6 +227,19 @@ private:
         if (deed == 16) ask(ReportLink{});
         if (deed == 17) ask(ReserveRing{any_of(flag != 0 ? create_cq : create_srq), size});
         if (deed == 18) ask(RaiseCqEvent{any_of(create_cq)});
+        if (deed == 19) {
+            ask(StageSpans{flag != 0 ? any_of(stage_spans) : 0,
+                           static_cast<Flag>(size % 2),
+                           1,
+                           {{{size, 1, 0}}}},
+                file);
+        }
+        if (deed == 20) {
+            ask(RegisterRegion{.pd = any_of(allocate_pd),
+                               .length = file_bytes,
+                               .access = size,
+                               .staged = any_of(stage_spans)});
+        }
     }
 
     void ask_the_cm() {

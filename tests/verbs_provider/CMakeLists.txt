@@ -30,7 +30,9 @@ add_verbs_test(verbs_test
 # Apart from the rest, since these stand in for functions of the C library.
 add_verbs_test(verbs_interposing_test objects/costs_test.cpp link/resizing_test.cpp)
 
-add_verbs_test(verbs_memory_test memory/kinds_test.cpp memory/meaning_test.cpp memory/unmapping_test.cpp)
+add_verbs_test(verbs_memory_test
+  memory/kinds_test.cpp memory/many_files_test.cpp memory/meaning_test.cpp
+  memory/unmapping_test.cpp)
 add_library(unloadable MODULE support/unloadable.cpp)
 add_dependencies(verbs_memory_test unloadable)
 target_compile_definitions(verbs_memory_test PRIVATE

@@ -29,10 +29,15 @@ bool is_accessible(const MappedArea& area, AddressRange part, bool writable) {
 
 // Adds a span to the layout, or says why not.
 CopyReason try_to_map(Layout& layout, const MappedArea& area, abi::MappedSpan place,
-                      bool writable) {
+                      FileSearch& search, ControlChannel& control) {
     if (!area.shared) return CopyReason::private_memory;
-    if (layout.spans.size() == abi::max_mapped_spans) return CopyReason::out_of_resources;
-    SharedFd file = file_behind(area, writable);
+    if (layout.spans.size() == abi::spans_per_request) {
+        if (!layout.staged) layout.staged = std::make_unique<StagedSpans>(control);
+        if (!layout.staged->add(layout.spans, search.for_writing))
+            return CopyReason::out_of_resources;
+        layout.spans.clear();
+    }
+    SharedFd file = file_behind(area, search);
     if (!file) return CopyReason::no_descriptor;
     if (!lives_in_memory(file->get())) return CopyReason::on_disk;
     layout.spans.push_back({place, std::move(file)});
@@ -41,10 +46,11 @@ CopyReason try_to_map(Layout& layout, const MappedArea& area, abi::MappedSpan pl
 
 }  // namespace
 
-Layout lay_out(AddressRange range, bool writable) {
+Layout lay_out(AddressRange range, bool writable, ControlChannel& control) {
     if (range.empty()) return {};
     const bool forced = copying_is_forced();
     Layout layout{.copy_reason = forced ? CopyReason::forced : CopyReason::none};
+    FileSearch search{.for_writing = writable};
     std::uintptr_t reached = range.start;
     const int error = for_each_area(open_own_maps().get(), range, [&](const MappedArea& area) {
         const AddressRange part = area.range.within({reached, range.end});
@@ -54,7 +60,7 @@ Layout lay_out(AddressRange range, bool writable) {
         if (forced) return true;
         const CopyReason reason = try_to_map(
             layout, area, {part.start - range.start, part.size(), area.offset_of(part.start)},
-            writable);
+            search, control);
         if (layout.copy_reason == CopyReason::none) layout.copy_reason = reason;
         return true;
     });

@@ -6,21 +6,17 @@
 
 #include "common/os/memory_map.hpp"
 #include "host_abi/control.hpp"
-#include "verbs_provider/memory/shared_files.hpp"
+#include "verbs_provider/memory/staged_spans.hpp"
 
 namespace uroce::provider {
 
-struct FileSpan {
-    abi::MappedSpan place;
-    SharedFd file;
-};
-
 struct Layout {
+    std::unique_ptr<StagedSpans> staged;  // the first spans, if one request cannot carry them all
     std::vector<FileSpan> spans;
     abi::CopyReason copy_reason = abi::CopyReason::none;
 };
 
 // Fails with EFAULT unless all of the range is there, with the permission.
-Layout lay_out(AddressRange range, bool writable);
+Layout lay_out(AddressRange range, bool writable, ControlChannel& control);
 
 }  // namespace uroce::provider

@@ -14,6 +14,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "common/os/shared_memory.hpp"
 #include "verbs_provider/fork_lock.hpp"
@@ -39,7 +40,7 @@ bool has_path(const MappedArea& area) {
 // Remembers each file's descriptor. The program may close one at any time, so each use checks it.
 class Sightings {
 public:
-    int find(FileIdentity file, bool has_path) {
+    int find(FileIdentity file, bool has_path, FileSearch& search) {
         if (const auto seen = fds_.find(file); seen != fds_.end()) {
             // A file with no path does not come back once it has been closed.
             if (seen->second < 0 ? !has_path : refers_to(seen->second, file)) return seen->second;
@@ -49,7 +50,7 @@ public:
             if (refers_to(fd, file)) return latest_ = fd;
         }
         if (has_path && surveyed_ > few) return -1;
-        survey();
+        if (!std::exchange(search.has_surveyed, true)) survey();
         const int fd = fds_.try_emplace(file, -1).first->second;
         if (fd >= 0) latest_ = fd;
         return fd;
@@ -88,13 +89,13 @@ Sightings& sightings() {
 
 // Returns one of the program's own descriptors for the area's file, or -1. Among many descriptors
 // it may miss that of a file which has a path, unless that has been added to the sightings.
-int find_own_descriptor(const MappedArea& area) {
+int find_own_descriptor(const MappedArea& area, FileSearch& search) {
     // The kernel's names for shared memory that was made without a descriptor.
     for (const char* name : {"/dev/zero ", "/anon_hugepage ", "/SYSV", "[anon_shmem:"}) {
         if (area.name.starts_with(name)) return -1;
     }
     const std::lock_guard lock(fork_lock());
-    return sightings().find(area.file, has_path(area));
+    return sightings().find(area.file, has_path(area), search);
 }
 
 // The process that holds a record lock on the file, if any does.
@@ -122,25 +123,25 @@ SharedFd open_if_same(const std::string& path, FileIdentity file, bool for_writi
 
 }  // namespace
 
-SharedFd create_sealed_file(const char* name, std::uint64_t size) {
+UniqueFd create_sealed_memfd(const char* name, std::uint64_t size) {
     // Growing a file past the limit would raise SIGXFSZ.
     if (size > largest_shared_memory()) {
         errno = EFBIG;
-        return nullptr;
+        return {};
     }
     UniqueFd fd(::memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
     if (!fd || ::ftruncate(fd.get(), static_cast<off_t>(size)) != 0 ||
         ::fcntl(fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
-        return nullptr;
+        return {};
     }
-    return std::make_shared<UniqueFd>(std::move(fd));
+    return fd;
 }
 
-SharedFd file_behind(const MappedArea& area, bool for_writing) {
+SharedFd file_behind(const MappedArea& area, FileSearch& search) {
     const auto open = [&](const std::string& path) {
-        return open_if_same(path, area.file, for_writing);
+        return open_if_same(path, area.file, search.for_writing);
     };
-    if (const int fd = find_own_descriptor(area); fd >= 0) {
+    if (const int fd = find_own_descriptor(area, search); fd >= 0) {
         // Closing any descriptor of a file drops the process's record locks on it.
         if (locker_of(fd)) return nullptr;
         if (SharedFd file = open("/proc/thread-self/fd/" + std::to_string(fd))) return file;

@@ -43,8 +43,9 @@ ibv_dm* allocate_device_memory(ibv_context* context, ibv_alloc_dm_attr* attribut
     require(attributes->comp_mask == 0 && attributes->length != 0);
     require(attributes->length <= max_device_memory_bytes, ENOMEM);
     auto dm = std::make_unique<DeviceMemory>();
-    dm->file = create_sealed_file("uroce-device-memory", attributes->length);
-    require(dm->file != nullptr, errno);
+    dm->file =
+        std::make_shared<UniqueFd>(create_sealed_memfd("uroce-device-memory", attributes->length));
+    require(static_cast<bool>(*dm->file), errno);
     dm->memory = Mapping::shared(dm->file->get(), attributes->length);
     require(static_cast<bool>(dm->memory), ENOMEM);
     dm->context = context;

@@ -37,7 +37,8 @@ bool is_on_demand(const Region& region) {
 
 Layout layout_of(const Region& region) {
     if (is_on_demand(region)) return {.copy_reason = abi::CopyReason::on_demand};
-    return lay_out(range_of(region), (region.access & access::local_write) != 0);
+    return lay_out(range_of(region), (region.access & access::local_write) != 0,
+                   ours(region.context).control);
 }
 
 void watch(Region& region, abi::Handle handle) {
@@ -53,7 +54,8 @@ void register_with_nic(Region& region, const Layout& layout, abi::Handle replace
                                 .length = region.length,
                                 .iova = region.iova,
                                 .access = region.access,
-                                .copy_reason = layout.copy_reason};
+                                .copy_reason = layout.copy_reason,
+                                .staged = layout.staged ? layout.staged->handle() : 0};
     std::vector<int> files;
     for (const FileSpan& span : layout.spans) {
         request.spans.at(request.span_count++) = span.place;
@@ -63,8 +65,11 @@ void register_with_nic(Region& region, const Layout& layout, abi::Handle replace
     auto answer = control.try_call(request, files);
     if (answer.error != 0) {
         // The NIC may be unable to map memory that it can still copy. Any other refusal will recur.
-        if (request.span_count != 0) request.copy_reason = abi::CopyReason::out_of_resources;
+        if (request.span_count != 0 || request.staged != 0) {
+            request.copy_reason = abi::CopyReason::out_of_resources;
+        }
         request.span_count = 0;
+        request.staged = 0;
         answer = control.call(request);
     }
     region.handle = answer.reply.handle;

@@ -168,7 +168,7 @@ TEST_P(MemoryKind, Hugetlb) {
     expect_served(pages.subspan(page + 3, mebibyte), {mebibyte, CopyReason::none});
 }
 
-TEST_P(MemoryKind, MoreAreasThanARegionHasSpans) {
+TEST_P(MemoryKind, MoreAreasThanARequestCarries) {
     const UniqueFd file = memory_file(40 * page);
     const Pages pages(20 * page);
     for (std::size_t index = 0; index != 20; ++index) {
@@ -176,7 +176,7 @@ TEST_P(MemoryKind, MoreAreasThanARegionHasSpans) {
                          file.get(), static_cast<off_t>(2 * index * page)),
                   MAP_FAILED);
     }
-    expect_served(pages, {16 * page, CopyReason::out_of_resources});
+    expect_served(pages, {20 * page, CopyReason::none});
 }
 
 TEST_P(MemoryKind, ReadOnly) {
