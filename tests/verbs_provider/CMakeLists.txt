@@ -31,7 +31,7 @@ add_verbs_test(verbs_test
 add_verbs_test(verbs_interposing_test objects/costs_test.cpp link/resizing_test.cpp)
 
 add_verbs_test(verbs_memory_test
-  memory/kinds_test.cpp memory/many_files_test.cpp memory/meaning_test.cpp
+  memory/buffers_test.cpp memory/kinds_test.cpp memory/many_files_test.cpp memory/meaning_test.cpp
   memory/unmapping_test.cpp)
 add_library(unloadable MODULE support/unloadable.cpp)
 add_dependencies(verbs_memory_test unloadable)

@@ -1,13 +1,13 @@
 // Exported verbs that are newer than the oldest headers we build with, up to rdma-core 65. Those
-// that take only a buffer, a DMA handle or a counter stay with the real library, which made it.
+// that take only a DMA handle or a counter stay with the real library, which made it.
 #include <infiniband/verbs.h>
 
 #include "verbs_provider/attach/real_library.hpp"
+#include "verbs_provider/objects/buffers.hpp"
 #include "verbs_provider/objects/context.hpp"
 #include "verbs_provider/objects/queries.hpp"
 #include "verbs_provider/objects/regions.hpp"
 
-struct ibv_buf;
 struct ibv_comp_cntr;
 struct ibv_comp_cntr_caps;
 struct ibv_comp_cntr_init_attr;
@@ -20,20 +20,29 @@ using namespace uroce::provider;
 
 namespace {
 
-// The first members of ibv_mr_init_attr. The later ones describe dma-bufs and their like.
+// The layout of ibv_mr_init_attr. An older program's is shorter, so only the members that the mask
+// names may be read.
 struct RegionAttributes {
-    static constexpr std::uint64_t has_iova = 1, has_address = 2;
+    static constexpr std::uint64_t has_iova = 1, has_address = 2, has_buffer = 32;
     std::size_t length;
     int access;
     std::uint64_t mask;
     std::uint64_t iova;
     void* address;
+    int dma_buf;
+    std::uint64_t dma_buf_offset;
+    ibv_dmah* dma_handle;
+    ibv_buf* buffer;
 };
 
 ibv_mr* register_described(ibv_pd* pd, const RegionAttributes* given) {
-    require((given->mask & ~(RegionAttributes::has_iova | RegionAttributes::has_address)) == 0,
-            EOPNOTSUPP);
+    constexpr std::uint64_t supported =
+        RegionAttributes::has_iova | RegionAttributes::has_address | RegionAttributes::has_buffer;
+    require((given->mask & ~supported) == 0, EOPNOTSUPP);
     require((given->mask & RegionAttributes::has_address) != 0);
+    if ((given->mask & RegionAttributes::has_buffer) != 0) {
+        require_within_buffer(pd, given->buffer, given->address, given->length);
+    }
     const std::uint64_t iova = (given->mask & RegionAttributes::has_iova) != 0
                                    ? given->iova
                                    : reinterpret_cast<std::uintptr_t>(given->address);
@@ -64,13 +73,30 @@ UROCE_EXPORT int ibv_dm_export_dmabuf_fd(ibv_dm* dm) {
 
 UROCE_EXPORT void* ibv_alloc_buf(ibv_pd* pd, size_t size, ibv_buf** buffer) {
     FORWARD_UNLESS_OURS(pd->context, ibv_alloc_buf, pd, size, buffer);
-    return unsupported<void*>();
+    return c_verb<allocate_buffer>(pd, size, buffer);
+}
+
+UROCE_EXPORT void ibv_free_buf(ibv_buf* buffer) {
+    FORWARD_UNLESS_OURS(buffer, ibv_free_buf, buffer);
+    c_verb<free_buffer>(buffer);
+}
+
+UROCE_EXPORT int ibv_export_buf_dmabuf_fd(ibv_buf* buffer) {
+    FORWARD_UNLESS_OURS(buffer, ibv_export_buf_dmabuf_fd, buffer);
+    errno = ENODATA;  // the answer for any buffer that is not a dma-buf
+    return -1;
 }
 
 UROCE_EXPORT ibv_mr* ibv_reg_buf_mr(ibv_pd* pd, ibv_buf* buffer, void* address, size_t length,
                                     int access) {
     FORWARD_UNLESS_OURS(pd->context, ibv_reg_buf_mr, pd, buffer, address, length, access);
-    return unsupported<ibv_mr*>();
+    const RegionAttributes attributes{
+        .length = length,
+        .access = access,
+        .mask = RegionAttributes::has_address | RegionAttributes::has_buffer,
+        .address = address,
+        .buffer = buffer};
+    return c_verb<register_described>(pd, &attributes);
 }
 
 UROCE_EXPORT int _ibv_query_comp_cntr_caps(ibv_context* context, ibv_comp_cntr_caps* capabilities,

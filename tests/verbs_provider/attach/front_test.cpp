@@ -5,7 +5,7 @@
 #include <regex>
 #include <set>
 
-#include "tests/verbs_provider/support/endpoint.hpp"
+#include "tests/verbs_provider/support/buffer_verbs.hpp"
 
 namespace uroce::test {
 namespace {
@@ -28,7 +28,7 @@ TEST(Exports, CoverEveryPublicVerbThatTakesOneOfOurObjects) {
     const std::regex stays_real(
         "(.*@@IBVERBS_PRIVATE_.*)|"
         "(ibv_.*_str|ibv_copy_.*_kern|ibv_rate_to_.*|.*_to_ibv_rate|ibv_.*fork.*|ibv_.*sysfs.*|"
-        "ibv_dealloc_dmah|ibv_free_buf|ibv_export_buf_dmabuf_fd|"
+        "ibv_dealloc_dmah|"
         "ibv_(destroy|set|inc|read)(_err)?_comp_cntr)@@.*");
     const std::set<std::string> ours = functions_of("libibverbs.so.1");
     const std::set<std::string> real = functions_of("libibverbs-real.so.1");
@@ -99,6 +99,19 @@ TEST_F(RealDevice, IsServedByTheRealLibrary) {
         // The imitation lacks this verb, as an old library lacks new ones.
         EXPECT_EQ(refusal(ibv_create_comp_channel(context.get())), EOPNOTSUPP);
     })));
+}
+
+TEST_F(RealDevice, HasItsBuffersFromTheRealLibrary) {
+    const BufferVerbs verbs;
+    const auto context = own(ibv_open_device(real));
+    ibv_pd* pd = ibv_alloc_pd(context.get());
+    ibv_buf* buffer = nullptr;
+    auto* state = static_cast<char*>(verbs.allocate(pd, 16, &buffer));
+    EXPECT_STREQ(state, "allocated");
+    EXPECT_EQ(verbs.register_part(pd, buffer, state, 16, 0)->lkey, 78U);
+    EXPECT_EQ(verbs.export_dma_buf(buffer), 79);
+    verbs.free(buffer);
+    EXPECT_STREQ(state, "freed");
 }
 
 }  // namespace

@@ -2,6 +2,9 @@
 #include <infiniband/verbs.h>
 
 #include <array>
+#include <cstddef>
+
+struct ibv_buf;
 
 namespace {
 
@@ -9,6 +12,8 @@ ibv_device device{.name = "hca0"};
 std::array<ibv_device*, 2> devices{&device, nullptr};
 ibv_context context{.device = &device};
 ibv_pd domain{.context = &context, .handle = 77};
+ibv_mr region{.lkey = 78};
+std::array<char, 16> buffer_state;
 
 }  // namespace
 
@@ -29,4 +34,26 @@ int ibv_close_device(ibv_context* /*context*/) {
 
 ibv_pd* ibv_alloc_pd(ibv_context* /*context*/) {
     return &domain;
+}
+
+extern "C" {
+
+void* ibv_alloc_buf(ibv_pd* /*pd*/, std::size_t /*size*/, ibv_buf** buffer) {
+    buffer_state = {"allocated"};
+    *buffer = reinterpret_cast<ibv_buf*>(&buffer_state);
+    return buffer_state.data();
+}
+
+void ibv_free_buf(ibv_buf* /*buffer*/) {
+    buffer_state = {"freed"};
+}
+
+ibv_mr* ibv_reg_buf_mr(ibv_pd* /*pd*/, ibv_buf* /*buffer*/, void* /*address*/,
+                       std::size_t /*length*/, int /*access*/) {
+    return &region;
+}
+
+int ibv_export_buf_dmabuf_fd(ibv_buf* /*buffer*/) {
+    return 79;
+}
 }
