@@ -22,7 +22,7 @@
 
 namespace uroce {
 
-// No port's burst is longer, so callers size their arrays by this.
+// The burst of a device's port. No port's is longer than max_burst_frames.
 inline constexpr std::uint32_t burst_frames = 32;
 
 // What a buffer holds: a whole Ethernet frame, or only a UDP datagram's payload.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -12,7 +13,15 @@ struct Frame {
     // For a buffer to fill: its reader is so far away that a payload is best written past the
     // cache. Its owner must then order those stores, which a release store does not.
     bool bypass_cache = false;
+    // For a buffer to fill: it lies in one piece of memory with the buffer before it, and may be
+    // moved down to follow that one's frame. Frames that lie together cross between cores faster.
+    bool packable = false;
 };
+
+// How far apart packed frames lie, which keeps each one's place in a cache line.
+constexpr std::uint32_t packed_stride(std::uint32_t frame_bytes) {
+    return (frame_bytes + 63) / 64 * 64;
+}
 
 // The most buffers that an engine fills in one call. A port may offer fewer.
 inline constexpr std::size_t max_burst_frames = 64;
@@ -24,8 +33,10 @@ inline constexpr std::size_t prefetch_distance = 4;
 // Fetches all of a short frame. The processor's own prefetcher finds the middle of a long one.
 template <bool writing>
 void prefetch_ends(const Frame& frame, std::uint32_t length) {
-    __builtin_prefetch(frame.data, writing ? 1 : 0);
-    if (!frame.bypass_cache) __builtin_prefetch(frame.data + 64, writing ? 1 : 0);
+    constexpr std::uint32_t line_bytes = 64, short_bytes = 6 * line_bytes;
+    const std::uint32_t front = frame.bypass_cache ? 1 : std::min(length, short_bytes);
+    for (std::uint32_t at = 0; at < front; at += line_bytes)
+        __builtin_prefetch(frame.data + at, writing ? 1 : 0);
     __builtin_prefetch(frame.data + length - 1, writing ? 1 : 0);
 }
 

@@ -47,10 +47,10 @@ void mark_congestion(const Frame& frame, const wire::Packet& packet) {
 FaultInjector::FaultInjector(FaultPlan& plan, FaultCounters& counters)
     : plan_(plan),
       counters_(counters),
-      surplus_(std::size_t{2} * burst_frames),
-      overtaken_(burst_frames + 1),
+      surplus_(std::size_t{2} * max_burst_frames),
+      overtaken_(max_burst_frames + 1),
       delayed_(max_delayed_frames) {
-    result_.reserve(burst_frames);
+    result_.reserve(max_burst_frames);
 }
 
 void FaultInjector::restart(unsigned stream) {
@@ -59,7 +59,7 @@ void FaultInjector::restart(unsigned stream) {
 }
 
 std::span<const Frame> FaultInjector::apply(std::span<const Frame> frames, Time now) {
-    assert(frames.size() <= burst_frames && surplus_.empty());
+    assert(frames.size() <= max_burst_frames && surplus_.empty());
     result_.clear();
     for (std::size_t i = 0; i < frames.size(); ++i) {
         if (frames[i].length == 0) continue;
@@ -90,7 +90,7 @@ std::span<const Frame> FaultInjector::apply(std::span<const Frame> frames, Time 
 std::span<const Frame> FaultInjector::take_due(Time now) {
     result_.clear();
     for (HeldFrames* queue : {&surplus_, &overtaken_, &delayed_}) {
-        while (queue->next_due() <= now && result_.size() < burst_frames)
+        while (queue->next_due() <= now && result_.size() < max_burst_frames)
             result_.push_back(queue->pop());
     }
     return result_;
@@ -131,7 +131,7 @@ void FaultInjector::hold(HeldFrames& queue, const Frame& frame, Time due) {
 }
 
 void FaultInjector::pass(const Frame& frame) {
-    if (result_.size() < burst_frames) return result_.push_back(frame);
+    if (result_.size() < max_burst_frames) return result_.push_back(frame);
     hold(surplus_, frame, Time{});
 }
 

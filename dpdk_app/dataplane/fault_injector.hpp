@@ -26,7 +26,7 @@ struct FaultCounters {
     std::uint64_t overflows = 0;
 };
 
-// Its results have at most burst_frames, and are valid until the next call.
+// Its results have at most max_burst_frames, and are valid until the next call.
 class FaultInjector {
 public:
     FaultInjector(FaultPlan& plan, FaultCounters& counters);
@@ -64,7 +64,7 @@ private:
     FaultCounters& counters_;
     Random random_{0};
     std::vector<Frame> result_;
-    std::array<FrameBuffer, burst_frames> altered_;
+    std::array<FrameBuffer, max_burst_frames> altered_;
     HeldFrames surplus_;    // what did not fit in a result
     HeldFrames overtaken_;  // at most one, which waits for the next frame
     HeldFrames delayed_;

@@ -21,6 +21,7 @@ public:
     void note_work(Time now) { worked_at_ = now; }
     // Frames may have brought a program something, so it should have the core at once.
     void note_frames() { lingers_until_ = {}; }
+    void linger(Time until) { lingers_until_ = until; }
     void note_yield(Time began, Time returned);
 
     Action choose(Time now) const;

@@ -23,6 +23,7 @@ constexpr unsigned max_bursts_before_timers = 64;
 constexpr std::uint32_t max_flushed_requests = 4096;
 
 long knob(const char* name, long usual) { const char* v = getenv(name); return v ? atol(v) : usual; }
+const long k_cross = knob("K_CROSS", 0);
 const Time longest_news_delay = std::chrono::microseconds(knob("K_NEWS", 200));
 
 }  // namespace
@@ -41,7 +42,7 @@ Worker::Worker(Engine& engine, const std::vector<Doorbells*>& clients, FaultPlan
 void Worker::set_port(Port& port) {
     // The engine writes Ethernet frames, and the relays and instruments have room for one burst.
     const PortCapabilities& capabilities = port.capabilities();
-    assert(capabilities.medium == Medium::frames && capabilities.burst_size <= burst_frames);
+    assert(capabilities.medium == Medium::frames && capabilities.burst_size <= max_burst_frames);
     own_frames_.reserve(capabilities.burst_size);
     port_ = &port;
 }
@@ -56,7 +57,7 @@ bool Worker::take_turn() {
     bool worked = instrumented && receive_held_frames();
     worked |= receive<instrumented>();
     worked |= receive_from_siblings();
-    worked |= answer_doorbells();
+    if (answer_doorbells()) { worked = true; if (k_cross) idle_.note_frames(); }
     const unsigned backlog_turns = std::max(port_backlog_turns_, sibling_backlog_turns_);
     const bool acks_may_wait = port_unread_ || backlog_turns % max_bursts_before_timers != 0;
     if (now_ >= engine_.next_deadline()) {
@@ -85,7 +86,7 @@ bool Worker::receive() {
         engine_.handle_receive_fill(receive_fill_);
     }
     if (frames.empty()) return false;
-    idle_.note_frames();
+    if (k_cross) idle_.linger(now_ + k_cross * std::chrono::nanoseconds(1)); else idle_.note_frames();
     engine_.handle_frames(instrumented ? instruments_.admit(Origin::port, frames) : frames, now_);
     hand_over();
     port_->release_received();

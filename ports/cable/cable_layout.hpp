@@ -1,6 +1,6 @@
 // The memory that the two ends of a cable share: a ring of frames each way.
 //
-// The sender builds each frame in its slot and the receiver reads it there, so the cable itself
+// The sender builds each frame in the ring and the receiver reads it there, so the cable itself
 // copies nothing. A full ring makes the sender wait, so it loses nothing either.
 #pragma once
 
@@ -8,20 +8,28 @@
 #include <atomic>
 
 #include "common/net/ethernet.hpp"
+#include "common/net/frame.hpp"
 #include "common/os/mapping.hpp"
 #include "common/os/unique_fd.hpp"
 
 namespace uroce::cable {
 
-inline constexpr std::uint32_t version = 2;
+inline constexpr std::uint32_t version = 3;
 inline constexpr std::uint32_t slot_count = 256;
+inline constexpr std::uint32_t burst_size = max_burst_frames;
 inline constexpr std::size_t cache_line_bytes = 64;
 
-struct alignas(cache_line_bytes) Slot {
+// Frames begin this far into a cache line, so that the payload of most IPv4 packets begins one.
+inline constexpr std::uint32_t frame_indent = 10;
+inline constexpr std::uint32_t buffer_bytes = packed_stride(wire::max_frame_bytes);
+// A burst never wraps, so the ring's end may lie unused. With room for that too, only the slots can
+// run out.
+inline constexpr std::uint32_t ring_bytes = (slot_count + burst_size) * buffer_bytes;
+
+// Where a frame lies in the ring.
+struct Slot {
+    std::uint32_t offset;
     std::uint32_t length;
-    // Puts the payload of most IPv4 packets at the start of a cache line.
-    std::array<std::byte, 6> gap;
-    std::array<std::byte, wire::max_frame_bytes> frame;
 };
 
 // What a blocked end wants to be woken for.
@@ -33,7 +41,9 @@ struct End {
     std::atomic<std::uint32_t> core;  // one more than the core that sent last, or 0
     alignas(cache_line_bytes) std::atomic<std::uint32_t> received;
     alignas(cache_line_bytes) std::atomic<Sleep> sleep;  // the waker clears it
-    std::array<Slot, slot_count> slots;
+    alignas(cache_line_bytes) std::array<Slot, slot_count> slots;
+    std::array<std::byte, frame_indent> indent;
+    std::array<std::byte, ring_bytes> ring;
 };
 
 using Layout = std::array<End, 2>;

@@ -11,12 +11,18 @@
 
 namespace uroce {
 
+using cable::buffer_bytes;
+using cable::burst_size;
 using cable::Sleep;
 using cable::slot_count;
 
 namespace {
 
 constexpr std::uint32_t bulk_burst_bytes = 32 << 10;
+long knob(const char* name, long usual) { const char* v = getenv(name); return v ? atol(v) : usual; }
+const std::uint32_t longest_burst_bytes = static_cast<std::uint32_t>(knob("K_RXB", 128)) << 10;
+const long k_nt = knob("K_NT", 2);
+const std::uint32_t k_txn = static_cast<std::uint32_t>(knob("K_TXN", 64));
 constexpr Time least_move_interval = std::chrono::milliseconds(1),
                longest_move_interval = std::chrono::milliseconds(128);
 
@@ -29,7 +35,7 @@ std::uint32_t core_mark() {
 void CablePort::plug(const cable::Connection* connection) {
     own_ = peer_ = nullptr;
     has_backlog_ = false;
-    sent_ = received_ = known_peer_received_ = 0;
+    sent_ = next_offset_ = received_ = known_peer_received_ = 0;
     if (connection == nullptr) return;
     auto& ends = *reinterpret_cast<cable::Layout*>(connection->memory.data());
     own_ = &ends[connection->side];
@@ -39,20 +45,23 @@ void CablePort::plug(const cable::Connection* connection) {
 
 std::span<const Frame> CablePort::receive() {
     if (peer_ == nullptr) return {};
-    unreleased_ = std::min(peer_->sent.load(std::memory_order_acquire) - received_, burst_frames);
+    __builtin_prefetch(&peer_->slots[received_ % slot_count]);
+    const std::uint32_t waiting = std::min(peer_->sent.load(std::memory_order_acquire) - received_, burst_size);
+    std::size_t count = 0;
+    std::uint32_t bytes = 0;
+    for (unreleased_ = 0; unreleased_ != waiting && bytes < longest_burst_bytes; ++unreleased_) {
+        const cable::Slot slot = peer_->slots[(received_ + unreleased_) % slot_count];
+        const std::uint32_t length = std::min(slot.length, wire::max_frame_bytes);
+        const std::uint32_t offset = std::min(slot.offset, cable::ring_bytes - buffer_bytes);
+        if (length != 0) incoming_[count++] = {&peer_->ring[offset], length};
+        bytes += length;
+    }
+    has_backlog_ = count == burst_size || bytes >= longest_burst_bytes;
     // The scheduler chooses well where to wake a thread, so one that was just woken stays on that
     // core unless it is busy.
-    if (unreleased_ != 0 && (!std::exchange(has_blocked_, false) || unreleased_ == burst_frames))
+    if (unreleased_ != 0 && (!std::exchange(has_blocked_, false) || has_backlog_))
         keep_off_peers_core();
-
-    std::size_t count = 0;
-    for (std::uint32_t i = 0; i < unreleased_; ++i) {
-        cable::Slot& slot = peer_->slots[(received_ + i) % slot_count];
-        const std::uint32_t length = std::min(slot.length, wire::max_frame_bytes);
-        if (length != 0) incoming_[count++] = {slot.frame.data(), length};
-    }
     if (count == 0 && unreleased_ != 0) release_received();
-    has_backlog_ = count == burst_frames;
     return std::span(incoming_).first(count);
 }
 
@@ -77,12 +86,11 @@ void CablePort::release_received() {
 }
 
 std::span<Frame> CablePort::transmit_buffers() {
-    const std::uint32_t count = own_ != nullptr ? std::min(room(), burst_frames) : burst_frames;
-    for (std::uint32_t i = 0; i < count; ++i) {
-        cable::Slot& slot = own_ != nullptr ? own_->slots[(sent_ + i) % slot_count] : (*floor_)[i];
-        outgoing_[i] = {slot.frame.data(), 0, in_bulk_ && stores_.bypasses_cache()};
-    }
-
+    const std::uint32_t count = own_ != nullptr ? std::min(room(), k_txn) : burst_size;
+    std::byte* start = own_ != nullptr ? &own_->ring[next_offset_] : floor_.data();
+    const bool bypass_cache = in_bulk_ && (k_nt == 2 ? stores_.bypasses_cache() : k_nt != 0);
+    for (std::uint32_t i = 0; i < count; ++i)
+        outgoing_[i] = {start + std::size_t{i} * buffer_bytes, 0, bypass_cache, i != 0};
     return std::span(outgoing_).first(count);
 }
 
@@ -92,9 +100,13 @@ void CablePort::transmit(std::size_t count) {
     if (own_ == nullptr || count == 0) return;
     std::uint32_t bytes = 0;
     for (std::size_t i = 0; i < count; ++i) {
-        own_->slots[sent_++ % slot_count].length = outgoing_[i].length;
-        bytes += outgoing_[i].length;
+        const Frame& frame = outgoing_[i];
+        own_->slots[sent_++ % slot_count] = {static_cast<std::uint32_t>(frame.data - own_->ring.data()), frame.length};
+        bytes += frame.length;
     }
+    const Frame& last = outgoing_[count - 1];
+    next_offset_ = static_cast<std::uint32_t>(last.data - own_->ring.data()) + std::min(buffer_bytes, packed_stride(last.length + cable::frame_indent));
+    if (next_offset_ > cable::ring_bytes - burst_size * buffer_bytes) next_offset_ = 0;
     in_bulk_ = bytes >= bulk_burst_bytes;
     if (in_bulk_) stores_.note_burst(bytes, monotonic_now);
     own_->core.store(core_mark(), std::memory_order_relaxed);
@@ -104,8 +116,7 @@ void CablePort::transmit(std::size_t count) {
     // The engine prefetches within a burst. The next is likely to begin as this one ended.
     const std::size_t known_room = slot_count - std::min(sent_ - known_peer_received_, slot_count);
     for (std::uint32_t i = 0; i < std::min({count, known_room, prefetch_distance}); ++i) {
-        prefetch_ends<true>({own_->slots[(sent_ + i) % slot_count].frame.data(), 0, in_bulk_},
-                            outgoing_[count - 1].length);
+        prefetch_ends<true>({&own_->ring[next_offset_ + i * packed_stride(last.length)], 0, in_bulk_}, last.length);
     }
 }
 
@@ -121,7 +132,7 @@ void CablePort::resume() {
 }
 
 std::uint32_t CablePort::room() {
-    if (sent_ - known_peer_received_ > slot_count - burst_frames) {
+    if (sent_ - known_peer_received_ > slot_count - burst_size) {
         known_peer_received_ = peer_->received.load();
     }
     return slot_count - std::min(sent_ - known_peer_received_, slot_count);

@@ -1,7 +1,7 @@
 // The dataplane's end of a cable. While the other end is missing, frames fall on the floor.
 #pragma once
 
-#include <memory>
+#include <vector>
 
 #include "ports/cable/cable_layout.hpp"
 #include "ports/cable/store_chooser.hpp"
@@ -11,7 +11,7 @@ namespace uroce {
 
 class CablePort final : public Port {
 public:
-    CablePort() : Port(plain_ethernet) {}
+    CablePort() : Port({.medium = Medium::frames, .segments = false, .burst_size = cable::burst_size}) {}
 
     // Null unplugs it. The connection must last until the next call.
     void plug(const cable::Connection* connection);
@@ -35,6 +35,7 @@ private:
     cable::End* peer_ = nullptr;
     int wake_peer_ = -1;
     std::uint32_t sent_ = 0;
+    std::uint32_t next_offset_ = 0;  // in the ring
     std::uint32_t received_ = 0;
     std::uint32_t known_peer_received_ = 0;
     std::uint32_t unreleased_ = 0;
@@ -44,10 +45,9 @@ private:
     bool has_blocked_ = false;  // since the last frame came
     Time next_move_{};
     Time move_interval_{};
-    std::array<Frame, burst_frames> incoming_{};
-    std::array<Frame, burst_frames> outgoing_{};
-    std::unique_ptr<std::array<cable::Slot, burst_frames>> floor_ =
-        std::make_unique<std::array<cable::Slot, burst_frames>>();
+    std::array<Frame, cable::burst_size> incoming_{};
+    std::array<Frame, cable::burst_size> outgoing_{};
+    std::vector<std::byte> floor_ = std::vector<std::byte>(std::size_t{cable::burst_size} * cable::buffer_bytes);
 };
 
 }  // namespace uroce

@@ -5,19 +5,21 @@ namespace {
 
 // Summing a short packet at once would wait for the stores that have just written it.
 constexpr std::uint32_t least_one_pass_bytes = 256;
+const bool k_stage = getenv("K_NOSTAGE") == nullptr;
 
 }  // namespace
 
 void Burst::open(const Route& route, const wire::TransportHeaders& headers,
                  std::uint32_t payload_bytes, const Sender& sender) {
-    Frame& frame = frames_[count_];
+    Frame& frame = next_frame();
     const std::uint32_t offset = route.headers.write(frame.data, headers, payload_bytes);
     frame.length = offset + payload_bytes + wire::pad_for(payload_bytes) + wire::icrc_bytes;
-    if (count_ + prefetch_distance < frames_.size())
-        prefetch_ends<true>(frames_[count_ + prefetch_distance], frame.length);
-    slots_[count_] = {
-        sender, route.delivery, route.priority, route.headers.ip_offset(), route.headers.is_ipv6(),
-        false,  false};
+    if (count_ + prefetch_distance < frames_.size()) {
+        Frame ahead = frames_[count_ + prefetch_distance];
+        if (ahead.packable) ahead.data = frame.data + prefetch_distance * packed_stride(frame.length);
+        prefetch_ends<true>(ahead, frame.length);
+    }
+    slots_[count_] = {.sender = sender, .delivery = route.delivery, .priority = route.priority, .ip_offset = route.headers.ip_offset(), .ipv6 = route.headers.is_ipv6()};
     cursor_ = frame.data + offset;
     payload_bytes_ = payload_bytes;
     reader_.drop_uncommitted();
@@ -31,14 +33,21 @@ void Burst::append(const std::byte* bytes, std::uint32_t length) {
 
 void Burst::append(const Extent& extent) {
     extent.for_each_piece([this](const Piece& piece, std::uint32_t /*done*/) {
-        if (!append_mapped(piece)) reader_.list(piece, cursor_, slots_[count_].faulted);
+        Slot& slot = slots_[count_];
+        if (!append_mapped(piece)) {
+            if (k_stage && takes_one_pass(piece)) {
+                slot.staged_bytes = static_cast<std::uint16_t>(piece.length);
+                slot.staged_at = staged_end_;
+            }
+            reader_.list(piece, slot.staged_bytes != 0 ? &staging_->bytes[staged_end_] : cursor_, slot.faulted);
+        }
         cursor_ += piece.length;
     });
 }
 
 void Burst::close() {
     reader_.commit();
-    ++count_;
+    staged_end_ += slots_[count_++].staged_bytes;
 }
 
 void Burst::finish() {
@@ -46,6 +55,10 @@ void Burst::finish() {
     for (std::size_t i = 0; i != count_; ++i) {
         if (slots_[i].faulted) drop_after_fault(i);
         if (slots_[i].sealed) continue;
+        if (slots_[i].staged_bytes != 0) {
+            seal_with(i, std::span(staging_->bytes).subspan(slots_[i].staged_at, slots_[i].staged_bytes));
+            continue;
+        }
         const std::span<std::byte> packet = covered_by_icrc(i);
         wire::store(packet.data() + packet.size(), icrc_.compute(packet, slots_[i].ipv6));
     }
@@ -56,15 +69,23 @@ std::span<std::byte> Burst::covered_by_icrc(std::size_t index) const {
     return {frame.data + slots_[index].ip_offset, frame.data + frame.length - wire::icrc_bytes};
 }
 
+bool Burst::takes_one_pass(const Piece& piece) const {
+    return piece.length == payload_bytes_ && piece.length >= least_one_pass_bytes &&
+           wire::pad_for(piece.length) == 0;
+}
+
+void Burst::seal_with(std::size_t index, std::span<const std::byte> payload) {
+    const std::span<std::byte> packet = covered_by_icrc(index);
+    wire::store(packet.data() + packet.size(),
+                icrc_.copier(frames_[index].bypass_cache)(packet, slots_[index].ipv6, payload));
+}
+
 bool Burst::append_mapped(const Piece& piece) {
     if (piece.span == nullptr) return false;
     Slot& slot = slots_[count_];
-    const bool one_pass = piece.length == payload_bytes_ && piece.length >= least_one_pass_bytes &&
-                          wire::pad_for(piece.length) == 0;
+    const bool one_pass = takes_one_pass(piece);
     if (one_pass) {
-        wire::store(cursor_ + piece.length,
-                    icrc_.copier(frames_[count_].bypass_cache)(covered_by_icrc(count_), slot.ipv6,
-                                                               {piece.mapped, piece.length}));
+        seal_with(count_, {piece.mapped, piece.length});
     } else {
         std::memcpy(cursor_, piece.mapped, piece.length);
     }

@@ -1,8 +1,12 @@
 // Fills the caller's buffers with packets: headers, payload from programs' memory, pad and ICRC.
 //
 // A payload in mapped memory is copied and summed in one pass. One in copied memory is left to the
-// PayloadReader, and its packet is sealed when the burst ends.
+// PayloadReader, and its packet is sealed when the burst ends. Long payloads are read side by side
+// into a staging area, which the kernel fills faster than scattered frames that another core has
+// read, and then they too are copied and summed in one pass.
 #pragma once
+
+#include <memory>
 
 #include "common/net/frame.hpp"
 #include "roce_engine/counters.hpp"
@@ -30,6 +34,8 @@ public:
         std::uint8_t priority;  // or not_roce
         std::uint8_t ip_offset;
         bool ipv6;
+        std::uint16_t staged_bytes;  // of its payload, which waits in the staging area
+        std::uint32_t staged_at;
         bool sealed;
         bool faulted;  // its payload could not be read. The frames that it drops are not marked.
     };
@@ -38,7 +44,7 @@ public:
 
     void begin(std::span<Frame> buffers) {
         frames_ = buffers.first(std::min(buffers.size(), max_burst_frames));
-        count_ = 0;
+        count_ = staged_end_ = 0;
     }
 
     std::uint32_t room() const { return static_cast<std::uint32_t>(frames_.size() - count_); }
@@ -54,8 +60,9 @@ public:
     // For a frame that is not RoCE. `write` fills a buffer and returns the length.
     template <typename Writer>
     void add_frame(Writer&& write) {
-        frames_[count_].length = write(frames_[count_].data);
-        slots_[count_++] = {{}, Delivery::port, Slot::not_roce, 0, false, true, false};
+        Frame& frame = next_frame();
+        frame.length = write(frame.data);
+        slots_[count_++] = {.delivery = Delivery::port, .priority = Slot::not_roce, .sealed = true};
     }
 
     // Completes the packets. From a faulted one on, its sender's frames have length 0. If it
@@ -66,6 +73,15 @@ public:
     const Slot& slot(std::size_t index) const { return slots_[index]; }
 
 private:
+    Frame& next_frame() {
+        Frame& frame = frames_[count_];
+        if (frame.packable && count_ != 0)
+            frame.data = frames_[count_ - 1].data + packed_stride(frames_[count_ - 1].length);
+        return frame;
+    }
+
+    bool takes_one_pass(const Piece& piece) const;
+    void seal_with(std::size_t index, std::span<const std::byte> payload);
     std::span<std::byte> covered_by_icrc(std::size_t index) const;
     bool append_mapped(const Piece& piece);
     void drop_after_fault(std::size_t index);
@@ -77,7 +93,11 @@ private:
     std::size_t count_ = 0;
     std::byte* cursor_ = nullptr;  // in the open packet
     std::uint32_t payload_bytes_ = 0;
+    std::uint32_t staged_end_ = 0;
     std::array<Slot, max_burst_frames> slots_;
+    struct alignas(wire::max_path_mtu) Staging { std::array<std::byte, max_burst_frames * wire::max_path_mtu> bytes; };
+    // Its pages are not touched until they are needed.
+    std::unique_ptr<Staging> staging_ = std::make_unique_for_overwrite<Staging>();
 };
 
 }  // namespace uroce

@@ -31,15 +31,15 @@ struct IcrcKernel {
 
 extern const IcrcKernel isal_icrc_kernel;
 
-enum class VectorBits : std::uint8_t { v256, v512 };
-// Null on a processor without VPCLMULQDQ of that width.
-const IcrcKernel* vpclmulqdq_icrc_kernel(VectorBits width);
+enum class VectorBits : std::uint8_t { v128, v256, v512 };
+// Null on a processor without AVX2, or without carry-less multiplication of that width.
+const IcrcKernel* carryless_icrc_kernel(VectorBits width);
 
 // The fastest that this processor runs.
 inline const IcrcKernel& icrc_kernel() {
     static const IcrcKernel* const fastest = [] {
-        for (const VectorBits width : {VectorBits::v512, VectorBits::v256}) {
-            if (const IcrcKernel* kernel = vpclmulqdq_icrc_kernel(width)) return kernel;
+        for (const VectorBits width : {VectorBits::v512, VectorBits::v256, VectorBits::v128}) {
+            if (const IcrcKernel* kernel = carryless_icrc_kernel(width)) return kernel;
         }
         return &isal_icrc_kernel;
     }();

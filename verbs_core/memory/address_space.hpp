@@ -11,6 +11,9 @@ struct Copy {
     std::byte* local;  // in a frame
     std::uint64_t remote;
     std::uint32_t length;
+    // None of its bytes lands before all those of the copies before it. Others may be joined with
+    // their neighbours into one copy, which can store in any order.
+    bool in_order = false;
 };
 
 // Both calls work in order and stop at the first fault. They return how many copies were whole.

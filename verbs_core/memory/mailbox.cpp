@@ -43,7 +43,7 @@ void Mailbox::unpack_waiting() {
                 std::clamp(std::atomic_ref(parcel.length).load(), 1U, abi::max_carried_bytes);
             const std::uint32_t body = length - abi::bytes_in_last_word(address, length);
             if (body != 0) copies[count++] = {parcel.bytes.data(), address, body};
-            copies[count++] = {&parcel.bytes[body], address + body, length - body};
+            copies[count++] = {&parcel.bytes[body], address + body, length - body, true};
         }
         // A copy fails only if its memory has gone, as when the program is ending.
         for (std::size_t done = 0; done < count; ++done)

@@ -65,7 +65,7 @@ void Placement::complete(const PendingCompletion& completion) {
 void Placement::list(const Recipient& recipient, const Piece& piece, const std::byte* bytes,
                      bool ends_message) {
     if (copy_count_ == capacity) flush();
-    copies_[copy_count_] = {const_cast<std::byte*>(bytes), piece.address, piece.length};
+    copies_[copy_count_] = {const_cast<std::byte*>(bytes), piece.address, piece.length, ends_message};
     listed_[copy_count_++] = {recipient, piece, ends_message};
 }
 

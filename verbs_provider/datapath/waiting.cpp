@@ -30,15 +30,14 @@ struct Poller {
 
 void give_way(CompletionQueue& queue) {
     const Time began = monotonic_now();
-    if (spin_first != Time{}) {
-        while (monotonic_now() - began < spin_first) if (queue.mailbox->news() != poller.known_news) return;
-    }
+    const auto linger = [&](Time from) { while (queue.mailbox->news() == poller.known_news && monotonic_now() - from < spin_first) __builtin_ia32_pause(); };
     if (began < poller.sleeps_until || late_yield == Time{}) {
         queue.mailbox->await_news(poller.known_news, longest_sleep);
         return;
     }
     ::sched_yield();
     const Time returned = monotonic_now();
+    if (returned - began > 2us) linger(returned);
     if (returned - began < late_yield) return;
     const bool again = began - poller.sleeps_until < 10ms;
     poller.period = again ? std::clamp<Time>(4 * poller.period, 1ms, most_period) : 1ms;

@@ -43,17 +43,17 @@ TEST(Icrc, IsalAgreesWithZlib) {
     for (const bool ipv6 : {false, true}) compare_with_zlib(wire::isal_icrc_kernel, ipv6);
 }
 
-TEST(Icrc, VpclmulqdqAgreesWithZlib) {
-    const wire::IcrcKernel* kernel = wire::vpclmulqdq_icrc_kernel(wire::VectorBits::v256);
-    if (kernel == nullptr) GTEST_SKIP() << "this processor has no VPCLMULQDQ";
+class CarrylessIcrc : public testing::TestWithParam<wire::VectorBits> {};
+
+TEST_P(CarrylessIcrc, AgreesWithZlib) {
+    const wire::IcrcKernel* kernel = wire::carryless_icrc_kernel(GetParam());
+    if (kernel == nullptr) GTEST_SKIP() << "this processor cannot multiply vectors of that width";
     for (const bool ipv6 : {false, true}) compare_with_zlib(*kernel, ipv6);
 }
 
-TEST(Icrc, WideVpclmulqdqAgreesWithZlib) {
-    const wire::IcrcKernel* kernel = wire::vpclmulqdq_icrc_kernel(wire::VectorBits::v512);
-    if (kernel == nullptr) GTEST_SKIP() << "this processor has no VPCLMULQDQ with AVX-512";
-    for (const bool ipv6 : {false, true}) compare_with_zlib(*kernel, ipv6);
-}
+INSTANTIATE_TEST_SUITE_P(Widths, CarrylessIcrc,
+                         testing::Values(wire::VectorBits::v128, wire::VectorBits::v256, wire::VectorBits::v512),
+                         [](const auto& width) { return std::to_string(128 << width.index); });
 
 }  // namespace
 }  // namespace uroce::test

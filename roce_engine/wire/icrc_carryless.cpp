@@ -11,7 +11,10 @@
 #include <immintrin.h>
 
 #include <cstring>
+#include <utility>
 
+// The 128-bit kernel shares these functions. It uses none of VPCLMULQDQ's intrinsics, and the
+// compiler never emits that instruction unasked.
 #define UROCE_VPCLMULQDQ gnu::target("avx2,pclmul,vpclmulqdq")
 #define UROCE_WIDE_VPCLMULQDQ gnu::target("avx512f,pclmul,vpclmulqdq")
 
@@ -113,6 +116,7 @@ constexpr auto shifts = [] {
 }
 
 // Each block goes straight to the end, so no multiplication waits for another.
+template <VectorBits width>
 [[UROCE_VPCLMULQDQ]] __m128i fold_head(const std::byte* ip, std::size_t bytes, bool ipv6) {
     const std::size_t in_first_block = (bytes + lead_bytes - 1) % block_bytes + 1 - lead_bytes;
     const std::uint8_t* mask = head_masks[ipv6 ? 1 : 0].data();
@@ -122,13 +126,44 @@ constexpr auto shifts = [] {
     const std::size_t last = bytes - block_bytes;
     const Distance* distance = distances_to_end.end() - (bytes - in_first_block) / block_bytes;
     __m128i sum = fold(first, *distance++, block_at(ip + last) | block_at(mask + last));
-    __m256i pairs = _mm256_setzero_si256();
     std::size_t at = in_first_block;
-    for (; at + lane_bytes <= last; at += lane_bytes, distance += 2) {
-        pairs = fold(lane_at(ip + at) | lane_at(mask + at), lane_at(distance), pairs);
+    if constexpr (width != VectorBits::v128) {
+        __m256i pairs = _mm256_setzero_si256();
+        for (; at + lane_bytes <= last; at += lane_bytes, distance += 2) {
+            pairs = fold(lane_at(ip + at) | lane_at(mask + at), lane_at(distance), pairs);
+        }
+        sum ^= _mm256_castsi256_si128(pairs) ^ _mm256_extracti128_si256(pairs, 1);
     }
-    if (at != last) sum = fold(block_at(ip + at) | block_at(mask + at), *distance, sum);
-    return sum ^ _mm256_castsi256_si128(pairs) ^ _mm256_extracti128_si256(pairs, 1);
+    for (; at != last; at += block_bytes)
+        sum = fold(block_at(ip + at) | block_at(mask + at), *distance++, sum);
+    return sum;
+}
+
+template <Stores stores>
+[[UROCE_VPCLMULQDQ]] __m128i take_block(const std::byte* from, std::byte* to, std::size_t at) {
+    const __m128i block = block_at(from + at);
+    if constexpr (stores == Stores::cached) {
+        _mm_storeu_si128(reinterpret_cast<__m128i*>(to + at), block);
+    } else if constexpr (stores == Stores::non_temporal) {
+        _mm_stream_si128(reinterpret_cast<__m128i*>(to + at), block);
+    }
+    return block;
+}
+
+template <Stores stores, std::size_t... place>
+[[UROCE_VPCLMULQDQ]] __m128i fold_narrow_bulk(const std::byte* from, std::byte* to,
+                                              std::size_t bytes, std::index_sequence<place...>) {
+    constexpr std::size_t blocks = sizeof...(place);
+    const Distance one_step = step_distances[0];
+    // NOLINTNEXTLINE(modernize-avoid-c-arrays): a template would drop the vector's attributes
+    __m128i sums[] = {take_block<stores>(from, to, place * block_bytes)...};
+    for (std::size_t at = step_bytes; at != bytes; at += step_bytes) {
+        ((sums[place] = fold(sums[place], one_step, take_block<stores>(from, to, at + place * block_bytes))), ...);
+    }
+    __m128i sum = sums[blocks - 1];
+    const Distance* distance = distances_to_end.end() - (blocks - 1);
+    ((sum = place != blocks - 1 ? fold(sums[place], distance[place], sum) : sum), ...);
+    return sum;
 }
 
 template <Stores stores>
@@ -222,11 +257,16 @@ template <Stores stores>
 template <VectorBits width, Stores stores>
 [[UROCE_VPCLMULQDQ]] std::uint32_t combine(std::span<const std::byte> head, bool ipv6,
                                            std::span<const std::byte> bulk, std::byte* copy) {
-    if (bulk.empty()) return reduce(fold_head(head.data(), head.size(), ipv6));
-    const __m128i bulk_sum = width == VectorBits::v512
-                                 ? fold_wide_bulk<stores>(bulk.data(), copy, bulk.size())
-                                 : fold_bulk<stores>(bulk.data(), copy, bulk.size());
-    return reduce(fold(fold_head(head.data(), head.size(), ipv6),
+    if (bulk.empty()) return reduce(fold_head<width>(head.data(), head.size(), ipv6));
+    __m128i bulk_sum;
+    if constexpr (width == VectorBits::v128) {
+        bulk_sum = fold_narrow_bulk<stores>(bulk.data(), copy, bulk.size(), std::make_index_sequence<step_bytes / block_bytes>());
+    } else if constexpr (width == VectorBits::v256) {
+        bulk_sum = fold_bulk<stores>(bulk.data(), copy, bulk.size());
+    } else {
+        bulk_sum = fold_wide_bulk<stores>(bulk.data(), copy, bulk.size());
+    }
+    return reduce(fold(fold_head<width>(head.data(), head.size(), ipv6),
                        step_distances[bulk.size() / step_bytes - 1], bulk_sum));
 }
 
@@ -258,13 +298,15 @@ std::uint32_t stream_and_compute(std::span<std::byte> packet, bool ipv6,
 }
 
 template <VectorBits width>
-constexpr IcrcKernel kernel{"vpclmulqdq", compute<width>, copy_and_compute<width, Stores::cached>,
+constexpr IcrcKernel kernel{"carry-less", compute<width>, copy_and_compute<width, Stores::cached>,
                             stream_and_compute<width>};
 
 }  // namespace
 
-const IcrcKernel* vpclmulqdq_icrc_kernel(VectorBits width) {
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("vpclmulqdq")) return nullptr;
+const IcrcKernel* carryless_icrc_kernel(VectorBits width) {
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("pclmul")) return nullptr;
+    if (width == VectorBits::v128) return &kernel<VectorBits::v128>;
+    if (!__builtin_cpu_supports("vpclmulqdq")) return nullptr;
     if (width == VectorBits::v256) return &kernel<VectorBits::v256>;
     return __builtin_cpu_supports("avx512f") ? &kernel<VectorBits::v512> : nullptr;
 }
@@ -273,7 +315,7 @@ const IcrcKernel* vpclmulqdq_icrc_kernel(VectorBits width) {
 
 #else
 
-const uroce::wire::IcrcKernel* uroce::wire::vpclmulqdq_icrc_kernel(VectorBits /*width*/) {
+const uroce::wire::IcrcKernel* uroce::wire::carryless_icrc_kernel(VectorBits /*width*/) {
     return nullptr;
 }
 
