@@ -111,11 +111,15 @@ private:
     void finish_call() override;
 
     // engine_receive.cpp
-    void handle_frame(const Frame& bytes, bool handed_over = false);
+    void handle_burst(std::span<const Frame> frames, bool handed_over = false);
+    // Returns the connected QP that heard `packet`, if any did.
+    RoceQp* handle_frame(const Frame& bytes, wire::Packet& packet, bool handed_over);
+    std::size_t handle_runs(RoceQp& qp, const wire::Packet& model, std::span<const Frame> frames);
+    void count_roce_packets(const wire::Packet& packet, const Frame& frame, std::uint32_t count);
     bool share(const Frame& frame, CoreSet cores);
     CoreSet cores_for(const wire::Packet& packet) const;
     void handle_other_frame(const wire::EthernetFrame& frame);
-    void handle_packet(const wire::Packet& packet, std::uint32_t frame_bytes);
+    RoceQp* handle_packet(const wire::Packet& packet, std::uint32_t frame_bytes);
     void handle_datagram(const wire::Packet& packet, std::uint32_t frame_bytes);
     void handle_management(const wire::Packet& packet, std::uint8_t address_index);
 

@@ -21,28 +21,62 @@ void Engine::handle_frames(std::span<const Frame> frames, Time now) {
     verbs_.now = now;
     handovers_.clear();
     counters_.port_rcv_packets += frames.size();
-    for (std::size_t i = 0; i != frames.size() + prefetch_distance; ++i) {
-        if (i < frames.size()) prefetch_ends<false>(frames[i], frames[i].length);
-        if (i < prefetch_distance) continue;
-        const Frame& frame = frames[i - prefetch_distance];
-        counters_.port_rcv_bytes += frame.length;
-        handle_frame(frame);
-    }
+    for (const Frame& frame : frames) counters_.port_rcv_bytes += frame.length;
+    handle_burst(frames);
     finish_call();
 }
 
 void Engine::handle_own_frames(std::span<const Frame> frames, Time now) {
     verbs_.now = now;
     handovers_.clear();
-    for (const Frame& frame : frames) handle_frame(frame);
+    handle_burst(frames);
     finish_call();
 }
 
 void Engine::handle_handed_over(std::span<const Frame> frames, Time now) {
     verbs_.now = now;
     counters_.rx_handed_over += frames.size();
-    for (const Frame& frame : frames) handle_frame(frame, true);
+    handle_burst(frames, true);
     finish_call();
+}
+
+[[gnu::flatten]] void Engine::handle_burst(std::span<const Frame> frames, bool handed_over) {
+    for (std::size_t next = 0, prefetched = 0; next != frames.size(); ++next) {
+        const std::size_t ahead = std::min(next + prefetch_distance + 1, frames.size());
+        for (prefetched = std::max(prefetched, next); prefetched != ahead; ++prefetched)
+            prefetch_ends<false>(frames[prefetched], frames[prefetched].length);
+        wire::Packet packet;
+        RoceQp* qp = handle_frame(frames[next], packet, handed_over);
+        if (qp != nullptr && packet.traits().is_middle())
+            next += handle_runs(*qp, packet, frames.subspan(next));
+    }
+}
+
+// `model` is in the first frame, and has passed every check that a like header would meet. Returns
+// how many of the other frames were taken. Whatever is unusual is left to be handled one by one.
+std::size_t Engine::handle_runs(RoceQp& qp, const wire::Packet& model, std::span<const Frame> frames) {
+    const bool is_response = model.traits().is_response();
+    if (model.payload_bytes() != qp.mtu() || congestion_.is_of_interest(model)) return 0;
+    std::size_t taken = 0;
+    for (wire::Run run(model, frames.front());; taken += run.packets()) {
+        // This is asked first, since gathering a run costs its ICRCs.
+        const Landing landing = is_response ? requester_.landing_for(qp, run) : responder_.landing_for(qp, run);
+        const std::span<const Frame> rest = frames.subspan(1 + taken);
+        run.gather(rest.first(std::min<std::size_t>(rest.size(), landing.extent.length / qp.mtu())));
+        if (run.packets() == 0) return taken;
+        count_roce_packets(model, frames.front(), run.packets());
+        qp.count_received(frames.front().length, run.packets());
+        verbs_.placement.place_run(landing, run.payloads(), qp.mtu());
+        is_response ? requester_.advance_to(qp, run.end()) : responder_.finish_run(qp, run);
+    }
+}
+
+void Engine::count_roce_packets(const wire::Packet& packet, const Frame& frame, std::uint32_t count) {
+    counters_.rx_roce_packets += count;
+    Counters::Priority& priority = counters_.priorities[config_.congestion.priority_of(
+        packet.traffic_class() >> 2, wire::EthernetFrame::parse({frame.data, frame.length})->vlan_priority())];
+    priority.rx_packets += count;
+    priority.rx_bytes += std::uint64_t{frame.length} * count;
 }
 
 // A port spreads frames by their addresses at best: it cannot see the QP number.
@@ -58,16 +92,15 @@ bool Engine::share(const Frame& frame, CoreSet cores) {
     return (cores & only_core(index_)) != 0;
 }
 
-void Engine::handle_frame(const Frame& bytes, bool handed_over) {
+RoceQp* Engine::handle_frame(const Frame& bytes, wire::Packet& packet, bool handed_over) {
     const auto frame = wire::EthernetFrame::parse({bytes.data, bytes.length});
-    if (!frame || !frame->is_for(config_.mac) || !frame->is_on(config_.vlan)) return;
+    if (!frame || !frame->is_for(config_.mac) || !frame->is_on(config_.vlan)) return nullptr;
 
-    wire::Packet packet;
     const wire::ParseResult result = packet.parse(*frame);
     if (registry_.core_count() > 1 && !handed_over && result != wire::ParseResult::malformed) {
         const bool is_roce = result == wire::ParseResult::ok;
         if (!share(bytes, is_roce ? cores_for(packet) : first_cores(registry_.core_count())))
-            return;
+            return nullptr;
     }
     if (result == wire::ParseResult::not_roce) {
         handle_other_frame(*frame);
@@ -78,14 +111,11 @@ void Engine::handle_frame(const Frame& bytes, bool handed_over) {
     } else if ((packet.pkey() & pkey_partition_bits) != pkey_partition_bits) {
         ++counters_.rx_bad_pkey;
     } else {
-        ++counters_.rx_roce_packets;
+        count_roce_packets(packet, bytes, 1);
         if (packet.congestion_experienced()) ++counters_.np_ecn_marked_roce_packets;
-        Counters::Priority& priority = counters_.priorities[config_.congestion.priority_of(
-            packet.traffic_class() >> 2, frame->vlan_priority())];
-        ++priority.rx_packets;
-        priority.rx_bytes += bytes.length;
-        handle_packet(packet, bytes.length);
+        return handle_packet(packet, bytes.length);
     }
+    return nullptr;
 }
 
 // Every core learns its neighbours and obeys pauses, but only the first speaks for the link.
@@ -100,17 +130,26 @@ void Engine::handle_other_frame(const wire::EthernetFrame& frame) {
     }
 }
 
-void Engine::handle_packet(const wire::Packet& packet, std::uint32_t frame_bytes) {
-    if (packet.service() == wire::Service::ud) return handle_datagram(packet, frame_bytes);
+RoceQp* Engine::handle_packet(const wire::Packet& packet, std::uint32_t frame_bytes) {
+    if (packet.service() == wire::Service::ud) {
+        handle_datagram(packet, frame_bytes);
+        return nullptr;
+    }
     RoceQp* qp = as_roce(registry_.find_qp(packet.destination_qpn()));
-    if (packet.opcode() == wire::cnp_opcode) return congestion_.handle_cnp(qp, packet, verbs_.now);
+    if (packet.opcode() == wire::cnp_opcode) {
+        congestion_.handle_cnp(qp, packet, verbs_.now);
+        return nullptr;
+    }
     if (qp == nullptr || !accepts(*qp, packet)) {
         ++counters_.rx_no_qp;
-        return;
+        return nullptr;
     }
     qp->count_received(frame_bytes);
     congestion_.inspect(*qp, packet, verbs_.now);
-    if (packet.traits().is_response()) return requester_.handle_response(*qp, packet);
+    if (packet.traits().is_response()) {
+        requester_.handle_response(*qp, packet);
+        return qp;
+    }
 
     if (!std::exchange(qp->responder.heard_from_peer, true) && qp->state() == abi::QpState::rtr) {
         verbs_.raise_event(*qp, abi::AsyncEventType::communication_established);
@@ -120,6 +159,7 @@ void Engine::handle_packet(const wire::Packet& packet, std::uint32_t frame_bytes
     } else {
         responder_.handle_unreliable_request(*qp, packet);
     }
+    return qp;
 }
 
 void Engine::handle_datagram(const wire::Packet& packet, std::uint32_t frame_bytes) {

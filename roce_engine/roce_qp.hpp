@@ -21,9 +21,9 @@ struct RoceQp final : QueuePair {
         return length == 0 ? 1 : ((length - 1) >> std::countr_zero(mtu())) + 1;
     }
 
-    void count_received(std::uint32_t frame_bytes) {
-        ++traffic.rx_packets;
-        traffic.rx_bytes += frame_bytes;
+    void count_received(std::uint32_t frame_bytes, std::uint32_t packets = 1) {
+        traffic.rx_packets += packets;
+        traffic.rx_bytes += std::uint64_t{frame_bytes} * packets;
     }
 
     abi::QpAttributes query() const override;

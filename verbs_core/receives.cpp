@@ -45,6 +45,12 @@ Status Verbs::scatter(QueuePair& qp, FaultTag tag, std::uint32_t offset,
     return placed ? Status::success : Status::local_protection_error;
 }
 
+Landing Verbs::landing_for_receive(QueuePair& qp, FaultTag tag, std::uint32_t offset) {
+    return {{&qp, Side::responder, Status::local_protection_error, tag},
+            registry_.keys().extent_at(qp.receives.source->pd, qp.receives.held.sges.list(), offset,
+                                       abi::max_message_bytes - offset, abi::access::local_write)};
+}
+
 void Verbs::complete_receive(QueuePair& qp, abi::Completion completion, bool solicited) {
     ReceiveQueue& source = *std::exchange(qp.receives.source, nullptr);
     completion.id = qp.receives.held.id;

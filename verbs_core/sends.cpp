@@ -55,6 +55,10 @@ Status check(const KeyTable& keys, const QueuePair& qp, const SendWork& work) {
     return allowed ? Status::success : Status::local_protection_error;
 }
 
+Recipient answer_recipient(QueuePair& qp) {
+    return {&qp, Side::requester, Status::local_protection_error, {}};
+}
+
 }  // namespace
 
 Status Verbs::start_send(const QueuePair& qp, const SendWork& work) {
@@ -73,13 +77,18 @@ bool Verbs::scatter_answer(QueuePair& qp, std::uint32_t offset, std::span<const 
                            std::uint32_t length) {
     SendWork work;
     qp.sends.read(qp.sends.head(), work);
-    const Recipient recipient{&qp, Side::requester, Status::local_protection_error, {}};
     return registry_.keys().for_each_extent(
         qp.domain, work.sges.list(), offset, static_cast<std::uint32_t>(bytes.size()),
         abi::access::local_write, [&](const Extent& extent, std::uint32_t done) {
-            placement.place(recipient, extent, &bytes[done],
+            placement.place(answer_recipient(qp), extent, &bytes[done],
                             done + extent.length == length - offset);
         });
+}
+
+Landing Verbs::landing_for_answer(QueuePair& qp, std::uint32_t offset, std::uint32_t most) {
+    SendWork work;
+    qp.sends.read(qp.sends.head(), work);
+    return {answer_recipient(qp), registry_.keys().extent_at(qp.domain, work.sges.list(), offset, most, abi::access::local_write)};
 }
 
 void Verbs::complete_send(QueuePair& qp, const SendSummary& send, Status status) {

@@ -41,6 +41,7 @@ public:
     // Places part of the answer to the oldest request, which is `length` bytes long.
     bool scatter_answer(QueuePair& qp, std::uint32_t offset, std::span<const std::byte> bytes,
                         std::uint32_t length);
+    Landing landing_for_answer(QueuePair& qp, std::uint32_t offset, std::uint32_t most);
     // Ends the oldest request.
     void complete_send(QueuePair& qp, const SendSummary& send, Status status);
     // No request is under way.
@@ -51,11 +52,12 @@ public:
     // Has the QP hold a receive of `queue`, which may be null, unless it holds one already.
     static ReceiveQueue::Taking take_receive(QueuePair& qp, ReceiveQueue* queue,
                                              std::uint32_t least_bytes = 0);
-    // These four act on the receive that the QP holds. The last does nothing if there is none.
+    // These five act on the receive that the QP holds. The last does nothing if there is none.
     // The first is the quick way for a whole message, and where it is false, scatter() must serve.
     bool deliver_as_parcel(QueuePair& qp, ByteRuns message);
     Status scatter(QueuePair& qp, FaultTag tag, std::uint32_t offset,
                    std::span<const std::byte> bytes, bool ends_message);
+    Landing landing_for_receive(QueuePair& qp, FaultTag tag, std::uint32_t offset);
     void complete_receive(QueuePair& qp, abi::Completion completion, bool solicited);
     void fail_receive(QueuePair& qp, Status status);
 

@@ -18,8 +18,11 @@ public:
 
     // Sends the packet's sender a CNP if it met congestion, on the way or in our receive ring.
     void inspect(RoceQp& qp, const wire::Packet& packet, Time now) {
-        if (packet.congestion_experienced() || backpressure.is_marking()) [[unlikely]]
+        if (is_of_interest(packet)) [[unlikely]]
             notice_congestion(qp, packet, now);
+    }
+    bool is_of_interest(const wire::Packet& packet) const {
+        return packet.congestion_experienced() || backpressure.is_marking();
     }
     // `qp` is null if the CNP names none.
     void handle_cnp(RoceQp* qp, const wire::Packet& packet, Time now);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "roce_engine/congestion/control.hpp"
+#include "roce_engine/wire/run.hpp"
 #include "verbs_core/verbs.hpp"
 
 namespace uroce {
@@ -21,6 +22,8 @@ public:
     // Adds up to `packets` to the burst, and schedules another turn if there are more.
     void take_turn(RoceQp& qp, std::uint32_t packets);
     void handle_response(RoceQp& qp, const wire::Packet& packet);
+    // Where the READ responses that follow `run` would go, if they are the next that are awaited.
+    Landing landing_for(RoceQp& qp, const wire::Run& run);
     void handle_timeouts();
     Time next_deadline() const { return timers_.next_deadline(); }
 
@@ -39,6 +42,8 @@ private:
     void start(RoceQp& qp, const SendWork& work);
     bool has_open_route(RoceQp& qp, const abi::SendEntry& entry);
     bool send_packets(RoceQp& qp, const SendWork& work, std::uint32_t& budget);
+    std::uint32_t send_run(RoceQp& qp, const SendWork& work, Psn last, std::uint32_t budget);
+    void note_sent(RoceQp& qp, std::uint32_t packets, Psn after);
     bool append_payload(const RoceQp& qp, const SendWork& work, std::uint32_t offset,
                         std::uint32_t bytes);
 

@@ -44,6 +44,17 @@ Status Requester::take_read_response(RoceQp& qp, const wire::Packet& packet) {
     return placed ? Status::success : Status::local_protection_error;
 }
 
+Landing Requester::landing_for(RoceQp& qp, const wire::Run& run) {
+    RequesterState& state = qp.requester;
+    const std::uint32_t asked_for = state.sent_end.since(state.unacknowledged);
+    if (!qp.can_receive() || run.end() != state.unacknowledged || asked_for == 0) return {};
+    const Started& request = state.started_at(qp.sends.head());
+    if (request.opcode() != abi::WorkOpcode::read) return {};
+    const std::uint32_t answered = run.end().since(request.first());
+    const std::uint32_t packets = std::min(asked_for, qp.packets_for(request.length) - 1 - answered);
+    return verbs_.landing_for_answer(qp, answered * qp.mtu(), packets * qp.mtu());
+}
+
 Status Requester::take_atomic_response(RoceQp& qp, const wire::Packet& packet) {
     if (!abi::is_atomic(qp.requester.started_at(qp.sends.head()).opcode()))
         return Status::bad_response;

@@ -136,6 +136,34 @@ bool Requester::append_payload(const RoceQp& qp, const SendWork& work, std::uint
     return true;
 }
 
+void Requester::note_sent(RoceQp& qp, std::uint32_t packets, Psn after) {
+    RequesterState& state = qp.requester;
+    if (state.next != state.sent_end) [[unlikely]] {
+        const std::uint32_t repeated = std::min(packets, state.sent_end.since(state.next));
+        counters_.retransmitted_packets += repeated;
+        qp.counters.retransmitted_packets += repeated;
+    }
+    if (state.sent_end.within(state.next, after)) state.sent_end = after;
+    state.next = after;
+}
+
+// Sends as many MIDDLE packets of a SEND or a WRITE as it can at once, and returns how many.
+std::uint32_t Requester::send_run(RoceQp& qp, const SendWork& work, Psn last, std::uint32_t budget) {
+    RequesterState& state = qp.requester;
+    const Started& request = state.started_at(state.sending);
+    const std::uint32_t until_silent = std::min(budget, qp.recovery.window().packets(config_.window_packets) - state.next.since(state.unacknowledged));
+    const Extent extent = verbs_.registry().keys().extent_at(
+        qp.domain, work.sges.list(), std::uint64_t{state.next.since(request.first())} * qp.mtu(),
+        std::min(until_silent, last.since(state.next)) * qp.mtu(), 0);
+    const std::uint32_t packets = burst_.add_run(
+        {.opcode = wire::opcode(qp.service(), segment_code(request.opcode(), false, false)),
+         .ack_request = qp.is_reliable() && extent.length == until_silent * qp.mtu(),
+         .psn = state.next, .qkey_or_srq = work.entry.remote.srq_number},
+        extent, {&qp, Side::requester, state.sending});
+    note_sent(qp, packets, state.next + packets);
+    return packets;
+}
+
 // Sends from the request that `sending` names, until it ends or `budget` does. False if it must
 // wait for answers, or has failed.
 bool Requester::send_packets(RoceQp& qp, const SendWork& work, std::uint32_t& budget) {
@@ -146,6 +174,11 @@ bool Requester::send_packets(RoceQp& qp, const SendWork& work, std::uint32_t& bu
     const Psn end = request.first() + psns_of(qp, request);
 
     while (budget != 0 && is_in_window(qp, state.next)) {
+        if (state.next != request.first() && state.next != end - 1 && carries_data) {
+            const std::uint32_t in_run = send_run(qp, work, end - 1, budget);
+            budget -= in_run;
+            if (in_run != 0) continue;
+        }
         const std::uint32_t psns = takes_resource ? psns_to_ask_for(qp, end) : 1;
         if (psns == 0) return false;
         assert(state.next.within(request.first(), end) && psns <= end.since(state.next));
@@ -169,14 +202,8 @@ bool Requester::send_packets(RoceQp& qp, const SendWork& work, std::uint32_t& bu
         burst_.close();
         --budget;
 
-        if (state.next == state.sent_end) {
-            state.sent_end = after;
-            if (takes_resource) state.awaited_replies.add(after);
-        } else {
-            ++counters_.retransmitted_packets;
-            ++qp.counters.retransmitted_packets;
-        }
-        state.next = after;
+        if (takes_resource && state.next == state.sent_end) state.awaited_replies.add(after);
+        note_sent(qp, 1, after);
         if (last) {
             ++state.sending;
             break;
@@ -207,7 +234,8 @@ bool Requester::may_send(const RoceQp& qp) const {
            (!state.failure || state.sending - head < state.failure->index - head);
 }
 
-void Requester::take_turn(RoceQp& qp, std::uint32_t packets) {
+// One function, so that a packet's headers stay in registers and only those that it has are made.
+[[gnu::flatten]] void Requester::take_turn(RoceQp& qp, std::uint32_t packets) {
     RequesterState& state = qp.requester;
     std::uint32_t budget = std::min(packets, burst_.room());
     SendWork work;

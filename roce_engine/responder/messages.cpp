@@ -140,6 +140,32 @@ Verdict Responder::take_segment(RoceQp& qp, const Target& target, const wire::Pa
     return Verdict::done;
 }
 
+// A fault is blamed on the run's first packet, which is as much a part of the message as any.
+Landing Responder::landing_for(RoceQp& qp, const wire::Run& run) {
+    const ResponderState& state = qp.responder;
+    const wire::Operation operation = run.model().traits().operation;
+    const std::optional<Target> target = target_of(qp, run.model());
+    if (!target || !qp.can_receive() || state.expected != run.end() || state.message != operation ||
+        state.nak_sent || state.fatal_request) {
+        return {};
+    }
+    if (operation == wire::Operation::send) {
+        if (!qp.receives.holds_one()) return {};
+        return verbs_.landing_for_receive(qp, nak_on_fault(run.end(), syndrome::operation_error), state.placed_bytes);
+    }
+    if (!qp.allows(abi::access::remote_write)) return {};
+    Extent extent = verbs_.remote_extent(target->pd, qp, state.target.key, state.target.address + state.placed_bytes,
+                                         state.target.length - state.placed_bytes, abi::access::remote_write);
+    if (extent) --extent.length;  // a LAST packet must bring something
+    return {{&qp, Side::responder, Status::flushed, nak_on_fault(run.end(), syndrome::access_error)}, extent};
+}
+
+void Responder::finish_run(RoceQp& qp, const wire::Run& run) {
+    qp.responder.placed_bytes += run.bytes();
+    qp.responder.expected = run.end();
+    if (run.ack_requested() && qp.is_reliable()) queue_acknowledgement(qp, run.end() - 1, syndrome::ack);
+}
+
 void Responder::handle_fault(RoceQp& qp, const Fault& fault) {
     const auto nak = static_cast<std::uint32_t>(fault.tag);
     refuse_request(qp, {Psn(nak >> 8), static_cast<std::uint8_t>(nak), fault.status});

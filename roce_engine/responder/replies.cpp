@@ -121,6 +121,20 @@ void Responder::send_reply_packet(RoceQp& qp) {
     if (last) erase_reply(qp.responder, 0);
 }
 
+// Sends as many of the first reply's MIDDLE packets as it can at once, and returns how many.
+std::uint32_t Responder::send_reply_run(RoceQp& qp, std::uint32_t budget) {
+    Reply& reply = qp.responder.replies.front();
+    const std::uint32_t packets = std::min(budget, qp.packets_for(reply.length) - 1 - reply.sent_packets);
+    if (reply.sent_packets == 0 || packets == 0) return 0;
+    const Extent extent = verbs_.remote_extent(reply.pd, qp, reply.key, reply.address_or_value + std::uint64_t{reply.sent_packets} * qp.mtu(),
+                                      packets * qp.mtu(), abi::access::remote_read);
+    const std::uint32_t sent = burst_.add_run(
+        {.opcode = wire::opcode(qp.service(), Code::read_response_middle), .psn = reply.next()}, extent,
+        {&qp, Side::responder, reply.next().value(), reply.duplicate});
+    reply.sent_packets += sent;
+    return sent;
+}
+
 Verdict Responder::take_read(RoceQp& qp, Domain pd, const wire::Packet& packet) {
     const ResponderState& state = qp.responder;
     const wire::Reth reth = packet.reth();
@@ -212,7 +226,11 @@ void Responder::take_turn(RoceQp& qp, std::uint32_t packets) {
     if (!scheduler_.has_open_route(qp.responder_turn, verbs_.now)) return;
     ResponderState& state = qp.responder;
     std::uint32_t budget = std::min(packets, burst_.room());
-    for (; budget != 0 && !state.replies.empty(); --budget) send_reply_packet(qp);
+    while (budget != 0 && !state.replies.empty()) {
+        const std::uint32_t in_run = send_reply_run(qp, budget);
+        if (in_run == 0) send_reply_packet(qp);
+        budget -= std::max(in_run, 1U);
+    }
     if (state.fatal_request && state.replies.empty()) finish_refusal(qp);
 
     // An ACK that overtook a reply would tell the peer that the reply was lost.

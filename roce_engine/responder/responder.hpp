@@ -3,6 +3,7 @@
 
 #include "roce_engine/transmit/burst.hpp"
 #include "roce_engine/transmit/scheduler.hpp"
+#include "roce_engine/wire/run.hpp"
 #include "verbs_core/verbs.hpp"
 
 namespace uroce {
@@ -42,6 +43,9 @@ public:
     void handle_reliable_request(RoceQp& qp, const wire::Packet& packet);
     void handle_unreliable_request(RoceQp& qp, const wire::Packet& packet);
     void handle_datagram(RoceQp& qp, const wire::Packet& packet);
+    // Where the packets that follow `run` would go, if they are expected and need only be placed.
+    Landing landing_for(RoceQp& qp, const wire::Run& run);
+    void finish_run(RoceQp& qp, const wire::Run& run);
     // Adds up to `packets` of replies and any ACK to the burst, and schedules a turn for the rest.
     void take_turn(RoceQp& qp, std::uint32_t packets);
 
@@ -103,6 +107,7 @@ private:
     void send_acknowledgement(RoceQp& qp, std::optional<ResponderState::Acknowledgement>& waiting,
                               std::uint32_t& budget);
     void send_reply_packet(RoceQp& qp);
+    std::uint32_t send_reply_run(RoceQp& qp, std::uint32_t budget);
     void open_response(RoceQp& qp, wire::Code code, wire::TransportHeaders headers,
                        std::uint32_t payload_bytes, bool duplicate);
 

@@ -5,9 +5,24 @@ namespace {
 
 // Summing a short packet at once would wait for the stores that have just written it.
 constexpr std::uint32_t least_one_pass_bytes = 256;
-const bool k_stage = getenv("K_NOSTAGE") == nullptr;
 
 }  // namespace
+
+// Member by member: copying a temporary would wait for the stores into the frame to finish.
+Burst::Slot& Burst::fill_slot(const Route& route, const Sender& sender) {
+    Slot& slot = slots_[count_];
+    slot.sender.qp = sender.qp;
+    slot.sender.side = sender.side;
+    slot.sender.position = sender.position;
+    slot.sender.answers_duplicate = sender.answers_duplicate;
+    slot.delivery = route.delivery;
+    slot.priority = route.priority;
+    slot.ip_offset = route.headers.ip_offset();
+    slot.ipv6 = route.headers.is_ipv6();
+    slot.staged_bytes = 0;
+    slot.sealed = slot.faulted = false;
+    return slot;
+}
 
 void Burst::open(const Route& route, const wire::TransportHeaders& headers,
                  std::uint32_t payload_bytes, const Sender& sender) {
@@ -19,7 +34,7 @@ void Burst::open(const Route& route, const wire::TransportHeaders& headers,
         if (ahead.packable) ahead.data = frame.data + prefetch_distance * packed_stride(frame.length);
         prefetch_ends<true>(ahead, frame.length);
     }
-    slots_[count_] = {.sender = sender, .delivery = route.delivery, .priority = route.priority, .ip_offset = route.headers.ip_offset(), .ipv6 = route.headers.is_ipv6()};
+    fill_slot(route, sender);
     cursor_ = frame.data + offset;
     payload_bytes_ = payload_bytes;
     reader_.drop_uncommitted();
@@ -35,7 +50,7 @@ void Burst::append(const Extent& extent) {
     extent.for_each_piece([this](const Piece& piece, std::uint32_t /*done*/) {
         Slot& slot = slots_[count_];
         if (!append_mapped(piece)) {
-            if (k_stage && takes_one_pass(piece)) {
+            if (takes_one_pass(piece)) {
                 slot.staged_bytes = static_cast<std::uint16_t>(piece.length);
                 slot.staged_at = staged_end_;
             }
@@ -48,6 +63,47 @@ void Burst::append(const Extent& extent) {
 void Burst::close() {
     reader_.commit();
     staged_end_ += slots_[count_++].staged_bytes;
+}
+
+std::uint32_t Burst::add_run(const wire::TransportHeaders& headers, const Extent& extent, const Sender& sender) {
+    const Route& route = sender.qp->route;
+    const std::uint32_t mtu = sender.qp->mtu();
+    if (extent.length < mtu) return 0;
+    Piece piece = extent.region->piece(extent.offset, extent.length);
+    const std::uint32_t packets = piece.length / mtu;
+    if (packets == 0) return 0;
+    piece.length = packets * mtu;
+
+    wire::HeaderTemplate::Headers model;
+    const std::uint32_t payload_at = route.headers.write(model.data(), headers, mtu);
+    const std::uint32_t length = payload_at + mtu + wire::icrc_bytes;
+    const std::size_t first = count_;
+    // All the headers' cache lines are asked for at once, since no other work would hide the wait.
+    for (; count_ != first + packets; ++count_) {
+        Frame& frame = next_frame();
+        frame.length = length;
+        __builtin_prefetch(frame.data, 1);
+        __builtin_prefetch(frame.data + length - 1, 1);
+        Slot& slot = fill_slot(route, sender);
+        slot.staged_bytes = static_cast<std::uint16_t>(mtu);
+        slot.staged_at = staged_end_ + static_cast<std::uint32_t>(count_ - first) * mtu;
+    }
+    for (std::uint32_t i = 0; i != packets; ++i) {
+        const bool asks = headers.ack_request && (i + 1) * mtu == extent.length;
+        route.headers.repeat(frames_[first + i].data, model, payload_at, headers.psn + i, asks);
+        if (piece.span != nullptr) seal_with(first + i, {piece.mapped + std::size_t{i} * mtu, mtu});
+    }
+
+    if (piece.span != nullptr && piece.span->intact()) {
+        for (Slot& slot : std::span(slots_).subspan(first, packets)) slot.sealed = true;
+        counters_.bytes_mapped += piece.length;
+    } else {
+        reader_.drop_uncommitted();
+        reader_.list(piece, &staging_->bytes[staged_end_], slots_[first].faulted);
+        reader_.commit();
+        staged_end_ += piece.length;
+    }
+    return packets;
 }
 
 void Burst::finish() {

@@ -57,6 +57,11 @@ public:
     void append(const Extent& extent);
     void close();
 
+    // Adds MIDDLE packets of the sender's QP, from `headers.psn` on, for as many whole payloads at
+    // the front of `extent` as are reached in one way. Returns how many, which may be none. Only a
+    // packet that ends the extent can ask for an ACK.
+    std::uint32_t add_run(const wire::TransportHeaders& headers, const Extent& extent, const Sender& sender);
+
     // For a frame that is not RoCE. `write` fills a buffer and returns the length.
     template <typename Writer>
     void add_frame(Writer&& write) {
@@ -80,6 +85,7 @@ private:
         return frame;
     }
 
+    Slot& fill_slot(const Route& route, const Sender& sender);
     bool takes_one_pass(const Piece& piece) const;
     void seal_with(std::size_t index, std::span<const std::byte> payload);
     std::span<std::byte> covered_by_icrc(std::size_t index) const;

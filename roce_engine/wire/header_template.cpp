@@ -4,7 +4,7 @@ namespace uroce::wire {
 namespace {
 
 constexpr std::uint16_t dont_fragment = 0x4000;
-constexpr std::uint32_t solicited_bit = 0x80, migration_bit = 0x40, ack_request_bit = 1U << 31;
+constexpr std::uint32_t solicited_bit = 0x80, migration_bit = 0x40;
 constexpr std::uint32_t becn_bit = 1U << 30;
 
 void write_operands(std::byte* at, const OpcodeTraits& traits, const TransportHeaders& headers) {

@@ -43,15 +43,25 @@ std::uint16_t source_port(std::uint32_t flow_label, Qpn source, Qpn destination)
 
 class HeaderTemplate {
 public:
+    // Room for the headers of any packet.
+    using Headers = std::array<std::byte, 128>;
+
     HeaderTemplate() = default;
     explicit HeaderTemplate(const Flow& flow);
 
     bool is_ipv6() const { return ipv6_; }
     std::uint8_t ip_offset() const { return ip_offset_; }
 
-    // Returns the offset of the payload. `frame` must have room for max_frame_bytes.
+    // Returns the offset of the payload. `frame` must have room for Headers.
     std::uint32_t write(std::byte* frame, const TransportHeaders& headers,
                         std::uint32_t payload_bytes) const;
+
+    // Writes the `bytes` of headers that write() left in `model` again, for another PSN.
+    void repeat(std::byte* frame, const Headers& model, std::uint32_t bytes, Psn psn, bool ack_request) const {
+        std::memcpy(frame, model.data(), bytes);
+        std::byte* bth = frame + ip_offset_ + (ipv6_ ? ipv6_bytes : ipv4_bytes) + udp_bytes;
+        store_be(bth + 8, (ack_request ? ack_request_bit : 0) | psn.value());
+    }
 
 private:
     std::array<std::byte, 80> bytes_{};  // Ethernet to BTH

@@ -10,6 +10,7 @@ inline constexpr std::uint32_t bth_bytes = 12, deth_bytes = 8, xrceth_bytes = 4,
                                immediate_bytes = 4, icrc_bytes = 4, grh_bytes = 40;
 
 inline constexpr std::uint16_t default_pkey = 0xffff;
+inline constexpr std::uint32_t ack_request_bit = 1U << 31;  // in the word that holds the PSN
 
 inline constexpr std::uint32_t min_path_mtu = 256, max_path_mtu = 4096;
 

@@ -68,6 +68,7 @@ struct OpcodeTraits {
     std::uint8_t service_bytes = 0;    // the DETH or XRCETH, which comes first
     std::uint8_t extension_bytes = 0;  // all that lies between the BTH and the payload
 
+    constexpr bool is_middle() const { return !first && !last; }
     constexpr bool is_response() const { return operation >= Operation::read_response; }
 };
 

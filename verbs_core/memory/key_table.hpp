@@ -64,6 +64,20 @@ public:
         return done == length;
     }
 
+    // The bytes from `offset` on that lie in one entry of the list, up to `most`. None if its key
+    // refuses.
+    Extent extent_at(Domain pd, std::span<const abi::Sge> list, std::uint64_t offset,
+                     std::uint32_t most, std::uint32_t access) const {
+        for (const abi::Sge& sge : list) {
+            if (offset < sge.length) {
+                const auto bytes = std::min(static_cast<std::uint32_t>(sge.length - offset), most);
+                return local(pd, Key{sge.key}, sge.address + offset, bytes, access);
+            }
+            offset -= sge.length;
+        }
+        return {};
+    }
+
     bool bind_window(Domain pd, std::uint64_t qp_serial, const abi::SendEntry::Bind& bind);
     // Only a type 2 window can be invalidated.
     bool invalidate(Domain pd, Key key);

@@ -43,6 +43,14 @@ void Placement::place(const Recipient& recipient, const Extent& extent, const st
     });
 }
 
+[[gnu::flatten]] void Placement::place_run(const Landing& landing, std::span<const std::byte* const> payloads, std::uint32_t each) {
+    Extent extent{landing.extent.region, landing.extent.offset, each};
+    for (const std::byte* payload : payloads) {
+        place(landing.recipient, extent, payload, false);
+        extent.offset += each;
+    }
+}
+
 bool Placement::post_parcel(const Extent& extent, ByteRuns runs) {
     const Region& region = *extent.region;
     // A parcel must not overtake the bytes that are listed.
@@ -103,7 +111,7 @@ std::size_t Placement::land_copied(std::size_t first) {
     return stop + 1;
 }
 
-void Placement::flush_lists() {
+[[gnu::noinline]] void Placement::flush_lists() {
     for (std::size_t i = 0; i != copy_count_;) {
         const Listed& copy = listed_[i];
         const bool done = has_faulted(copy.recipient) ||

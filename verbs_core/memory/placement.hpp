@@ -18,6 +18,12 @@ struct Recipient {
     FaultTag tag;
 };
 
+// Where the next bytes of a message go, as far as one key reaches and short of the message's last.
+struct Landing {
+    Recipient recipient;
+    Extent extent;  // of no length, if there is no such place
+};
+
 struct PendingCompletion {
     QueuePair* qp;
     Side side;
@@ -37,6 +43,9 @@ public:
     // word, so with `ends_message` that word lands in one piece, after all the others.
     void place(const Recipient& recipient, const Extent& extent, const std::byte* bytes,
                bool ends_message);
+
+    // Places payloads of `each` bytes one after another, from the start of the landing.
+    void place_run(const Landing& landing, std::span<const std::byte* const> payloads, std::uint32_t each);
 
     // Leaves a whole short message in its region's mailbox. False if it must be placed instead.
     bool post_parcel(const Extent& extent, ByteRuns runs);

@@ -103,7 +103,7 @@ public:
     std::uint64_t id_at(std::uint32_t index) const { return abi::id_at(ring_, index); }
 
     void read(std::uint32_t index, SendWork& work) const {
-        work.entry = copy_of<abi::SendEntry>(index);
+        copy_entry(index, work.entry);
         const std::byte* data = ring_.entry(index) + sizeof(abi::SendEntry);
         const bool is_inline = (work.entry.flags & abi::send_flag::inline_data) != 0;
         work.well_formed = work.entry.count <= (is_inline ? abi::inline_room(ring_.shape())
@@ -119,7 +119,8 @@ public:
     }
 
     void read(std::uint32_t index, ReceiveWork& work) const {
-        const auto entry = copy_of<abi::ReceiveEntry>(index);
+        abi::ReceiveEntry entry;
+        copy_entry(index, entry);
         work.id = entry.id;
         work.index = index;
         work.sges.assign(ring_.entry(index) + sizeof entry,
@@ -142,11 +143,9 @@ private:
     static constexpr std::uint32_t prefetch_entries = 6;
 
     template <typename T>
-    T copy_of(std::uint32_t index) const {
-        T copy;
+    void copy_entry(std::uint32_t index, T& copy) const {
         std::memcpy(&copy, ring_.entry(index), sizeof copy);
         std::atomic_signal_fence(std::memory_order_seq_cst);
-        return copy;
     }
 
     // A producer index that runs backwards or past the ring's end is ignored.

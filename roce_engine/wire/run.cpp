@@ -1,0 +1,35 @@
+#include "roce_engine/wire/run.hpp"
+
+#include "roce_engine/wire/icrc.hpp"
+
+namespace uroce::wire {
+
+void Run::gather(std::span<const Frame> frames) {
+    const auto offset_of = [this](const std::byte* part) { return static_cast<std::size_t>(part - frame_.data); };
+    const std::size_t ip_at = offset_of(model_.ip_header().data());
+    const std::size_t payload_at = offset_of(model_.payload().data());
+    const std::size_t extensions_at = payload_at - model_.traits().extension_bytes;
+    const std::size_t psn_at = extensions_at - sizeof(std::uint32_t);
+    const std::size_t icrc_at = ip_at + ip_packet_bytes(frame_.data + ip_at, model_.is_ipv6()) - icrc_bytes;
+    const IcrcKernel& icrc = icrc_kernel();
+
+    count_ = 0;
+    ack_requested_ = false;
+    for (const Frame& frame : frames.first(std::min(frames.size(), payloads_.size()))) {
+        const auto is_same = [&](std::size_t from, std::size_t to) {
+            return from == to || std::memcmp(frame.data + from, frame_.data + from, to - from) == 0;
+        };
+        if (frame.length != frame_.length || !is_same(0, psn_at) || !is_same(extensions_at, payload_at)) return;
+        const auto word = load_be<std::uint32_t>(frame.data + psn_at);
+        if ((word & ~ack_request_bit) != end_.value() ||
+            icrc.compute({frame.data + ip_at, frame.data + icrc_at}, model_.is_ipv6()) != load<std::uint32_t>(frame.data + icrc_at)) {
+            return;
+        }
+        payloads_[count_++] = frame.data + payload_at;
+        end_ += 1;
+        ack_requested_ = (word & ack_request_bit) != 0;
+        if (ack_requested_) return;
+    }
+}
+
+}  // namespace uroce::wire
