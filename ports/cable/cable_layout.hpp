@@ -21,7 +21,7 @@ inline constexpr std::size_t cache_line_bytes = 64;
 
 // Frames begin this far into a cache line, so that the payload of most IPv4 packets begins one.
 inline constexpr std::uint32_t frame_indent = 10;
-inline constexpr std::uint32_t buffer_bytes = packed_stride(wire::max_frame_bytes);
+inline constexpr std::uint32_t buffer_bytes = packed_stride(frame_indent + wire::max_frame_bytes);
 // A burst never wraps, so the ring's end may lie unused. With room for that too, only the slots can
 // run out.
 inline constexpr std::uint32_t ring_bytes = (slot_count + burst_size) * buffer_bytes;

@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "common/os/clock.hpp"
 #include "common/os/cores.hpp"
@@ -19,6 +20,9 @@ using cable::slot_count;
 namespace {
 
 constexpr std::uint32_t bulk_burst_bytes = 32 << 10;
+// The many small stores that make a short frame would each wait for the reader's core to give up
+// its line. So short frames are drafted in our own memory, and go into the ring in whole lines.
+const std::uint32_t longest_draft_bytes = getenv("K_DRAFT") ? atoi(getenv("K_DRAFT")) : 512;
 long knob(const char* name, long usual) { const char* v = getenv(name); return v ? atol(v) : usual; }
 const std::uint32_t longest_burst_bytes = static_cast<std::uint32_t>(knob("K_RXB", 128)) << 10;
 const long k_nt = knob("K_NT", 2);
@@ -87,7 +91,7 @@ void CablePort::release_received() {
 
 std::span<Frame> CablePort::transmit_buffers() {
     const std::uint32_t count = own_ != nullptr ? std::min(room(), k_txn) : burst_size;
-    std::byte* start = own_ != nullptr ? &own_->ring[next_offset_] : floor_.data();
+    std::byte* start = own_ != nullptr && !drafting_ ? &own_->ring[next_offset_] : drafts_->buffers.data();
     const bool bypass_cache = in_bulk_ && (k_nt == 2 ? stores_.bypasses_cache() : k_nt != 0);
     for (std::uint32_t i = 0; i < count; ++i)
         outgoing_[i] = {start + std::size_t{i} * buffer_bytes, 0, bypass_cache, i != 0};
@@ -101,23 +105,23 @@ void CablePort::transmit(std::size_t count) {
     std::uint32_t bytes = 0;
     for (std::size_t i = 0; i < count; ++i) {
         const Frame& frame = outgoing_[i];
-        own_->slots[sent_++ % slot_count] = {static_cast<std::uint32_t>(frame.data - own_->ring.data()), frame.length};
+        const std::uint32_t lines_bytes = packed_stride(cable::frame_indent + frame.length);
+        if (!drafting_) {
+            next_offset_ = static_cast<std::uint32_t>(frame.data - own_->ring.data());
+        } else if (frame.length != 0) {
+            std::memcpy(&own_->ring[next_offset_] - cable::frame_indent, frame.data - cable::frame_indent, lines_bytes);
+        }
+        own_->slots[sent_++ % slot_count] = {next_offset_, frame.length};
+        next_offset_ += lines_bytes;
         bytes += frame.length;
     }
-    const Frame& last = outgoing_[count - 1];
-    next_offset_ = static_cast<std::uint32_t>(last.data - own_->ring.data()) + std::min(buffer_bytes, packed_stride(last.length + cable::frame_indent));
+    drafting_ = bytes <= count * longest_draft_bytes;
     if (next_offset_ > cable::ring_bytes - burst_size * buffer_bytes) next_offset_ = 0;
     in_bulk_ = bytes >= bulk_burst_bytes;
     if (in_bulk_) stores_.note_burst(bytes, monotonic_now);
     own_->core.store(core_mark(), std::memory_order_relaxed);
     own_->sent.store(sent_);
     wake_peer_if(Sleep::until_frames);
-
-    // The engine prefetches within a burst. The next is likely to begin as this one ended.
-    const std::size_t known_room = slot_count - std::min(sent_ - known_peer_received_, slot_count);
-    for (std::uint32_t i = 0; i < std::min({count, known_room, prefetch_distance}); ++i) {
-        prefetch_ends<true>({&own_->ring[next_offset_ + i * packed_stride(last.length)], 0, in_bulk_}, last.length);
-    }
 }
 
 Time CablePort::prepare_to_block(bool wants_room, Time /*idle_for*/) {

@@ -1,7 +1,7 @@
 // The dataplane's end of a cable. While the other end is missing, frames fall on the floor.
 #pragma once
 
-#include <vector>
+#include <memory>
 
 #include "ports/cable/cable_layout.hpp"
 #include "ports/cable/store_chooser.hpp"
@@ -41,13 +41,19 @@ private:
     std::uint32_t unreleased_ = 0;
     StoreChooser stores_;
     bool in_bulk_ = false;  // the last burst was of many large frames
+    bool drafting_ = false;  // or of short ones
 
     bool has_blocked_ = false;  // since the last frame came
     Time next_move_{};
     Time move_interval_{};
     std::array<Frame, cable::burst_size> incoming_{};
     std::array<Frame, cable::burst_size> outgoing_{};
-    std::vector<std::byte> floor_ = std::vector<std::byte>(std::size_t{cable::burst_size} * cable::buffer_bytes);
+    // For short frames, and for those that have nowhere to go.
+    struct alignas(cable::cache_line_bytes) Drafts {
+        std::array<std::byte, cable::frame_indent> indent;
+        std::array<std::byte, std::size_t{cable::burst_size} * cable::buffer_bytes> buffers;
+    };
+    std::unique_ptr<Drafts> drafts_ = std::make_unique_for_overwrite<Drafts>();
 };
 
 }  // namespace uroce

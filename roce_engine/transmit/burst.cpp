@@ -78,21 +78,16 @@ std::uint32_t Burst::add_run(const wire::TransportHeaders& headers, const Extent
     const std::uint32_t payload_at = route.headers.write(model.data(), headers, mtu);
     const std::uint32_t length = payload_at + mtu + wire::icrc_bytes;
     const std::size_t first = count_;
-    // All the headers' cache lines are asked for at once, since no other work would hide the wait.
     for (; count_ != first + packets; ++count_) {
-        Frame& frame = next_frame();
-        frame.length = length;
-        __builtin_prefetch(frame.data, 1);
-        __builtin_prefetch(frame.data + length - 1, 1);
+        next_frame().length = length;
         Slot& slot = fill_slot(route, sender);
         slot.staged_bytes = static_cast<std::uint16_t>(mtu);
         slot.staged_at = staged_end_ + static_cast<std::uint32_t>(count_ - first) * mtu;
     }
-    for (std::uint32_t i = 0; i != packets; ++i) {
-        const bool asks = headers.ack_request && (i + 1) * mtu == extent.length;
-        route.headers.repeat(frames_[first + i].data, model, payload_at, headers.psn + i, asks);
-        if (piece.span != nullptr) seal_with(first + i, {piece.mapped + std::size_t{i} * mtu, mtu});
-    }
+    const bool asks = headers.ack_request && piece.length == extent.length;
+    route.headers.repeat(frames_.subspan(first, packets), model, payload_at, headers.psn, asks);
+    for (std::uint32_t i = 0; i != packets && piece.span != nullptr; ++i)
+        seal_with(first + i, {piece.mapped + std::size_t{i} * mtu, mtu});
 
     if (piece.span != nullptr && piece.span->intact()) {
         for (Slot& slot : std::span(slots_).subspan(first, packets)) slot.sealed = true;

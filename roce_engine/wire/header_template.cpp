@@ -124,4 +124,20 @@ std::uint32_t HeaderTemplate::write(std::byte* frame, const TransportHeaders& he
     return static_cast<std::uint32_t>(payload - frame);
 }
 
+// With few and wide stores, so that the processor waits for many frames' cache lines at once.
+void HeaderTemplate::repeat(std::span<const Frame> frames, const Headers& model, std::uint32_t bytes, Psn psn, bool ack_request) const {
+    constexpr std::uint32_t block = 16;
+    const std::uint32_t psn_at = ip_offset_ + (ipv6_ ? ipv6_bytes : ipv4_bytes) + udp_bytes + 8;
+    for (const Frame& frame : frames) {
+        std::byte* to = frame.data;
+        for (std::uint32_t at = 0; at < bytes; at += block) {
+            const std::uint32_t from = std::min(at, bytes - block);
+            std::memcpy(to + from, &model[from], block);
+        }
+        const bool asks = ack_request && &frame == &frames.back();
+        store_be(to + psn_at, (asks ? ack_request_bit : 0) | psn.value());
+        psn += 1;
+    }
+}
+
 }  // namespace uroce::wire

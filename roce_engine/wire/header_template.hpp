@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "common/net/frame.hpp"
 #include "roce_engine/wire/packet.hpp"
 
 namespace uroce::wire {
@@ -56,12 +57,9 @@ public:
     std::uint32_t write(std::byte* frame, const TransportHeaders& headers,
                         std::uint32_t payload_bytes) const;
 
-    // Writes the `bytes` of headers that write() left in `model` again, for another PSN.
-    void repeat(std::byte* frame, const Headers& model, std::uint32_t bytes, Psn psn, bool ack_request) const {
-        std::memcpy(frame, model.data(), bytes);
-        std::byte* bth = frame + ip_offset_ + (ipv6_ ? ipv6_bytes : ipv4_bytes) + udp_bytes;
-        store_be(bth + 8, (ack_request ? ack_request_bit : 0) | psn.value());
-    }
+    // Gives the frames the `bytes` of headers that write() left in `model`, with PSNs from `psn`
+    // on. Only the last can ask for an ACK.
+    void repeat(std::span<const Frame> frames, const Headers& model, std::uint32_t bytes, Psn psn, bool ack_request) const;
 
 private:
     std::array<std::byte, 80> bytes_{};  // Ethernet to BTH
