@@ -102,10 +102,8 @@ abi::LinkInfo Link::describe() {
 void Link::set_process_count(std::size_t processes) {
     const std::size_t pollers =
         (dataplane_.core_count() + processes) * (settings_.port.kind == PortKind::cable ? 2 : 1);
-    const bool dedicated = pollers <= allowed_cores().size();
-    dataplane_.call([&](Registry&) {
-        dataplane_.set_dedicated_cores(dedicated ? settings_.cores : std::vector<unsigned>{});
-    });
+    const bool crowded = pollers > allowed_cores().size();
+    dataplane_.call([&](Registry&) { dataplane_.set_crowded(crowded, settings_.cores); });
 }
 
 void Link::on_management(const ManagementDatagram& datagram) {

@@ -57,9 +57,11 @@ struct DoorbellPage {
     // The NIC sets it, fences and looks at the doorbells again before it blocks.
     alignas(cache_line_bytes) std::atomic<std::uint32_t> asleep;
 
-    // The core that the NIC has to itself, or `no_core` when pollers must take turns.
-    alignas(cache_line_bytes) std::atomic<std::int32_t> dedicated_core;
-    static constexpr std::int32_t no_core = -1;
+    // The core that the NIC has to itself, or none when pollers must take turns.
+    alignas(cache_line_bytes) std::atomic<CoreMark> dedicated_core;
+    // The core that the NIC is working on, or every core while it streams on a crowded machine. An
+    // idle poller there sleeps, since a yield need not reach a thread of another session.
+    std::atomic<CoreMark> wanted_core;
 
     // Returns true if the caller must write to the wake-up eventfd.
     [[nodiscard]] bool ring(std::uint32_t slot) {
@@ -67,10 +69,15 @@ struct DoorbellPage {
         return asleep.load() != 0 && asleep.exchange(0) != 0;
     }
 
-    // Whether a thread on `core` should yield when it finds nothing to do.
-    bool should_yield(int core) const {
-        const std::int32_t dedicated = dedicated_core.load(std::memory_order_relaxed);
-        return dedicated == no_core || dedicated == core;
+    // Whether a thread on `core` should give it up when it finds nothing to do.
+    bool should_give_way(CoreMark core) const {
+        const CoreMark dedicated = dedicated_core.load(std::memory_order_relaxed);
+        return dedicated == CoreMark::none || dedicated == core;
+    }
+
+    bool wants(CoreMark core) const {
+        const CoreMark wanted = wanted_core.load();
+        return wanted == core || wanted == CoreMark::every;
     }
 };
 

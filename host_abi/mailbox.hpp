@@ -11,6 +11,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "host_abi/core_mark.hpp"
 #include "host_abi/limits.hpp"
 
 namespace uroce::abi {
@@ -50,9 +51,13 @@ struct Mailbox {
     std::atomic<std::uint32_t> unpacked;
 
     // A futex, which counts the times that the NIC had completions or WRITEs to tell of. A thread
-    // sets `has_sleepers` before it waits there, and the NIC clears that as it wakes them all.
+    // sets its bit in `sleepers` before it waits there, and the NIC clears both as it wakes them.
     alignas(cache_line_bytes) std::atomic<std::uint32_t> news;
-    std::atomic<std::uint32_t> has_sleepers;
+    std::atomic<std::uint32_t> sleepers;
+    // A lender sleeps because of DoorbellPage::wanted_core, and is woken soon even without news.
+    static constexpr std::uint32_t awaiting_news = 1, lender = 2;
+    // Where a thread last gave way. The NIC clears it now and then.
+    std::atomic<CoreMark> poller_core;
 
     std::array<Parcel, capacity> parcels;
 };

@@ -2,6 +2,8 @@
 
 #include <sched.h>
 
+#include <algorithm>
+
 #include "common/os/errors.hpp"
 
 namespace uroce {
@@ -29,6 +31,14 @@ void move_to_another_core() {
     CPU_CLR(::sched_getcpu(), &others);
     if (CPU_COUNT(&others) == 0 || ::sched_setaffinity(0, sizeof others, &others) != 0) return;
     ::sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
+bool MoveLimit::allows_move(Time now) {
+    constexpr Time least_interval = std::chrono::milliseconds(1), longest_interval = std::chrono::milliseconds(128);
+    if (now < next_move_) return false;
+    interval_ = now - next_move_ < interval_ ? std::min(2 * interval_, longest_interval) : least_interval;
+    next_move_ = now + interval_;
+    return true;
 }
 
 }  // namespace uroce

@@ -13,6 +13,7 @@ struct Doorbells {
     abi::DoorbellPage* pages = nullptr;  // one for each core
     std::vector<QueuePair*> qps;         // by slot
     Mailbox* mailbox = nullptr;
+    std::atomic<bool> must_wake = false;  // its sleepers have news
 };
 
 class Cores {

@@ -2,6 +2,7 @@
 
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include "common/os/clock.hpp"
 #include "common/os/errors.hpp"
@@ -47,6 +48,7 @@ Relay& Dataplane::join(unsigned first, unsigned second) {
 
 void Dataplane::run(unsigned core) {
     ::prctl(PR_SET_TIMERSLACK, timer_slack_ns);
+    if (const char* v = getenv("K_SLICE")) { struct { std::uint32_t size, policy; std::uint64_t flags; int nice; std::uint32_t prio; std::uint64_t runtime, deadline, period; } a{48, 0, 0, 0, 0, 1000UL * atol(v), 0, 0}; ::syscall(SYS_sched_setattr, 0, &a, 0); }
     Worker& worker = workers_[core];
     while (running_) {
         const bool called = call_.load(std::memory_order_acquire) != nullptr;
@@ -108,11 +110,10 @@ Instruments::Totals Dataplane::instrument_counters() {
     return totals;
 }
 
-void Dataplane::set_dedicated_cores(const std::vector<unsigned>& cores) {
+void Dataplane::set_crowded(bool crowded, const std::vector<unsigned>& pinned_to) {
     for (unsigned i = 0; i < core_count(); ++i) {
-        workers_[i].set_has_own_core(!cores.empty());
-        const auto core =
-            cores.empty() ? abi::DoorbellPage::no_core : static_cast<std::int32_t>(cores[i]);
+        workers_[i].set_crowded(crowded);
+        const abi::CoreMark core = crowded || pinned_to.empty() ? abi::CoreMark::none : abi::mark_of(pinned_to[i]);
         for (Doorbells* client : clients_) client->pages[i].dedicated_core.store(core);
     }
 }

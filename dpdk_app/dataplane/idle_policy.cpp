@@ -1,44 +1,72 @@
 #include "dpdk_app/dataplane/idle_policy.hpp"
 
-#include <algorithm>
-
 namespace uroce {
 namespace {
 
 using namespace std::chrono_literals;
 
+long knob(const char* name, long usual) { const char* v = getenv(name); return v ? atol(v) : usual; }
+
 // How long an unpinned dataplane goes on polling after its last work.
 constexpr Time polling_time = 200us;
 
-// A program that has just yielded is waiting for a frame. Yielding straight back would put two
-// context switches in that frame's way.
-long knob(const char* name, long usual) { const char* v = getenv(name); return v ? atol(v) : usual; }
+// Whoever has just yielded the core is waiting for a frame, and a program that has just had news
+// is likely to answer. Yielding at once would put two context switches in the way.
 const Time lingering_time = 1ns * knob("K_LINGER", 6000);
 
-// Longer than a neighbour's turn at real work, shorter than a time slice.
-const Time late_yield = 1us * knob("K_NLATE", 500);
+// Pollers get their cores back this soon after the last work, as they may be waiting for others.
+const Time borrowing_time = 1us * knob("K_BORROW", 50);
 
-// Each try at yielding can cost a time slice, so a neighbour that keeps spinning is tried less
-// often.
-constexpr Time least_blocking_period = 1ms, most_blocking_period = 500ms;
-constexpr Time trial_time = 10ms;
+const std::size_t least_streaming_frames = knob("K_BURST", 8);
+const Time streaming_time = 1us * knob("K_STREAM", 100);
+
+constexpr Time census_interval = 1ms;
+const bool k_move = knob("K_MOVE", 1);
 
 }  // namespace
 
+void IdlePolicy::note_burst(std::size_t frames, Time now) {
+    if (frames >= least_streaming_frames) streaming_until_ = now + streaming_time;
+}
+
+// The program that rang has a core. The one that it sends to may be waiting for this one.
+void IdlePolicy::note_doorbell() {
+    if (pollers_are_elsewhere_) lingers_until_ = {};
+}
+
+void IdlePolicy::note_news(Pollers::Whereabouts told, Time now) {
+    if (!told.here && !told.elsewhere) return;
+    pollers_are_elsewhere_ = !told.here;
+    lingers_until_ = pollers_are_elsewhere_ ? now + lingering_time : Time{};
+}
+
 void IdlePolicy::note_yield(Time began, Time returned) {
     lingers_until_ = returned + lingering_time;
-    if (returned - began < late_yield) return;
-    const bool late_again = began - blocking_until_ < trial_time;
-    blocking_period_ =
-        late_again ? std::clamp(4 * blocking_period_, least_blocking_period, most_blocking_period)
-                   : least_blocking_period;
-    blocking_until_ = returned + blocking_period_;
+    yields_.note(began, returned);
 }
 
 IdlePolicy::Action IdlePolicy::choose(Time now) const {
-    if (has_own_core_) return Action::spin;
-    if (now < blocking_until_ || (!pinned_ && idle_for(now) > polling_time)) return Action::block;
+    if (has_own_core()) return Action::spin;
+    if (yields_.advise_blocking(now) || (!pinned_ && idle_for(now) > polling_time))
+        return Action::block;
     return now < lingers_until_ ? Action::spin : Action::yield;
+}
+
+abi::CoreMark IdlePolicy::wanted_core(abi::CoreMark own, Time now) const {
+    if (crowded_ && is_streaming(now)) return abi::CoreMark::every;
+    return idle_for(now) < borrowing_time && !yields_.advise_blocking(now) ? own : abi::CoreMark::none;
+}
+
+bool IdlePolicy::should_take_census(Time now) {
+    if (pinned_ || now < next_census_ || is_streaming(now) || yields_.advise_blocking(now)) return false;
+    next_census_ = now + census_interval;
+    return k_move;
+}
+
+// On another core than its program, the dataplane works on a message while the program's core is
+// being handed over. On the same one, the two costs add up.
+bool IdlePolicy::should_move(Pollers::Whereabouts pollers, Time now) {
+    return pollers.here && !pollers.elsewhere && moves_.allows_move(now);
 }
 
 }  // namespace uroce

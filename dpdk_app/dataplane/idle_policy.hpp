@@ -1,4 +1,4 @@
-// What the dataplane does with its core when it has no work.
+// How the dataplane shares its core, and what it does with it when it has no work.
 //
 // Where there are fewer cores than pollers, spinning makes each hand-off wait for a time slice.
 // Yielding is the fastest way to share, but only among those who yield: a program that spins on
@@ -6,7 +6,9 @@
 // as it is woken. So the dataplane yields until a yield returns late, and then blocks for a while.
 #pragma once
 
-#include "common/base/time.hpp"
+#include "common/os/cores.hpp"
+#include "common/os/yield_record.hpp"
+#include "dpdk_app/dataplane/pollers.hpp"
 
 namespace uroce {
 
@@ -16,24 +18,38 @@ public:
 
     explicit IdlePolicy(bool pinned) : pinned_(pinned) {}
 
-    void set_has_own_core(bool has_own_core) { has_own_core_ = has_own_core; }
+    // Whether the machine has fewer cores than there are links' cores and programs to poll.
+    void set_crowded(bool crowded) { crowded_ = crowded; }
 
     void note_work(Time now) { worked_at_ = now; }
-    // Frames may have brought a program something, so it should have the core at once.
+    void note_burst(std::size_t frames, Time now);
+    void note_doorbell();
     void note_frames() { lingers_until_ = {}; }
-    void linger(Time until) { lingers_until_ = until; }
+    void note_news(Pollers::Whereabouts told, Time now);
     void note_yield(Time began, Time returned);
 
     Action choose(Time now) const;
     Time idle_for(Time now) const { return now - worked_at_; }
+    // Whether frames are coming or going in bursts, and not one at a time.
+    bool is_streaming(Time now) const { return now < streaming_until_; }
+    // The core whose pollers should sleep, given that the dataplane is on `own`.
+    abi::CoreMark wanted_core(abi::CoreMark own, Time now) const;
+    // Whether to leave the core if the pollers are all on it. It is true at most once a millisecond.
+    bool should_take_census(Time now);
+    bool should_move(Pollers::Whereabouts pollers, Time now);
 
 private:
+    bool has_own_core() const { return pinned_ && !crowded_; }
+
     bool pinned_;
-    bool has_own_core_ = false;
+    bool crowded_ = true;
+    bool pollers_are_elsewhere_ = false;
     Time worked_at_{};
     Time lingers_until_{};
-    Time blocking_until_{};
-    Time blocking_period_{};
+    Time streaming_until_{};
+    Time next_census_{};
+    YieldRecord yields_;
+    MoveLimit moves_;
 };
 
 }  // namespace uroce

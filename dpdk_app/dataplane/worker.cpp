@@ -1,13 +1,9 @@
 #include "dpdk_app/dataplane/worker.hpp"
 
-#include <linux/futex.h>
 #include <rte_pause.h>
 #include <sched.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/syscall.h>
-
-#include <climits>
 
 #include "common/os/clock.hpp"
 #include "common/os/errors.hpp"
@@ -23,8 +19,7 @@ constexpr unsigned max_bursts_before_timers = 64;
 constexpr std::uint32_t max_flushed_requests = 4096;
 
 long knob(const char* name, long usual) { const char* v = getenv(name); return v ? atol(v) : usual; }
-const long k_cross = knob("K_CROSS", 0);
-const Time longest_news_delay = std::chrono::microseconds(knob("K_NEWS", 200));
+const Time longest_loan = std::chrono::microseconds(knob("K_NEWS", 200));
 
 }  // namespace
 
@@ -32,6 +27,7 @@ Worker::Worker(Engine& engine, const std::vector<Doorbells*>& clients, FaultPlan
                bool pinned)
     : engine_(engine),
       clients_(clients),
+      pollers_(clients, engine.core()),
       idle_(pinned),
       instruments_(engine.core(), engine.config().loopback, faults),
       epoll_(checked_fd(::epoll_create1(EPOLL_CLOEXEC), "make an epoll set")),
@@ -57,7 +53,7 @@ bool Worker::take_turn() {
     bool worked = instrumented && receive_held_frames();
     worked |= receive<instrumented>();
     worked |= receive_from_siblings();
-    if (answer_doorbells()) { worked = true; if (k_cross) idle_.note_frames(); }
+    worked |= answer_doorbells();
     const unsigned backlog_turns = std::max(port_backlog_turns_, sibling_backlog_turns_);
     const bool acks_may_wait = port_unread_ || backlog_turns % max_bursts_before_timers != 0;
     if (now_ >= engine_.next_deadline()) {
@@ -69,7 +65,7 @@ bool Worker::take_turn() {
     worked |= transmit<instrumented>();
     if (!queueless_first_) worked |= transmit_for_queueless_cores();
     if (worked) idle_.note_work(now_);
-    if (!worked || now_ - news_told_at_ >= longest_news_delay) tell_news();
+    look_after_pollers(worked);
     return worked;
 }
 
@@ -86,8 +82,10 @@ bool Worker::receive() {
         engine_.handle_receive_fill(receive_fill_);
     }
     if (frames.empty()) return false;
-    if (k_cross) idle_.linger(now_ + k_cross * std::chrono::nanoseconds(1)); else idle_.note_frames();
+    idle_.note_frames();
+    idle_.note_burst(frames.size(), now_);
     engine_.handle_frames(instrumented ? instruments_.admit(Origin::port, frames) : frames, now_);
+    tell_news();
     hand_over();
     port_->release_received();
     return true;
@@ -141,18 +139,19 @@ bool Worker::answer_doorbells() {
             flushed += engine_.handle_doorbell(*qp, now_);
         });
     }
+    if (any) idle_.note_doorbell();
     return any;
 }
 
-void Worker::tell_news() {
-    news_told_at_ = now_;
-    for (const Doorbells* client : clients_) {
-        if (!client->mailbox->take_news()) continue;
-        abi::Mailbox& mailbox = client->mailbox->shared();
-        mailbox.news.fetch_add(1);
-        if (mailbox.has_sleepers.load() != 0 && mailbox.has_sleepers.exchange(0) != 0)
-            ::syscall(SYS_futex, &mailbox.news, FUTEX_WAKE, INT_MAX);
-    }
+// Sleepers are woken when the work runs out, since each waking costs as much as several packets.
+void Worker::look_after_pollers(bool worked) {
+    tell_news();
+    const bool loan_is_over = now_ - all_woken_at_ >= longest_loan;
+    if (loan_is_over) all_woken_at_ = now_;
+    if (!worked || loan_is_over) pollers_.wake(loan_is_over);
+    if (!worked && idle_.should_take_census(now_) && idle_.should_move(pollers_.take_census(), now_))
+        move_to_another_core();
+    pollers_.ask_for_core(idle_.wanted_core(abi::this_core(), now_));
 }
 
 template <bool instrumented>
@@ -167,6 +166,7 @@ bool Worker::transmit() {
     // Frames of length 0 were for the link itself, and have arrived.
     if (taken != 0 && buffers[taken - 1].length == 0) idle_.note_frames();
     port_->transmit(taken);
+    idle_.note_burst(taken, now_);
     return true;
 }
 
@@ -254,6 +254,7 @@ Time Worker::prepare_ports_to_block() {
 
 // Set the flags, fence, and look again: whoever missed a flag has left work that we will see.
 void Worker::block() {
+    pollers_.ask_for_core(abi::CoreMark::none);
     for (const Doorbells* client : clients_)
         page_of(*client).asleep.store(1, std::memory_order_relaxed);
     Time longest = prepare_ports_to_block();

@@ -30,7 +30,7 @@ public:
     // Does all that is due, and says whether that was anything.
     bool turn();
     void rest();
-    void set_has_own_core(bool has_own_core) { idle_.set_has_own_core(has_own_core); }
+    void set_crowded(bool crowded) { idle_.set_crowded(crowded); }
     Instruments& instruments() { return instruments_; }
 
     // ---- From any thread
@@ -63,7 +63,8 @@ private:
     bool receive_held_frames();
     bool receive_from_siblings();
     bool answer_doorbells();
-    void tell_news();
+    void tell_news() { idle_.note_news(pollers_.tell_news(), now_); }
+    void look_after_pollers(bool worked);
     template <bool instrumented>
     bool transmit();
     std::size_t poll_through_instruments(std::span<Frame> buffers);
@@ -78,11 +79,12 @@ private:
     Port* port_ = nullptr;
     std::vector<Sibling> siblings_;
     std::vector<QueuelessCore> queueless_cores_;
+    Pollers pollers_;
     IdlePolicy idle_;
     Instruments instruments_;
     std::vector<Frame> own_frames_;
     Time now_{};
-    Time news_told_at_{};
+    Time all_woken_at_{};
     // For how many turns in a row the port, and any sibling, has had a backlog.
     unsigned port_backlog_turns_ = 0;
     unsigned sibling_backlog_turns_ = 0;

@@ -27,8 +27,6 @@ long knob(const char* name, long usual) { const char* v = getenv(name); return v
 const std::uint32_t longest_burst_bytes = static_cast<std::uint32_t>(knob("K_RXB", 128)) << 10;
 const long k_nt = knob("K_NT", 2);
 const std::uint32_t k_txn = static_cast<std::uint32_t>(knob("K_TXN", 64));
-constexpr Time least_move_interval = std::chrono::milliseconds(1),
-               longest_move_interval = std::chrono::milliseconds(128);
 
 std::uint32_t core_mark() {
     return static_cast<std::uint32_t>(::sched_getcpu() + 1);
@@ -72,13 +70,7 @@ std::span<const Frame> CablePort::receive() {
 // Two ends that take turns look to the scheduler like half a load each, so it leaves them together.
 void CablePort::keep_off_peers_core() {
     if (peer_->core.load(std::memory_order_relaxed) != core_mark()) return;
-    const Time now = monotonic_now();
-    if (now < next_move_) return;
-    // With more ends than cores, no move helps.
-    move_interval_ = now - next_move_ < move_interval_
-                         ? std::min(2 * move_interval_, longest_move_interval)
-                         : least_move_interval;
-    next_move_ = now + move_interval_;
+    if (!moves_.allows_move(monotonic_now())) return;
     own_->core.store(0, std::memory_order_relaxed);  // or the peer might follow
     move_to_another_core();
 }

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "common/os/cores.hpp"
 #include "ports/cable/cable_layout.hpp"
 #include "ports/cable/store_chooser.hpp"
 #include "ports/port.hpp"
@@ -44,8 +45,7 @@ private:
     bool drafting_ = false;  // or of short ones
 
     bool has_blocked_ = false;  // since the last frame came
-    Time next_move_{};
-    Time move_interval_{};
+    MoveLimit moves_;
     std::array<Frame, cable::burst_size> incoming_{};
     std::array<Frame, cable::burst_size> outgoing_{};
     // For short frames, and for those that have nowhere to go.

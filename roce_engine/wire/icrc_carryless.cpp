@@ -23,15 +23,6 @@ namespace {
 
 constexpr std::size_t block_bytes = 16, lane_bytes = 32, line_bytes = 64, step_bytes = 128;
 
-// A frame comes from another core, or from memory, and the processor's own prefetcher looks too
-// little ahead to hide that. Frames and payloads mostly lie one after another.
-const std::size_t prefetch_bytes = getenv("K_PF") ? atol(getenv("K_PF")) : 2048;
-
-void prefetch_step(const std::byte* step) {
-    __builtin_prefetch(step + prefetch_bytes);
-    __builtin_prefetch(step + prefetch_bytes + line_bytes);
-}
-
 enum class Stores { none, cached, non_temporal };
 
 // Polynomials are bit-reflected, so x^0 is the top bit.
@@ -164,11 +155,9 @@ template <Stores stores, std::size_t... place>
                                               std::size_t bytes, std::index_sequence<place...>) {
     constexpr std::size_t blocks = sizeof...(place);
     const Distance one_step = step_distances[0];
-    prefetch_step(from);
     // NOLINTNEXTLINE(modernize-avoid-c-arrays): a template would drop the vector's attributes
     __m128i sums[] = {take_block<stores>(from, to, place * block_bytes)...};
     for (std::size_t at = step_bytes; at != bytes; at += step_bytes) {
-        prefetch_step(from + at);
         ((sums[place] = fold(sums[place], one_step, take_block<stores>(from, to, at + place * block_bytes))), ...);
     }
     __m128i sum = sums[blocks - 1];
@@ -198,13 +187,11 @@ template <Stores stores>
 template <Stores stores>
 [[UROCE_VPCLMULQDQ]] __m128i fold_bulk(const std::byte* from, std::byte* to, std::size_t bytes) {
     const Distance one_step = step_distances[0];
-    prefetch_step(from);
     __m256i a = take_lane<stores>(from, to, 0);
     __m256i b = take_lane<stores>(from, to, lane_bytes);
     __m256i c = take_lane<stores>(from, to, 2 * lane_bytes);
     __m256i d = take_lane<stores>(from, to, 3 * lane_bytes);
     for (std::size_t at = step_bytes; at != bytes; at += step_bytes) {
-        prefetch_step(from + at);
         a = fold(a, one_step, take_lane<stores>(from, to, at));
         b = fold(b, one_step, take_lane<stores>(from, to, at + lane_bytes));
         c = fold(c, one_step, take_lane<stores>(from, to, at + 2 * lane_bytes));
@@ -240,11 +227,9 @@ template <Stores stores>
 [[UROCE_WIDE_VPCLMULQDQ]] __m128i fold_wide_bulk(const std::byte* from, std::byte* to,
                                                  std::size_t bytes) {
     const Distance one_step = step_distances[0];
-    prefetch_step(from);
     __m512i a = take_line<stores>(from, to, 0);
     __m512i b = take_line<stores>(from, to, line_bytes);
     for (std::size_t at = step_bytes; at != bytes; at += step_bytes) {
-        prefetch_step(from + at);
         a = fold(a, one_step, take_line<stores>(from, to, at));
         b = fold(b, one_step, take_line<stores>(from, to, at + line_bytes));
     }

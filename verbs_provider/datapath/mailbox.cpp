@@ -49,11 +49,21 @@ void Mailbox::unpack_waiting() {
     shared_->unlock();
 }
 
-// This bypasses libc's sleeping, which is a cancellation point, and keeps errno.
 bool Mailbox::await_news(std::uint32_t known, std::chrono::nanoseconds longest) {
+    shared_->sleepers.fetch_or(abi::Mailbox::awaiting_news);
+    return sleep(known, longest);
+}
+
+// Either the NIC sees the lender as it gives the core back, or the lender sees that it has.
+void Mailbox::lend_core(std::uint32_t known, std::chrono::nanoseconds longest, const abi::DoorbellPage& nic, abi::CoreMark core) {
+    shared_->sleepers.fetch_or(abi::Mailbox::lender);
+    if (nic.wants(core)) sleep(known, longest);
+}
+
+// This bypasses libc's sleeping, which is a cancellation point, and keeps errno.
+bool Mailbox::sleep(std::uint32_t known, std::chrono::nanoseconds longest) {
     const timespec timeout = to_timespec(longest);
     const int error = errno;
-    shared_->has_sleepers.store(1);
     const bool timed_out =
         ::syscall(SYS_futex, &shared_->news, FUTEX_WAIT, known, &timeout) != 0 && errno == ETIMEDOUT;
     errno = error;

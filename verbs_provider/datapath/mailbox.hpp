@@ -3,7 +3,7 @@
 
 #include <chrono>
 
-#include "host_abi/mailbox.hpp"
+#include "host_abi/doorbell.hpp"
 
 namespace uroce::provider {
 
@@ -36,8 +36,16 @@ public:
     std::uint32_t news() const { return shared_->news.load(); }
     // Sleeps until there is more news than `known`. False if the time ran out first.
     bool await_news(std::uint32_t known, std::chrono::nanoseconds longest);
+    // The same, but only for as long as the NIC wants the core.
+    void lend_core(std::uint32_t known, std::chrono::nanoseconds longest, const abi::DoorbellPage& nic, abi::CoreMark core);
+
+    void note_poller_on(abi::CoreMark core) {
+        if (shared_->poller_core.load(std::memory_order_relaxed) != core)
+            shared_->poller_core.store(core, std::memory_order_relaxed);
+    }
 
 private:
+    bool sleep(std::uint32_t known, std::chrono::nanoseconds longest);
     bool try_to_attend();
     void unpack_waiting();
 

@@ -3,62 +3,116 @@
 #include <sched.h>
 
 #include "common/os/clock.hpp"
+#include "common/os/yield_record.hpp"
 #include "verbs_provider/objects/completion_queue.hpp"
 
 namespace uroce::provider {
 namespace {
 
 using namespace std::chrono_literals;
+using abi::CoreMark;
 
 long knob(const char* name, long usual) { const char* v = getenv(name); return v ? atol(v) : usual; }
-const Time late_yield = 1us * knob("K_LATE", 50);
+
+// A timer that ends before the kernel's next tick must be programmed, which in a virtual machine
+// costs as much as the rest of the sleep.
 const Time longest_sleep = 1us * knob("K_SLEEP", 5000);
-const Time most_period = 1us * knob("K_PERIOD", 200000);
-const Time spin_first = 1ns * knob("K_SPIN", 0);
+// News from one device ends no sleep on another's.
+constexpr Time nap_among_devices = 50us;
+// A thread that takes longer than this over a round has other work, and never sleeps.
+constexpr Time longest_idle_round = 20us;
+constexpr unsigned most_polls_in_a_round = 64;
 
-constexpr unsigned longest_round = 64;
+// A yield that takes this long has run another thread, which is likely to have sent us something.
+const Time least_handover = 1ns * knob("K_HAND", 1500);
+const Time watch_after_handover = 1ns * knob("K_SPIN", 6000);
+// With a core of its own, a thread stays in the poll only so that the NIC can leave it parcels.
+constexpr Time watch_on_own_core = 500ns;
+constexpr unsigned watches_after_completion = 200;
 
+// A thread's empty polls go in rounds, each from one CQ back to the same, and it waits between them.
 struct Poller {
-    const CompletionQueue* first;
-    unsigned polls;
-    std::uint32_t known_news;
-    Time sleeps_until;
-    Time period;
+    const CompletionQueue* first = nullptr;
+    unsigned polls = 0;
+    unsigned rounds = 0;  // since the last completion
+    bool several_devices = false;
+    const Mailbox* mailbox = nullptr;
+    std::uint32_t known_news = 0;  // as the round began
+    Time began{};
+    YieldRecord yields;
 };
 
-[[gnu::tls_model("initial-exec")]] thread_local Poller poller;
+[[gnu::tls_model("initial-exec")]] constinit thread_local Poller poller;
 
-void give_way(CompletionQueue& queue) {
-    const Time began = monotonic_now();
-    const auto linger = [&](Time from) { while (queue.mailbox->news() == poller.known_news && monotonic_now() - from < spin_first) __builtin_ia32_pause(); };
-    if (began < poller.sleeps_until || late_yield == Time{}) {
-        queue.mailbox->await_news(poller.known_news, longest_sleep);
-        return;
+void watch_for_news(const Mailbox& mailbox, Time until) {
+    while (mailbox.news() == poller.known_news && monotonic_now() < until) {
     }
+}
+
+void give_way(Mailbox& mailbox, const abi::DoorbellPage& nic, CoreMark core) {
+    const Time now = monotonic_now();
+    mailbox.note_poller_on(core);
+    if (mailbox.news() != poller.known_news) return;
+
+    const Time longest = poller.several_devices ? nap_among_devices : longest_sleep;
+    if (now - poller.began < longest_idle_round) {
+        if (nic.wants(core)) return mailbox.lend_core(poller.known_news, longest, nic, core);
+        if (poller.yields.advise_blocking(now)) {
+            // A sleep that no news ends may have kept the thread from something else.
+            if (!mailbox.await_news(poller.known_news, std::min(longest, poller.yields.period())) && !poller.several_devices)
+                poller.yields.forget();
+            return;
+        }
+    }
+
     ::sched_yield();
     const Time returned = monotonic_now();
-    if (returned - began > 2us) linger(returned);
-    if (returned - began < late_yield) return;
-    const bool again = began - poller.sleeps_until < 10ms;
-    poller.period = again ? std::clamp<Time>(4 * poller.period, 1ms, most_period) : 1ms;
-    poller.sleeps_until = returned + poller.period;
+    const CoreMark wanted = nic.wanted_core.load(std::memory_order_relaxed);
+    if (wanted == CoreMark::every) return;
+    poller.yields.note(now, returned);
+    if (returned - now >= least_handover && wanted != CoreMark::none && wanted != core)
+        watch_for_news(mailbox, returned + watch_after_handover);
 }
 
 }  // namespace
 
 bool wait_if_idle(CompletionQueue& queue) {
-    if (!queue.doorbell_page->should_yield(::sched_getcpu())) return false;
-    const bool waits = poller.first == &queue;
-    if (poller.first != nullptr && !waits && ++poller.polls < longest_round) return false;
-    if (waits) queue.mailbox->attend([&] { give_way(queue); });
+    const CoreMark core = abi::this_core();
+    const abi::DoorbellPage& nic = *queue.doorbell_page;
+    const bool shares_cores = nic.should_give_way(core);
+    if (!shares_cores && poller.rounds >= watches_after_completion) return false;
+
+    Mailbox& mailbox = *queue.mailbox;
+    const bool ends_round = poller.first == &queue;
+    if (poller.first != nullptr && !ends_round && ++poller.polls < most_polls_in_a_round) {
+        poller.several_devices |= poller.mailbox != &mailbox;
+        return false;
+    }
+    // A round that is cut short may have missed a CQ, so it is no ground for sleeping.
+    const bool waits = poller.first != nullptr;
+    if (waits) {
+        if (!ends_round) {
+            poller.began = {};
+            poller.known_news = mailbox.news();
+        }
+        mailbox.attend([&] {
+            if (shares_cores) return give_way(mailbox, nic, core);
+            ++poller.rounds;
+            watch_for_news(mailbox, monotonic_now() + watch_on_own_core);
+        });
+    }
     poller.first = &queue;
     poller.polls = 0;
-    poller.known_news = queue.mailbox->news();
+    poller.several_devices = false;
+    poller.mailbox = &mailbox;
+    poller.known_news = mailbox.news();
+    if (shares_cores) poller.began = monotonic_now();
     return waits;
 }
 
 void note_completions() {
     poller.first = nullptr;
+    poller.rounds = 0;
 }
 
 }  // namespace uroce::provider

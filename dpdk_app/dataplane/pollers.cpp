@@ -1,0 +1,65 @@
+#include "dpdk_app/dataplane/pollers.hpp"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <climits>
+
+namespace uroce {
+namespace {
+
+void add(Pollers::Whereabouts& whereabouts, abi::CoreMark poller) {
+    if (poller == abi::CoreMark::none) return;
+    (poller == abi::this_core() ? whereabouts.here : whereabouts.elsewhere) = true;
+}
+
+void wake_sleepers(abi::Mailbox& mailbox) {
+    if (mailbox.sleepers.exchange(0) != 0) ::syscall(SYS_futex, &mailbox.news, FUTEX_WAKE, INT_MAX);
+}
+
+void recall_lenders(abi::Mailbox& mailbox) {
+    if ((mailbox.sleepers.load() & abi::Mailbox::lender) == 0) return;
+    mailbox.news.fetch_add(1);
+    wake_sleepers(mailbox);
+}
+
+}  // namespace
+
+Pollers::Whereabouts Pollers::tell_news() {
+    Whereabouts told;
+    for (Doorbells* client : clients_) {
+        if (!client->mailbox->take_news()) continue;
+        abi::Mailbox& mailbox = client->mailbox->shared();
+        mailbox.news.fetch_add(1);
+        if (mailbox.sleepers.load() != 0) client->must_wake = true;
+        add(told, mailbox.poller_core.load(std::memory_order_relaxed));
+    }
+    return told;
+}
+
+void Pollers::wake(bool all_lenders) {
+    for (Doorbells* client : clients_) {
+        abi::Mailbox& mailbox = client->mailbox->shared();
+        if (client->must_wake.load(std::memory_order_relaxed) && client->must_wake.exchange(false)) wake_sleepers(mailbox);
+        if (all_lenders) recall_lenders(mailbox);
+    }
+}
+
+void Pollers::ask_for_core(abi::CoreMark wanted) {
+    for (Doorbells* client : clients_) {
+        std::atomic<abi::CoreMark>& asked = client->pages[core_].wanted_core;
+        if (asked.load(std::memory_order_relaxed) == wanted) continue;
+        asked.store(wanted);
+        if (wanted == abi::CoreMark::none) recall_lenders(client->mailbox->shared());
+    }
+}
+
+Pollers::Whereabouts Pollers::take_census() {
+    Whereabouts all;
+    for (Doorbells* client : clients_)
+        add(all, client->mailbox->shared().poller_core.exchange(abi::CoreMark::none));
+    return all;
+}
+
+}  // namespace uroce
