@@ -102,8 +102,10 @@ abi::LinkInfo Link::describe() {
 void Link::set_process_count(std::size_t processes) {
     const std::size_t pollers =
         (dataplane_.core_count() + processes) * (settings_.port.kind == PortKind::cable ? 2 : 1);
-    const bool crowded = pollers > allowed_cores().size();
-    dataplane_.call([&](Registry&) { dataplane_.set_crowded(crowded, settings_.cores); });
+    const bool dedicated = pollers <= allowed_cores().size();
+    dataplane_.call([&](Registry&) {
+        dataplane_.set_dedicated_cores(dedicated ? settings_.cores : std::vector<unsigned>{});
+    });
 }
 
 void Link::on_management(const ManagementDatagram& datagram) {

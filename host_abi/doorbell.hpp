@@ -51,6 +51,14 @@ private:
     std::array<std::atomic<std::uint64_t>, word_count> words_;
 };
 
+// Where the NIC is polling, and the other end of its cable. Both are none while the NIC blocks.
+struct alignas(std::uint64_t) BusyCores {
+    bool operator==(const BusyCores&) const = default;
+
+    CoreMark nic;
+    CoreMark peer;
+};
+
 struct DoorbellPage {
     DoorbellBitmap doorbells;
 
@@ -59,9 +67,9 @@ struct DoorbellPage {
 
     // The core that the NIC has to itself, or none when pollers must take turns.
     alignas(cache_line_bytes) std::atomic<CoreMark> dedicated_core;
-    // The core that the NIC is working on, or every core while it streams on a crowded machine. An
-    // idle poller there sleeps, since a yield need not reach a thread of another session.
-    std::atomic<CoreMark> wanted_core;
+    // An idle poller on one of these sleeps, since a yield need not reach a thread of another
+    // session.
+    std::atomic<BusyCores> busy_cores;
 
     // Returns true if the caller must write to the wake-up eventfd.
     [[nodiscard]] bool ring(std::uint32_t slot) {
@@ -73,11 +81,6 @@ struct DoorbellPage {
     bool should_give_way(CoreMark core) const {
         const CoreMark dedicated = dedicated_core.load(std::memory_order_relaxed);
         return dedicated == CoreMark::none || dedicated == core;
-    }
-
-    bool wants(CoreMark core) const {
-        const CoreMark wanted = wanted_core.load();
-        return wanted == core || wanted == CoreMark::every;
     }
 };
 

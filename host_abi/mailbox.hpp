@@ -11,7 +11,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "host_abi/core_mark.hpp"
+#include "common/os/core_mark.hpp"
 #include "host_abi/limits.hpp"
 
 namespace uroce::abi {
@@ -54,7 +54,7 @@ struct Mailbox {
     // sets its bit in `sleepers` before it waits there, and the NIC clears both as it wakes them.
     alignas(cache_line_bytes) std::atomic<std::uint32_t> news;
     std::atomic<std::uint32_t> sleepers;
-    // A lender sleeps because of DoorbellPage::wanted_core, and is woken soon even without news.
+    // A lender sleeps because of DoorbellPage::busy_cores, and is woken soon even without news.
     static constexpr std::uint32_t awaiting_news = 1, lender = 2;
     // Where a thread last gave way. The NIC clears it now and then.
     std::atomic<CoreMark> poller_core;

@@ -19,6 +19,7 @@
 
 #include "common/base/time.hpp"
 #include "common/net/frame.hpp"
+#include "common/os/core_mark.hpp"
 
 namespace uroce {
 
@@ -60,6 +61,9 @@ public:
     // Whether the other end has handled all that was sent. False if the port cannot tell.
     virtual bool peer_has_caught_up() { return false; }
 
+    // Where the other end last ran, if it is a thread of this machine.
+    CoreMark peer_core() const { return peer_core_; }
+
     // What a blocked thread waits on, edge-triggered, or -1. It never changes.
     virtual int wake_descriptor() const { return -1; }
 
@@ -69,7 +73,9 @@ public:
     virtual void resume() {}
 
 protected:
-    bool has_backlog_ = false;  // receive() sets it, so that asking costs no virtual call
+    // receive() sets these, so that asking costs no virtual call.
+    bool has_backlog_ = false;
+    CoreMark peer_core_ = CoreMark::none;
 
 private:
     PortCapabilities capabilities_;

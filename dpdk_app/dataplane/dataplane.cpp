@@ -110,10 +110,10 @@ Instruments::Totals Dataplane::instrument_counters() {
     return totals;
 }
 
-void Dataplane::set_crowded(bool crowded, const std::vector<unsigned>& pinned_to) {
+void Dataplane::set_dedicated_cores(const std::vector<unsigned>& cores) {
     for (unsigned i = 0; i < core_count(); ++i) {
-        workers_[i].set_crowded(crowded);
-        const abi::CoreMark core = crowded || pinned_to.empty() ? abi::CoreMark::none : abi::mark_of(pinned_to[i]);
+        workers_[i].set_has_own_core(!cores.empty());
+        const CoreMark core = cores.empty() ? CoreMark::none : mark_of(cores[i]);
         for (Doorbells* client : clients_) client->pages[i].dedicated_core.store(core);
     }
 }

@@ -56,9 +56,8 @@ public:
     void add_capture(std::span<CaptureTap> taps);
     void remove_capture(std::span<CaptureTap> taps);
     Instruments::Totals instrument_counters();
-    // Tells the clients and the workers whether the machine has more pollers than cores. If it has
-    // not, a pinned dataplane has its cores to itself.
-    void set_crowded(bool crowded, const std::vector<unsigned>& pinned_to);
+    // Tells the clients and the workers which cores the dataplane has to itself: all, or none.
+    void set_dedicated_cores(const std::vector<unsigned>& cores);
 
 private:
     struct AnswerCall {

@@ -8,17 +8,14 @@ using namespace std::chrono_literals;
 long knob(const char* name, long usual) { const char* v = getenv(name); return v ? atol(v) : usual; }
 
 // How long an unpinned dataplane goes on polling after its last work.
-constexpr Time polling_time = 200us;
+const Time polling_time = 1us * knob("K_POLL", 1000);
 
 // Whoever has just yielded the core is waiting for a frame, and a program that has just had news
 // is likely to answer. Yielding at once would put two context switches in the way.
 const Time lingering_time = 1ns * knob("K_LINGER", 6000);
 
-// Pollers get their cores back this soon after the last work, as they may be waiting for others.
-const Time borrowing_time = 1us * knob("K_BORROW", 50);
-
 const std::size_t least_streaming_frames = knob("K_BURST", 8);
-const Time streaming_time = 1us * knob("K_STREAM", 100);
+const Time streaming_time = 1us * knob("K_STREAM", 2000);
 
 constexpr Time census_interval = 1ms;
 const bool k_move = knob("K_MOVE", 1);
@@ -46,15 +43,10 @@ void IdlePolicy::note_yield(Time began, Time returned) {
 }
 
 IdlePolicy::Action IdlePolicy::choose(Time now) const {
-    if (has_own_core()) return Action::spin;
+    if (has_own_core_) return Action::spin;
     if (yields_.advise_blocking(now) || (!pinned_ && idle_for(now) > polling_time))
         return Action::block;
     return now < lingers_until_ ? Action::spin : Action::yield;
-}
-
-abi::CoreMark IdlePolicy::wanted_core(abi::CoreMark own, Time now) const {
-    if (crowded_ && is_streaming(now)) return abi::CoreMark::every;
-    return idle_for(now) < borrowing_time && !yields_.advise_blocking(now) ? own : abi::CoreMark::none;
 }
 
 bool IdlePolicy::should_take_census(Time now) {

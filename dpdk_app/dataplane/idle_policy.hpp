@@ -18,8 +18,7 @@ public:
 
     explicit IdlePolicy(bool pinned) : pinned_(pinned) {}
 
-    // Whether the machine has fewer cores than there are links' cores and programs to poll.
-    void set_crowded(bool crowded) { crowded_ = crowded; }
+    void set_has_own_core(bool has_own_core) { has_own_core_ = has_own_core; }
 
     void note_work(Time now) { worked_at_ = now; }
     void note_burst(std::size_t frames, Time now);
@@ -32,17 +31,15 @@ public:
     Time idle_for(Time now) const { return now - worked_at_; }
     // Whether frames are coming or going in bursts, and not one at a time.
     bool is_streaming(Time now) const { return now < streaming_until_; }
-    // The core whose pollers should sleep, given that the dataplane is on `own`.
-    abi::CoreMark wanted_core(abi::CoreMark own, Time now) const;
+    // Whether it will go on polling for a while when its work runs out.
+    bool stays_awake(Time now) const { return has_own_core_ || !yields_.advise_blocking(now); }
     // Whether to leave the core if the pollers are all on it. It is true at most once a millisecond.
     bool should_take_census(Time now);
     bool should_move(Pollers::Whereabouts pollers, Time now);
 
 private:
-    bool has_own_core() const { return pinned_ && !crowded_; }
-
     bool pinned_;
-    bool crowded_ = true;
+    bool has_own_core_ = false;
     bool pollers_are_elsewhere_ = false;
     Time worked_at_{};
     Time lingers_until_{};

@@ -9,9 +9,9 @@
 namespace uroce {
 namespace {
 
-void add(Pollers::Whereabouts& whereabouts, abi::CoreMark poller) {
-    if (poller == abi::CoreMark::none) return;
-    (poller == abi::this_core() ? whereabouts.here : whereabouts.elsewhere) = true;
+void add(Pollers::Whereabouts& whereabouts, CoreMark poller) {
+    if (poller == CoreMark::none) return;
+    (poller == this_core() ? whereabouts.here : whereabouts.elsewhere) = true;
 }
 
 void wake_sleepers(abi::Mailbox& mailbox) {
@@ -46,19 +46,19 @@ void Pollers::wake(bool all_lenders) {
     }
 }
 
-void Pollers::ask_for_core(abi::CoreMark wanted) {
+void Pollers::announce(abi::BusyCores cores) {
     for (Doorbells* client : clients_) {
-        std::atomic<abi::CoreMark>& asked = client->pages[core_].wanted_core;
-        if (asked.load(std::memory_order_relaxed) == wanted) continue;
-        asked.store(wanted);
-        if (wanted == abi::CoreMark::none) recall_lenders(client->mailbox->shared());
+        std::atomic<abi::BusyCores>& announced = client->pages[core_].busy_cores;
+        if (announced.load(std::memory_order_relaxed) == cores) continue;
+        announced.store(cores);
+        if (cores == abi::BusyCores{}) recall_lenders(client->mailbox->shared());
     }
 }
 
 Pollers::Whereabouts Pollers::take_census() {
     Whereabouts all;
     for (Doorbells* client : clients_)
-        add(all, client->mailbox->shared().poller_core.exchange(abi::CoreMark::none));
+        add(all, client->mailbox->shared().poller_core.exchange(CoreMark::none));
     return all;
 }
 

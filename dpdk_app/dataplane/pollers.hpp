@@ -23,8 +23,8 @@ public:
     // Wakes those that have been told news, and with `all_lenders` those that sleep only to lend
     // the NIC their cores.
     void wake(bool all_lenders);
-    // The value is that of abi::DoorbellPage::wanted_core.
-    void ask_for_core(abi::CoreMark wanted);
+    // With none, the lenders are woken.
+    void announce(abi::BusyCores cores);
     // Of the threads that have waited since the last call.
     Whereabouts take_census();
 

@@ -151,7 +151,7 @@ void Worker::look_after_pollers(bool worked) {
     if (!worked || loan_is_over) pollers_.wake(loan_is_over);
     if (!worked && idle_.should_take_census(now_) && idle_.should_move(pollers_.take_census(), now_))
         move_to_another_core();
-    pollers_.ask_for_core(idle_.wanted_core(abi::this_core(), now_));
+    if (idle_.stays_awake(now_)) pollers_.announce({this_core(), port_->peer_core()});
 }
 
 template <bool instrumented>
@@ -254,7 +254,7 @@ Time Worker::prepare_ports_to_block() {
 
 // Set the flags, fence, and look again: whoever missed a flag has left work that we will see.
 void Worker::block() {
-    pollers_.ask_for_core(abi::CoreMark::none);
+    pollers_.announce({});
     for (const Doorbells* client : clients_)
         page_of(*client).asleep.store(1, std::memory_order_relaxed);
     Time longest = prepare_ports_to_block();

@@ -30,7 +30,7 @@ public:
     // Does all that is due, and says whether that was anything.
     bool turn();
     void rest();
-    void set_crowded(bool crowded) { idle_.set_crowded(crowded); }
+    void set_has_own_core(bool has_own_core) { idle_.set_has_own_core(has_own_core); }
     Instruments& instruments() { return instruments_; }
 
     // ---- From any thread

@@ -9,6 +9,7 @@
 
 #include "common/net/ethernet.hpp"
 #include "common/net/frame.hpp"
+#include "common/os/core_mark.hpp"
 #include "common/os/mapping.hpp"
 #include "common/os/unique_fd.hpp"
 
@@ -38,7 +39,7 @@ enum class Sleep : std::uint32_t { awake, until_frames, until_frames_or_room };
 // What one end writes.
 struct End {
     alignas(cache_line_bytes) std::atomic<std::uint32_t> sent;
-    std::atomic<std::uint32_t> core;  // one more than the core that sent last, or 0
+    std::atomic<CoreMark> core;  // that sent last
     alignas(cache_line_bytes) std::atomic<std::uint32_t> received;
     alignas(cache_line_bytes) std::atomic<Sleep> sleep;  // the waker clears it
     alignas(cache_line_bytes) std::array<Slot, slot_count> slots;

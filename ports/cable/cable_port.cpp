@@ -1,7 +1,6 @@
 #include "ports/cable/cable_port.hpp"
 
 #include <rte_atomic.h>
-#include <sched.h>
 #include <sys/eventfd.h>
 
 #include <algorithm>
@@ -28,15 +27,12 @@ const std::uint32_t longest_burst_bytes = static_cast<std::uint32_t>(knob("K_RXB
 const long k_nt = knob("K_NT", 2);
 const std::uint32_t k_txn = static_cast<std::uint32_t>(knob("K_TXN", 64));
 
-std::uint32_t core_mark() {
-    return static_cast<std::uint32_t>(::sched_getcpu() + 1);
-}
-
 }  // namespace
 
 void CablePort::plug(const cable::Connection* connection) {
     own_ = peer_ = nullptr;
     has_backlog_ = false;
+    peer_core_ = CoreMark::none;
     sent_ = next_offset_ = received_ = known_peer_received_ = 0;
     if (connection == nullptr) return;
     auto& ends = *reinterpret_cast<cable::Layout*>(connection->memory.data());
@@ -49,6 +45,7 @@ std::span<const Frame> CablePort::receive() {
     if (peer_ == nullptr) return {};
     __builtin_prefetch(&peer_->slots[received_ % slot_count]);
     const std::uint32_t waiting = std::min(peer_->sent.load(std::memory_order_acquire) - received_, burst_size);
+    peer_core_ = peer_->core.load(std::memory_order_relaxed);
     std::size_t count = 0;
     std::uint32_t bytes = 0;
     for (unreleased_ = 0; unreleased_ != waiting && bytes < longest_burst_bytes; ++unreleased_) {
@@ -69,9 +66,9 @@ std::span<const Frame> CablePort::receive() {
 
 // Two ends that take turns look to the scheduler like half a load each, so it leaves them together.
 void CablePort::keep_off_peers_core() {
-    if (peer_->core.load(std::memory_order_relaxed) != core_mark()) return;
+    if (peer_core_ != this_core()) return;
     if (!moves_.allows_move(monotonic_now())) return;
-    own_->core.store(0, std::memory_order_relaxed);  // or the peer might follow
+    own_->core.store(CoreMark::none, std::memory_order_relaxed);  // or the peer might follow
     move_to_another_core();
 }
 
@@ -111,7 +108,7 @@ void CablePort::transmit(std::size_t count) {
     if (next_offset_ > cable::ring_bytes - burst_size * buffer_bytes) next_offset_ = 0;
     in_bulk_ = bytes >= bulk_burst_bytes;
     if (in_bulk_) stores_.note_burst(bytes, monotonic_now);
-    own_->core.store(core_mark(), std::memory_order_relaxed);
+    own_->core.store(this_core(), std::memory_order_relaxed);
     own_->sent.store(sent_);
     wake_peer_if(Sleep::until_frames);
 }

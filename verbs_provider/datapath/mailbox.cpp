@@ -54,10 +54,10 @@ bool Mailbox::await_news(std::uint32_t known, std::chrono::nanoseconds longest) 
     return sleep(known, longest);
 }
 
-// Either the NIC sees the lender as it gives the core back, or the lender sees that it has.
-void Mailbox::lend_core(std::uint32_t known, std::chrono::nanoseconds longest, const abi::DoorbellPage& nic, abi::CoreMark core) {
+// Either the NIC sees the lender as it blocks, or the lender sees that it has blocked.
+void Mailbox::lend_core(std::uint32_t known, std::chrono::nanoseconds longest, const abi::DoorbellPage& nic) {
     shared_->sleepers.fetch_or(abi::Mailbox::lender);
-    if (nic.wants(core)) sleep(known, longest);
+    if (nic.busy_cores.load().nic != CoreMark::none) sleep(known, longest);
 }
 
 // This bypasses libc's sleeping, which is a cancellation point, and keeps errno.

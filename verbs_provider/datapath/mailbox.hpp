@@ -36,10 +36,10 @@ public:
     std::uint32_t news() const { return shared_->news.load(); }
     // Sleeps until there is more news than `known`. False if the time ran out first.
     bool await_news(std::uint32_t known, std::chrono::nanoseconds longest);
-    // The same, but only for as long as the NIC wants the core.
-    void lend_core(std::uint32_t known, std::chrono::nanoseconds longest, const abi::DoorbellPage& nic, abi::CoreMark core);
+    // The same, but only for as long as the NIC is polling.
+    void lend_core(std::uint32_t known, std::chrono::nanoseconds longest, const abi::DoorbellPage& nic);
 
-    void note_poller_on(abi::CoreMark core) {
+    void note_poller_on(CoreMark core) {
         if (shared_->poller_core.load(std::memory_order_relaxed) != core)
             shared_->poller_core.store(core, std::memory_order_relaxed);
     }

@@ -10,7 +10,6 @@ namespace uroce::provider {
 namespace {
 
 using namespace std::chrono_literals;
-using abi::CoreMark;
 
 long knob(const char* name, long usual) { const char* v = getenv(name); return v ? atol(v) : usual; }
 
@@ -21,6 +20,7 @@ const Time longest_sleep = 1us * knob("K_SLEEP", 5000);
 constexpr Time nap_among_devices = 50us;
 // A thread that takes longer than this over a round has other work, and never sleeps.
 constexpr Time longest_idle_round = 20us;
+const Time patience = 1us * knob("K_PAT", 20);
 constexpr unsigned most_polls_in_a_round = 64;
 
 // A yield that takes this long has run another thread, which is likely to have sent us something.
@@ -39,6 +39,7 @@ struct Poller {
     const Mailbox* mailbox = nullptr;
     std::uint32_t known_news = 0;  // as the round began
     Time began{};
+    Time idle_since{};
     YieldRecord yields;
 };
 
@@ -56,7 +57,9 @@ void give_way(Mailbox& mailbox, const abi::DoorbellPage& nic, CoreMark core) {
 
     const Time longest = poller.several_devices ? nap_among_devices : longest_sleep;
     if (now - poller.began < longest_idle_round) {
-        if (nic.wants(core)) return mailbox.lend_core(poller.known_news, longest, nic, core);
+        const abi::BusyCores busy = nic.busy_cores.load(std::memory_order_relaxed);
+        if (core == busy.nic || (core == busy.peer && now - poller.idle_since >= patience))
+            return mailbox.lend_core(poller.known_news, longest, nic);
         if (poller.yields.advise_blocking(now)) {
             // A sleep that no news ends may have kept the thread from something else.
             if (!mailbox.await_news(poller.known_news, std::min(longest, poller.yields.period())) && !poller.several_devices)
@@ -67,17 +70,17 @@ void give_way(Mailbox& mailbox, const abi::DoorbellPage& nic, CoreMark core) {
 
     ::sched_yield();
     const Time returned = monotonic_now();
-    const CoreMark wanted = nic.wanted_core.load(std::memory_order_relaxed);
-    if (wanted == CoreMark::every) return;
-    poller.yields.note(now, returned);
-    if (returned - now >= least_handover && wanted != CoreMark::none && wanted != core)
+    const abi::BusyCores busy = nic.busy_cores.load(std::memory_order_relaxed);
+    if (core == busy.nic) return;
+    if (core != busy.peer) poller.yields.note(now, returned);
+    if (returned - now >= least_handover && busy.nic != CoreMark::none)
         watch_for_news(mailbox, returned + watch_after_handover);
 }
 
 }  // namespace
 
 bool wait_if_idle(CompletionQueue& queue) {
-    const CoreMark core = abi::this_core();
+    const CoreMark core = this_core();
     const abi::DoorbellPage& nic = *queue.doorbell_page;
     const bool shares_cores = nic.should_give_way(core);
     if (!shares_cores && poller.rounds >= watches_after_completion) return false;
@@ -107,6 +110,7 @@ bool wait_if_idle(CompletionQueue& queue) {
     poller.mailbox = &mailbox;
     poller.known_news = mailbox.news();
     if (shares_cores) poller.began = monotonic_now();
+    if (!waits) poller.idle_since = poller.began;
     return waits;
 }
 

@@ -1,13 +1,13 @@
-// How a program and the NIC name a processor core to each other. Zeroed memory names none.
+// How processes that share memory name a processor core to each other. Zeroed memory names none.
 #pragma once
 
 #include <sched.h>
 
 #include <cstdint>
 
-namespace uroce::abi {
+namespace uroce {
 
-enum class CoreMark : std::int32_t { every = -1, none = 0 };
+enum class CoreMark : std::uint32_t { none };
 
 constexpr CoreMark mark_of(unsigned core) {
     return static_cast<CoreMark>(core + 1);
@@ -17,4 +17,4 @@ inline CoreMark this_core() {
     return mark_of(static_cast<unsigned>(::sched_getcpu()));
 }
 
-}  // namespace uroce::abi
+}  // namespace uroce
