@@ -158,7 +158,8 @@ public:
     // Entries that lie `carried_places` apart share a place.
     std::byte* carried_bytes(std::uint32_t index) const {
         const std::size_t place = index & (shape_.carried_places - 1);
-        return memory_ + bytes_for({shape_.entries, shape_.entry_bytes}) + place * max_carried_bytes;
+        return memory_ + bytes_for({shape_.entries, shape_.entry_bytes}) +
+               place * max_carried_bytes;
     }
 
 private:

@@ -28,7 +28,7 @@ enum class WorkOpcode : std::uint8_t {
 namespace send_flag {
 inline constexpr std::uint8_t fence = 1, signalled = 2, solicited = 4, inline_data = 8;
 inline constexpr std::uint8_t carried = 16;  // the ring holds a copy of what the Sges name
-}
+}  // namespace send_flag
 
 enum class CompletionStatus : std::uint8_t {
     success = 0,

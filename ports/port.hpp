@@ -53,7 +53,8 @@ public:
     // The share of the receive ring that is waiting. 0 if the port cannot tell, or loses nothing.
     virtual double receive_fill() { return 0; }
 
-    // As many buffers as the port can take frames. Whatever is put in them will be sent.
+    // As many buffers as the port can take frames. Whatever is put in them will be sent. The caller
+    // may move a packable one down, by changing its `data`.
     virtual std::span<Frame> transmit_buffers() = 0;
     // Sends the first `count` of them, except those of length 0.
     virtual void transmit(std::size_t count) = 0;

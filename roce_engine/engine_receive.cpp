@@ -54,15 +54,18 @@ void Engine::handle_handed_over(std::span<const Frame> frames, Time now) {
 
 // `model` is in the first frame, and has passed every check that a like header would meet. Returns
 // how many of the other frames were taken. Whatever is unusual is left to be handled one by one.
-std::size_t Engine::handle_runs(RoceQp& qp, const wire::Packet& model, std::span<const Frame> frames) {
+std::size_t Engine::handle_runs(RoceQp& qp, const wire::Packet& model,
+                                std::span<const Frame> frames) {
     const bool is_response = model.traits().is_response();
     if (model.payload_bytes() != qp.mtu() || congestion_.is_of_interest(model)) return 0;
     std::size_t taken = 0;
     for (wire::Run run(model, frames.front());; taken += run.packets()) {
         // This is asked first, since gathering a run costs its ICRCs.
-        const Landing landing = is_response ? requester_.landing_for(qp, run) : responder_.landing_for(qp, run);
+        const Landing landing =
+            is_response ? requester_.landing_for(qp, run) : responder_.landing_for(qp, run);
         const std::span<const Frame> rest = frames.subspan(1 + taken);
-        run.gather(rest.first(std::min<std::size_t>(rest.size(), landing.extent.length / qp.mtu())));
+        run.gather(
+            rest.first(std::min<std::size_t>(rest.size(), landing.extent.length / qp.mtu())));
         if (run.packets() == 0) return taken;
         count_roce_packets(model, frames.front(), run.packets());
         qp.count_received(frames.front().length, run.packets());
@@ -71,10 +74,12 @@ std::size_t Engine::handle_runs(RoceQp& qp, const wire::Packet& model, std::span
     }
 }
 
-void Engine::count_roce_packets(const wire::Packet& packet, const Frame& frame, std::uint32_t count) {
+void Engine::count_roce_packets(const wire::Packet& packet, const Frame& frame,
+                                std::uint32_t count) {
     counters_.rx_roce_packets += count;
     Counters::Priority& priority = counters_.priorities[config_.congestion.priority_of(
-        packet.traffic_class() >> 2, wire::EthernetFrame::parse({frame.data, frame.length})->vlan_priority())];
+        packet.traffic_class() >> 2,
+        wire::EthernetFrame::parse({frame.data, frame.length})->vlan_priority())];
     priority.rx_packets += count;
     priority.rx_bytes += std::uint64_t{frame.length} * count;
 }

@@ -88,7 +88,8 @@ bool Verbs::scatter_answer(QueuePair& qp, std::uint32_t offset, std::span<const 
 Landing Verbs::landing_for_answer(QueuePair& qp, std::uint32_t offset, std::uint32_t most) {
     SendWork work;
     qp.sends.read(qp.sends.head(), work);
-    return {answer_recipient(qp), registry_.keys().extent_at(qp.domain, work.sges.list(), offset, most, abi::access::local_write)};
+    return {answer_recipient(qp), registry_.keys().extent_at(qp.domain, work.sges.list(), offset,
+                                                             most, abi::access::local_write)};
 }
 
 void Verbs::complete_send(QueuePair& qp, const SendSummary& send, Status status) {

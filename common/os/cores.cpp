@@ -34,9 +34,11 @@ void move_to_another_core() {
 }
 
 bool MoveLimit::allows_move(Time now) {
-    constexpr Time least_interval = std::chrono::milliseconds(1), longest_interval = std::chrono::milliseconds(128);
+    constexpr Time least_interval = std::chrono::milliseconds(1),
+                   longest_interval = std::chrono::milliseconds(128);
     if (now < next_move_) return false;
-    interval_ = now - next_move_ < interval_ ? std::min(2 * interval_, longest_interval) : least_interval;
+    interval_ =
+        now - next_move_ < interval_ ? std::min(2 * interval_, longest_interval) : least_interval;
     next_move_ = now + interval_;
     return true;
 }

@@ -24,10 +24,13 @@ public:
     // Empty, with errno set, on failure.
     static Mapping shared(int fd, std::size_t size, std::uint64_t offset = 0,
                           int protection = PROT_READ | PROT_WRITE, int flags = 0) {
-        return {::mmap(nullptr, size, protection, MAP_SHARED | flags, fd, static_cast<off_t>(offset)), size};
+        return {
+            ::mmap(nullptr, size, protection, MAP_SHARED | flags, fd, static_cast<off_t>(offset)),
+            size};
     }
     static Mapping anonymous(std::size_t size) {
-        return {::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), size};
+        return {::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+                size};
     }
 
     explicit operator bool() const { return data_ != nullptr; }

@@ -25,8 +25,11 @@ Client::Client(Nic& nic, Caller caller, Exchange& open)
               checked_memory_file(open.take_fd(1), caller_.is_guest())),
       on_demand_memory_(memory_, checked_maps_file(open.take_fd(3))),
       doorbell_memory_(SharedMemory::create(
-          "uroce-doorbells", abi::mailbox_offset(nic.cores.core_count()) + sizeof(abi::Mailbox), false)),
-      mailbox_(*reinterpret_cast<abi::Mailbox*>(doorbell_memory_.mapping.data() + abi::mailbox_offset(nic.cores.core_count())), memory_, nic.cores.core_count() == 1),
+          "uroce-doorbells", abi::mailbox_offset(nic.cores.core_count()) + sizeof(abi::Mailbox),
+          false)),
+      mailbox_(*reinterpret_cast<abi::Mailbox*>(doorbell_memory_.mapping.data() +
+                                                abi::mailbox_offset(nic.cores.core_count())),
+               memory_, nic.cores.core_count() == 1),
       async_events_(nic.loop, async_reader_),
       arenas_(caller_) {
     doorbells_.pages = reinterpret_cast<abi::DoorbellPage*>(doorbell_memory_.mapping.data());

@@ -36,7 +36,8 @@ abi::CreatedCq Client::answer(const abi::CreateCq& request, Exchange& exchange) 
     const auto cq = make<CqObject>();
     if (request.channel != 0) cq->channel = find<ChannelObject>(request.channel);
     cq->memory = arenas_.allocate(abi::CompletionRing::bytes_for(shape));
-    cq->queue.emplace(cq->memory.ring<abi::CompletionRing>(shape), *cq, cq->channel != nullptr, &mailbox_);
+    cq->queue.emplace(cq->memory.ring<abi::CompletionRing>(shape), *cq, cq->channel != nullptr,
+                      &mailbox_);
     exchange.attach(cq->memory.fd());
     return {keep(cq), cq->memory.place(shape)};
 }

@@ -36,9 +36,12 @@ std::size_t whole_copies(std::span<const Copy> copies, ssize_t bytes) {
 
 std::span<const Copy> first_run(std::span<const Copy> copies) {
     std::size_t count = 1;
-    for (std::size_t bytes = copies[0].length; count != copies.size(); bytes += copies[count++].length) {
+    for (std::size_t bytes = copies[0].length; count != copies.size();
+         bytes += copies[count++].length) {
         const Copy& next = copies[count];
-        if (next.remote != copies[0].remote + bytes || next.in_order || copies[count - 1].in_order || bytes + next.length > longest_run_bytes) break;
+        if (next.remote != copies[0].remote + bytes || next.in_order ||
+            copies[count - 1].in_order || bytes + next.length > longest_run_bytes)
+            break;
     }
     return copies.first(count);
 }
@@ -48,7 +51,8 @@ ssize_t transfer_run(int file, std::span<const Copy> run, bool writing) {
     for (const Copy& copy : run) local.add(copy.local, copy.length, false);
     const auto at = static_cast<off_t>(run.front().remote);
     if (!writing || local.count == 1)
-        return (writing ? ::pwritev : ::preadv)(file, local.list.data(), static_cast<int>(local.count), at);
+        return (writing ? ::pwritev : ::preadv)(file, local.list.data(),
+                                                static_cast<int>(local.count), at);
 
     // The kernel would look up the program's page again for each local span.
     std::array<std::byte, longest_run_bytes> gathered;

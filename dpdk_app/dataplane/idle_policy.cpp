@@ -5,7 +5,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-long knob(const char* name, long usual) { const char* v = getenv(name); return v ? atol(v) : usual; }
+long knob(const char* name, long usual) {
+    const char* v = getenv(name);
+    return v ? atol(v) : usual;
+}
 
 // How long an unpinned dataplane goes on polling after its last work.
 const Time polling_time = 1us * knob("K_POLL", 1000);
@@ -50,7 +53,8 @@ IdlePolicy::Action IdlePolicy::choose(Time now) const {
 }
 
 bool IdlePolicy::should_take_census(Time now) {
-    if (pinned_ || now < next_census_ || is_streaming(now) || yields_.advise_blocking(now)) return false;
+    if (pinned_ || now < next_census_ || is_streaming(now) || yields_.advise_blocking(now))
+        return false;
     next_census_ = now + census_interval;
     return k_move;
 }

@@ -16,7 +16,8 @@ public:
         bool elsewhere = false;
     };
 
-    Pollers(const std::vector<Doorbells*>& clients, unsigned core) : clients_(clients), core_(core) {}
+    Pollers(const std::vector<Doorbells*>& clients, unsigned core)
+        : clients_(clients), core_(core) {}
 
     // Tells the threads that are watching, and returns where those that had news are.
     Whereabouts tell_news();

@@ -18,7 +18,10 @@ constexpr unsigned max_bursts_before_timers = 64;
 // up the others.
 constexpr std::uint32_t max_flushed_requests = 4096;
 
-long knob(const char* name, long usual) { const char* v = getenv(name); return v ? atol(v) : usual; }
+long knob(const char* name, long usual) {
+    const char* v = getenv(name);
+    return v ? atol(v) : usual;
+}
 const Time longest_loan = std::chrono::microseconds(knob("K_NEWS", 200));
 
 }  // namespace
@@ -149,7 +152,8 @@ void Worker::look_after_pollers(bool worked) {
     const bool loan_is_over = now_ - all_woken_at_ >= longest_loan;
     if (loan_is_over) all_woken_at_ = now_;
     if (!worked || loan_is_over) pollers_.wake(loan_is_over);
-    if (!worked && idle_.should_take_census(now_) && idle_.should_move(pollers_.take_census(), now_))
+    if (!worked && idle_.should_take_census(now_) &&
+        idle_.should_move(pollers_.take_census(), now_))
         move_to_another_core();
     if (idle_.stays_awake(now_)) pollers_.announce({this_core(), port_->peer_core()});
 }

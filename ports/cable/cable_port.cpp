@@ -22,7 +22,10 @@ constexpr std::uint32_t bulk_burst_bytes = 32 << 10;
 // The many small stores that make a short frame would each wait for the reader's core to give up
 // its line. So short frames are drafted in our own memory, and go into the ring in whole lines.
 const std::uint32_t longest_draft_bytes = getenv("K_DRAFT") ? atoi(getenv("K_DRAFT")) : 512;
-long knob(const char* name, long usual) { const char* v = getenv(name); return v ? atol(v) : usual; }
+long knob(const char* name, long usual) {
+    const char* v = getenv(name);
+    return v ? atol(v) : usual;
+}
 const std::uint32_t longest_burst_bytes = static_cast<std::uint32_t>(knob("K_RXB", 128)) << 10;
 const long k_nt = knob("K_NT", 2);
 const std::uint32_t k_txn = static_cast<std::uint32_t>(knob("K_TXN", 64));
@@ -44,7 +47,8 @@ void CablePort::plug(const cable::Connection* connection) {
 std::span<const Frame> CablePort::receive() {
     if (peer_ == nullptr) return {};
     __builtin_prefetch(&peer_->slots[received_ % slot_count]);
-    const std::uint32_t waiting = std::min(peer_->sent.load(std::memory_order_acquire) - received_, burst_size);
+    const std::uint32_t waiting =
+        std::min(peer_->sent.load(std::memory_order_acquire) - received_, burst_size);
     peer_core_ = peer_->core.load(std::memory_order_relaxed);
     std::size_t count = 0;
     std::uint32_t bytes = 0;
@@ -80,7 +84,8 @@ void CablePort::release_received() {
 
 std::span<Frame> CablePort::transmit_buffers() {
     const std::uint32_t count = own_ != nullptr ? std::min(room(), k_txn) : burst_size;
-    std::byte* start = own_ != nullptr && !drafting_ ? &own_->ring[next_offset_] : drafts_->buffers.data();
+    std::byte* start =
+        own_ != nullptr && !drafting_ ? &own_->ring[next_offset_] : drafts_->buffers.data();
     const bool bypass_cache = in_bulk_ && (k_nt == 2 ? stores_.bypasses_cache() : k_nt != 0);
     for (std::uint32_t i = 0; i < count; ++i)
         outgoing_[i] = {start + std::size_t{i} * buffer_bytes, 0, bypass_cache, i != 0};
@@ -98,7 +103,8 @@ void CablePort::transmit(std::size_t count) {
         if (!drafting_) {
             next_offset_ = static_cast<std::uint32_t>(frame.data - own_->ring.data());
         } else if (frame.length != 0) {
-            std::memcpy(&own_->ring[next_offset_] - cable::frame_indent, frame.data - cable::frame_indent, lines_bytes);
+            std::memcpy(&own_->ring[next_offset_] - cable::frame_indent,
+                        frame.data - cable::frame_indent, lines_bytes);
         }
         own_->slots[sent_++ % slot_count] = {next_offset_, frame.length};
         next_offset_ += lines_bytes;

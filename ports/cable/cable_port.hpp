@@ -12,7 +12,8 @@ namespace uroce {
 
 class CablePort final : public Port {
 public:
-    CablePort() : Port({.medium = Medium::frames, .segments = false, .burst_size = cable::burst_size}) {}
+    CablePort()
+        : Port({.medium = Medium::frames, .segments = false, .burst_size = cable::burst_size}) {}
 
     // Null unplugs it. The connection must last until the next call.
     void plug(const cable::Connection* connection);
@@ -41,7 +42,7 @@ private:
     std::uint32_t known_peer_received_ = 0;
     std::uint32_t unreleased_ = 0;
     StoreChooser stores_;
-    bool in_bulk_ = false;  // the last burst was of many large frames
+    bool in_bulk_ = false;   // the last burst was of many large frames
     bool drafting_ = false;  // or of short ones
 
     bool has_blocked_ = false;  // since the last frame came

@@ -51,7 +51,8 @@ Landing Requester::landing_for(RoceQp& qp, const wire::Run& run) {
     const Started& request = state.started_at(qp.sends.head());
     if (request.opcode() != abi::WorkOpcode::read) return {};
     const std::uint32_t answered = run.end().since(request.first());
-    const std::uint32_t packets = std::min(asked_for, qp.packets_for(request.length) - 1 - answered);
+    const std::uint32_t packets =
+        std::min(asked_for, qp.packets_for(request.length) - 1 - answered);
     return verbs_.landing_for_answer(qp, answered * qp.mtu(), packets * qp.mtu());
 }
 

@@ -148,17 +148,21 @@ void Requester::note_sent(RoceQp& qp, std::uint32_t packets, Psn after) {
 }
 
 // Sends as many MIDDLE packets of a SEND or a WRITE as it can at once, and returns how many.
-std::uint32_t Requester::send_run(RoceQp& qp, const SendWork& work, Psn last, std::uint32_t budget) {
+std::uint32_t Requester::send_run(RoceQp& qp, const SendWork& work, Psn last,
+                                  std::uint32_t budget) {
     RequesterState& state = qp.requester;
     const Started& request = state.started_at(state.sending);
-    const std::uint32_t until_silent = std::min(budget, qp.recovery.window().packets(config_.window_packets) - state.next.since(state.unacknowledged));
+    const std::uint32_t until_silent =
+        std::min(budget, qp.recovery.window().packets(config_.window_packets) -
+                             state.next.since(state.unacknowledged));
     const Extent extent = verbs_.registry().keys().extent_at(
         qp.domain, work.sges.list(), std::uint64_t{state.next.since(request.first())} * qp.mtu(),
         std::min(until_silent, last.since(state.next)) * qp.mtu(), 0);
     const std::uint32_t packets = burst_.add_run(
         {.opcode = wire::opcode(qp.service(), segment_code(request.opcode(), false, false)),
          .ack_request = qp.is_reliable() && extent.length == until_silent * qp.mtu(),
-         .psn = state.next, .qkey_or_srq = work.entry.remote.srq_number},
+         .psn = state.next,
+         .qkey_or_srq = work.entry.remote.srq_number},
         extent, {&qp, Side::requester, state.sending});
     note_sent(qp, packets, state.next + packets);
     return packets;

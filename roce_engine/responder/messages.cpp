@@ -151,19 +151,24 @@ Landing Responder::landing_for(RoceQp& qp, const wire::Run& run) {
     }
     if (operation == wire::Operation::send) {
         if (!qp.receives.holds_one()) return {};
-        return verbs_.landing_for_receive(qp, nak_on_fault(run.end(), syndrome::operation_error), state.placed_bytes);
+        return verbs_.landing_for_receive(qp, nak_on_fault(run.end(), syndrome::operation_error),
+                                          state.placed_bytes);
     }
     if (!qp.allows(abi::access::remote_write)) return {};
-    Extent extent = verbs_.remote_extent(target->pd, qp, state.target.key, state.target.address + state.placed_bytes,
-                                         state.target.length - state.placed_bytes, abi::access::remote_write);
+    Extent extent = verbs_.remote_extent(
+        target->pd, qp, state.target.key, state.target.address + state.placed_bytes,
+        state.target.length - state.placed_bytes, abi::access::remote_write);
     if (extent) --extent.length;  // a LAST packet must bring something
-    return {{&qp, Side::responder, Status::flushed, nak_on_fault(run.end(), syndrome::access_error)}, extent};
+    return {
+        {&qp, Side::responder, Status::flushed, nak_on_fault(run.end(), syndrome::access_error)},
+        extent};
 }
 
 void Responder::finish_run(RoceQp& qp, const wire::Run& run) {
     qp.responder.placed_bytes += run.bytes();
     qp.responder.expected = run.end();
-    if (run.ack_requested() && qp.is_reliable()) queue_acknowledgement(qp, run.end() - 1, syndrome::ack);
+    if (run.ack_requested() && qp.is_reliable())
+        queue_acknowledgement(qp, run.end() - 1, syndrome::ack);
 }
 
 void Responder::handle_fault(RoceQp& qp, const Fault& fault) {

@@ -124,13 +124,16 @@ void Responder::send_reply_packet(RoceQp& qp) {
 // Sends as many of the first reply's MIDDLE packets as it can at once, and returns how many.
 std::uint32_t Responder::send_reply_run(RoceQp& qp, std::uint32_t budget) {
     Reply& reply = qp.responder.replies.front();
-    const std::uint32_t packets = std::min(budget, qp.packets_for(reply.length) - 1 - reply.sent_packets);
+    const std::uint32_t packets =
+        std::min(budget, qp.packets_for(reply.length) - 1 - reply.sent_packets);
     if (reply.sent_packets == 0 || packets == 0) return 0;
-    const Extent extent = verbs_.remote_extent(reply.pd, qp, reply.key, reply.address_or_value + std::uint64_t{reply.sent_packets} * qp.mtu(),
-                                      packets * qp.mtu(), abi::access::remote_read);
+    const Extent extent =
+        verbs_.remote_extent(reply.pd, qp, reply.key,
+                             reply.address_or_value + std::uint64_t{reply.sent_packets} * qp.mtu(),
+                             packets * qp.mtu(), abi::access::remote_read);
     const std::uint32_t sent = burst_.add_run(
-        {.opcode = wire::opcode(qp.service(), Code::read_response_middle), .psn = reply.next()}, extent,
-        {&qp, Side::responder, reply.next().value(), reply.duplicate});
+        {.opcode = wire::opcode(qp.service(), Code::read_response_middle), .psn = reply.next()},
+        extent, {&qp, Side::responder, reply.next().value(), reply.duplicate});
     reply.sent_packets += sent;
     return sent;
 }

@@ -31,7 +31,8 @@ void Burst::open(const Route& route, const wire::TransportHeaders& headers,
     frame.length = offset + payload_bytes + wire::pad_for(payload_bytes) + wire::icrc_bytes;
     if (count_ + prefetch_distance < frames_.size()) {
         Frame ahead = frames_[count_ + prefetch_distance];
-        if (ahead.packable) ahead.data = frame.data + prefetch_distance * packed_stride(frame.length);
+        if (ahead.packable)
+            ahead.data = frame.data + prefetch_distance * packed_stride(frame.length);
         prefetch_ends<true>(ahead, frame.length);
     }
     fill_slot(route, sender);
@@ -54,7 +55,8 @@ void Burst::append(const Extent& extent) {
                 slot.staged_bytes = static_cast<std::uint16_t>(piece.length);
                 slot.staged_at = staged_end_;
             }
-            reader_.list(piece, slot.staged_bytes != 0 ? &staging_->bytes[staged_end_] : cursor_, slot.faulted);
+            reader_.list(piece, slot.staged_bytes != 0 ? &staging_->bytes[staged_end_] : cursor_,
+                         slot.faulted);
         }
         cursor_ += piece.length;
     });
@@ -65,7 +67,8 @@ void Burst::close() {
     staged_end_ += slots_[count_++].staged_bytes;
 }
 
-std::uint32_t Burst::add_run(const wire::TransportHeaders& headers, const Extent& extent, const Sender& sender) {
+std::uint32_t Burst::add_run(const wire::TransportHeaders& headers, const Extent& extent,
+                             const Sender& sender) {
     const Route& route = sender.qp->route;
     const std::uint32_t mtu = sender.qp->mtu();
     if (extent.length < mtu) return 0;
@@ -107,7 +110,8 @@ void Burst::finish() {
         if (slots_[i].faulted) drop_after_fault(i);
         if (slots_[i].sealed) continue;
         if (slots_[i].staged_bytes != 0) {
-            seal_with(i, std::span(staging_->bytes).subspan(slots_[i].staged_at, slots_[i].staged_bytes));
+            seal_with(
+                i, std::span(staging_->bytes).subspan(slots_[i].staged_at, slots_[i].staged_bytes));
             continue;
         }
         const std::span<std::byte> packet = covered_by_icrc(i);

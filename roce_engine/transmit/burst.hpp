@@ -60,7 +60,8 @@ public:
     // Adds MIDDLE packets of the sender's QP, from `headers.psn` on, for as many whole payloads at
     // the front of `extent` as are reached in one way. Returns how many, which may be none. Only a
     // packet that ends the extent can ask for an ACK.
-    std::uint32_t add_run(const wire::TransportHeaders& headers, const Extent& extent, const Sender& sender);
+    std::uint32_t add_run(const wire::TransportHeaders& headers, const Extent& extent,
+                          const Sender& sender);
 
     // For a frame that is not RoCE. `write` fills a buffer and returns the length.
     template <typename Writer>
@@ -101,7 +102,9 @@ private:
     std::uint32_t payload_bytes_ = 0;
     std::uint32_t staged_end_ = 0;
     std::array<Slot, max_burst_frames> slots_;
-    struct alignas(wire::max_path_mtu) Staging { std::array<std::byte, max_burst_frames * wire::max_path_mtu> bytes; };
+    struct alignas(wire::max_path_mtu) Staging {
+        std::array<std::byte, max_burst_frames * wire::max_path_mtu> bytes;
+    };
     // Its pages are not touched until they are needed.
     std::unique_ptr<Staging> staging_ = std::make_unique_for_overwrite<Staging>();
 };

@@ -59,7 +59,8 @@ public:
 
     // Gives the frames the `bytes` of headers that write() left in `model`, with PSNs from `psn`
     // on. Only the last can ask for an ACK.
-    void repeat(std::span<const Frame> frames, const Headers& model, std::uint32_t bytes, Psn psn, bool ack_request) const;
+    void repeat(std::span<const Frame> frames, const Headers& model, std::uint32_t bytes, Psn psn,
+                bool ack_request) const;
 
 private:
     std::array<std::byte, 80> bytes_{};  // Ethernet to BTH

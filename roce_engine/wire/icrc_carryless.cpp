@@ -158,7 +158,9 @@ template <Stores stores, std::size_t... place>
     // NOLINTNEXTLINE(modernize-avoid-c-arrays): a template would drop the vector's attributes
     __m128i sums[] = {take_block<stores>(from, to, place * block_bytes)...};
     for (std::size_t at = step_bytes; at != bytes; at += step_bytes) {
-        ((sums[place] = fold(sums[place], one_step, take_block<stores>(from, to, at + place * block_bytes))), ...);
+        ((sums[place] =
+              fold(sums[place], one_step, take_block<stores>(from, to, at + place * block_bytes))),
+         ...);
     }
     __m128i sum = sums[blocks - 1];
     const Distance* distance = distances_to_end.end() - (blocks - 1);
@@ -260,7 +262,8 @@ template <VectorBits width, Stores stores>
     if (bulk.empty()) return reduce(fold_head<width>(head.data(), head.size(), ipv6));
     __m128i bulk_sum;
     if constexpr (width == VectorBits::v128) {
-        bulk_sum = fold_narrow_bulk<stores>(bulk.data(), copy, bulk.size(), std::make_index_sequence<step_bytes / block_bytes>());
+        bulk_sum = fold_narrow_bulk<stores>(bulk.data(), copy, bulk.size(),
+                                            std::make_index_sequence<step_bytes / block_bytes>());
     } else if constexpr (width == VectorBits::v256) {
         bulk_sum = fold_bulk<stores>(bulk.data(), copy, bulk.size());
     } else {

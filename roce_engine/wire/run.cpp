@@ -5,12 +5,15 @@
 namespace uroce::wire {
 
 void Run::gather(std::span<const Frame> frames) {
-    const auto offset_of = [this](const std::byte* part) { return static_cast<std::size_t>(part - frame_.data); };
+    const auto offset_of = [this](const std::byte* part) {
+        return static_cast<std::size_t>(part - frame_.data);
+    };
     const std::size_t ip_at = offset_of(model_.ip_header().data());
     const std::size_t payload_at = offset_of(model_.payload().data());
     const std::size_t extensions_at = payload_at - model_.traits().extension_bytes;
     const std::size_t psn_at = extensions_at - sizeof(std::uint32_t);
-    const std::size_t icrc_at = ip_at + ip_packet_bytes(frame_.data + ip_at, model_.is_ipv6()) - icrc_bytes;
+    const std::size_t icrc_at =
+        ip_at + ip_packet_bytes(frame_.data + ip_at, model_.is_ipv6()) - icrc_bytes;
     const IcrcKernel& icrc = icrc_kernel();
 
     count_ = 0;
@@ -19,10 +22,13 @@ void Run::gather(std::span<const Frame> frames) {
         const auto is_same = [&](std::size_t from, std::size_t to) {
             return from == to || std::memcmp(frame.data + from, frame_.data + from, to - from) == 0;
         };
-        if (frame.length != frame_.length || !is_same(0, psn_at) || !is_same(extensions_at, payload_at)) return;
+        if (frame.length != frame_.length || !is_same(0, psn_at) ||
+            !is_same(extensions_at, payload_at))
+            return;
         const auto word = load_be<std::uint32_t>(frame.data + psn_at);
         if ((word & ~ack_request_bit) != end_.value() ||
-            icrc.compute({frame.data + ip_at, frame.data + icrc_at}, model_.is_ipv6()) != load<std::uint32_t>(frame.data + icrc_at)) {
+            icrc.compute({frame.data + ip_at, frame.data + icrc_at}, model_.is_ipv6()) !=
+                load<std::uint32_t>(frame.data + icrc_at)) {
             return;
         }
         payloads_[count_++] = frame.data + payload_at;

@@ -23,7 +23,9 @@ public:
     Psn first() const { return end_ - count_; }
     Psn end() const { return end_; }
     bool ack_requested() const { return ack_requested_; }
-    std::span<const std::byte* const> payloads() const { return std::span(payloads_).first(count_); }
+    std::span<const std::byte* const> payloads() const {
+        return std::span(payloads_).first(count_);
+    }
 
 private:
     const Packet& model_;

@@ -47,6 +47,33 @@ TEST_F(ACable, HasABacklogUntilItsLastFramesAreRead) {
     EXPECT_FALSE(receiver.has_backlog());
 }
 
+// Bursts of short frames are drafted and long ones are not, and the reader lags as far as it may.
+TEST_F(ACable, KeepsPackedFramesOfEveryLengthWholeAsItsRingWraps) {
+    const auto length_of = [](std::uint32_t number) {
+        const std::uint32_t longest = number / 1000 % 2 == 0 ? wire::max_frame_bytes : 300;
+        return number % 3 == 0 ? longest : 1 + number * 7919 % longest;
+    };
+    std::uint32_t sent = 0;
+    for (std::uint32_t received = 0; received < 20'000; receiver.release_received()) {
+        for (std::span<Frame> buffers; !(buffers = sender.transmit_buffers()).empty();) {
+            buffers = buffers.first(1 + sent % buffers.size());
+            for (std::size_t i = 0; i != buffers.size(); ++i, ++sent) {
+                Frame& frame = buffers[i];
+                if (frame.packable)
+                    frame.data = buffers[i - 1].data + packed_stride(buffers[i - 1].length);
+                frame.length = length_of(sent);
+                std::fill_n(frame.data, frame.length, static_cast<std::byte>(sent));
+            }
+            sender.transmit(buffers.size());
+        }
+        for (const Frame& frame : receiver.receive()) {
+            ASSERT_EQ(frame.length, length_of(received));
+            const auto expected = static_cast<std::byte>(received++);
+            ASSERT_EQ(std::count(frame.data, frame.data + frame.length, expected), frame.length);
+        }
+    }
+}
+
 TEST_F(ACable, HasNoBacklogOnceUnplugged) {
     send(receiver.capabilities().burst_size);
     receiver.receive();

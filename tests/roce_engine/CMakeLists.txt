@@ -22,6 +22,7 @@ add_executable(engine_test
   responder/responder_test.cpp
   responder/stopping_test.cpp
   responder/unreliable_test.cpp
+  runs_test.cpp
   wire/captures_test.cpp
   wire/icrc_test.cpp
   wire/properties_test.cpp)

@@ -3,6 +3,7 @@ add_executable(core_test
   events_test.cpp
   memory/access_test.cpp
   memory/faults_test.cpp
+  memory/mailbox_test.cpp
   memory/revocation_test.cpp
   states_test.cpp)
 target_compile_options(core_test PRIVATE -O0)

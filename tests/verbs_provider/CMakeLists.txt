@@ -23,7 +23,8 @@ function(add_verbs_test name)
 endfunction()
 
 add_verbs_test(verbs_test
-  datapath/cores_test.cpp datapath/faults_test.cpp datapath/transports_test.cpp
+  datapath/cores_test.cpp datapath/faults_test.cpp datapath/short_messages_test.cpp
+  datapath/transports_test.cpp
   link/processes_test.cpp link/sharing_test.cpp link/stopped_link_test.cpp
   objects/device_test.cpp objects/events_test.cpp objects/limits_test.cpp objects/queues_test.cpp
   objects/regions_test.cpp)

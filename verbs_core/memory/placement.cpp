@@ -43,7 +43,9 @@ void Placement::place(const Recipient& recipient, const Extent& extent, const st
     });
 }
 
-[[gnu::flatten]] void Placement::place_run(const Landing& landing, std::span<const std::byte* const> payloads, std::uint32_t each) {
+[[gnu::flatten]] void Placement::place_run(const Landing& landing,
+                                           std::span<const std::byte* const> payloads,
+                                           std::uint32_t each) {
     Extent extent{landing.extent.region, landing.extent.offset, each};
     for (const std::byte* payload : payloads) {
         place(landing.recipient, extent, payload, false);
@@ -73,7 +75,8 @@ void Placement::complete(const PendingCompletion& completion) {
 void Placement::list(const Recipient& recipient, const Piece& piece, const std::byte* bytes,
                      bool ends_message) {
     if (copy_count_ == capacity) flush();
-    copies_[copy_count_] = {const_cast<std::byte*>(bytes), piece.address, piece.length, ends_message};
+    copies_[copy_count_] = {const_cast<std::byte*>(bytes), piece.address, piece.length,
+                            ends_message};
     listed_[copy_count_++] = {recipient, piece, ends_message};
 }
 

@@ -45,7 +45,8 @@ public:
                bool ends_message);
 
     // Places payloads of `each` bytes one after another, from the start of the landing.
-    void place_run(const Landing& landing, std::span<const std::byte* const> payloads, std::uint32_t each);
+    void place_run(const Landing& landing, std::span<const std::byte* const> payloads,
+                   std::uint32_t each);
 
     // Leaves a whole short message in its region's mailbox. False if it must be placed instead.
     bool post_parcel(const Extent& extent, ByteRuns runs);

@@ -19,7 +19,8 @@ using Holder = abi::Mailbox::Holder;
 // Another thread may be watching the last word, which therefore lands last and in one piece.
 void copy_to_buffer(const abi::Parcel& parcel) {
     auto* buffer = reinterpret_cast<std::byte*>(parcel.address);
-    const std::uint32_t body = parcel.length - abi::bytes_in_last_word(parcel.address, parcel.length);
+    const std::uint32_t body =
+        parcel.length - abi::bytes_in_last_word(parcel.address, parcel.length);
     std::memcpy(buffer, parcel.bytes.data(), body);
     std::atomic_thread_fence(std::memory_order_release);
     std::memcpy(buffer + body, &parcel.bytes[body], parcel.length - body);
@@ -38,12 +39,14 @@ void Mailbox::unpack_waiting() {
     if (!regions_->is_of_this_process()) return;
     while (!shared_->try_lock(Holder::program)) {
         Holder nic = Holder::nic;
-        if (flusher_->nic_has_gone() && shared_->holder.compare_exchange_strong(nic, Holder::program))
+        if (flusher_->nic_has_gone() &&
+            shared_->holder.compare_exchange_strong(nic, Holder::program))
             break;
         ::sched_yield();
     }
     const std::uint32_t end = shared_->posted.load(std::memory_order_acquire);
-    for (std::uint32_t next = shared_->unpacked.load(std::memory_order_relaxed); next != end; ++next)
+    for (std::uint32_t next = shared_->unpacked.load(std::memory_order_relaxed); next != end;
+         ++next)
         copy_to_buffer(shared_->parcel(next));
     shared_->unpacked.store(end, std::memory_order_release);
     shared_->unlock();
@@ -55,7 +58,8 @@ bool Mailbox::await_news(std::uint32_t known, std::chrono::nanoseconds longest) 
 }
 
 // Either the NIC sees the lender as it blocks, or the lender sees that it has blocked.
-void Mailbox::lend_core(std::uint32_t known, std::chrono::nanoseconds longest, const abi::DoorbellPage& nic) {
+void Mailbox::lend_core(std::uint32_t known, std::chrono::nanoseconds longest,
+                        const abi::DoorbellPage& nic) {
     shared_->sleepers.fetch_or(abi::Mailbox::lender);
     if (nic.busy_cores.load().nic != CoreMark::none) sleep(known, longest);
 }
@@ -64,8 +68,8 @@ void Mailbox::lend_core(std::uint32_t known, std::chrono::nanoseconds longest, c
 bool Mailbox::sleep(std::uint32_t known, std::chrono::nanoseconds longest) {
     const timespec timeout = to_timespec(longest);
     const int error = errno;
-    const bool timed_out =
-        ::syscall(SYS_futex, &shared_->news, FUTEX_WAIT, known, &timeout) != 0 && errno == ETIMEDOUT;
+    const bool timed_out = ::syscall(SYS_futex, &shared_->news, FUTEX_WAIT, known, &timeout) != 0 &&
+                           errno == ETIMEDOUT;
     errno = error;
     return !timed_out;
 }

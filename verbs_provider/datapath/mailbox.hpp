@@ -37,7 +37,8 @@ public:
     // Sleeps until there is more news than `known`. False if the time ran out first.
     bool await_news(std::uint32_t known, std::chrono::nanoseconds longest);
     // The same, but only for as long as the NIC is polling.
-    void lend_core(std::uint32_t known, std::chrono::nanoseconds longest, const abi::DoorbellPage& nic);
+    void lend_core(std::uint32_t known, std::chrono::nanoseconds longest,
+                   const abi::DoorbellPage& nic);
 
     void note_poller_on(CoreMark core) {
         if (shared_->poller_core.load(std::memory_order_relaxed) != core)

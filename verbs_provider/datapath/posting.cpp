@@ -3,6 +3,7 @@
 #include <cstring>
 #include <span>
 
+#include "verbs_provider/datapath/carrying.hpp"
 #include "verbs_provider/objects/address_handle.hpp"
 #include "verbs_provider/objects/queue_pair.hpp"
 #include "verbs_provider/objects/shared_receive_queue.hpp"
@@ -51,47 +52,13 @@ SendEntry& start_entry(QueuePair& qp, std::uint32_t index, std::uint64_t id, Wor
     entry.count = 0;
     entry.immediate = immediate;
     entry.remote = {};
-    if ((flags & IBV_SEND_FENCE) != 0) qp.after_last_fence = index + 1;
     return entry;
 }
 
-bool may_be_inline(WorkOpcode opcode) {
-    return abi::is_send(opcode) || abi::is_write(opcode);
-}
-
-// Behind a fence, a request may send what an earlier READ has yet to bring.
-bool may_carry(QueuePair& qp, std::uint32_t index) {
-    const std::uint32_t oldest = qp.sends.first_in_use();
-    const bool behind_fence = qp.after_last_fence - 1 - oldest <= index - oldest;
-    return !behind_fence && index - oldest < qp.sends.ring.shape().carried_places &&
-           qp.known_state().load(std::memory_order_relaxed) == IBV_QPS_RTS;
-}
-
-// Copies a short message into the ring, which spares the NIC a system call. The NIC still checks
-// the keys, so the request fails exactly when it would have.
-void try_to_carry(QueuePair& qp, std::uint32_t index, SendEntry& entry,
-                  std::span<const ibv_sge> sges) {
-    std::uint64_t size = 0;
-    for (const ibv_sge& sge : sges) {
-        size += sge.length;
-        if (size > abi::max_carried_bytes ||
-            !qp.device->plain_regions.holds(sge.lkey, sge.addr, sge.length)) {
-            return;
-        }
-    }
-    if (!may_be_inline(entry.opcode) || !may_carry(qp, index)) return;
-    std::byte* place = qp.sends.ring.carried_bytes(index);
-    for (const ibv_sge& sge : sges)
-        place = std::copy_n(reinterpret_cast<const std::byte*>(sge.addr), sge.length, place);
-    entry.flags |= abi::send_flag::carried;
-}
-
-int set_sges(QueuePair& qp, std::uint32_t index, SendEntry& entry, const ibv_sge* sges,
-             std::size_t count) {
+int set_sges(const QueuePair& qp, SendEntry& entry, const ibv_sge* sges, std::size_t count) {
     if (count > qp.sends.max_sges) return EINVAL;
     copy_sges(&entry + 1, sges, count);
     entry.count = static_cast<std::uint16_t>(count);
-    try_to_carry(qp, index, entry, {sges, count});
     return 0;
 }
 
@@ -108,6 +75,10 @@ int set_inline(const QueuePair& qp, SendEntry& entry, const Piece* pieces, std::
     entry.count = static_cast<std::uint16_t>(size);
     entry.flags |= abi::send_flag::inline_data;
     return 0;
+}
+
+bool may_be_inline(WorkOpcode opcode) {
+    return abi::is_send(opcode) || abi::is_write(opcode);
 }
 
 int set_datagram(const QueuePair& qp, SendEntry& entry, ibv_ah* ah, std::uint32_t qpn,
@@ -139,6 +110,7 @@ void note_new_key(ibv_mw& window, std::uint32_t asked) {
 
 // Publishes the entries before `end`, releases the send queue's lock, and rings the doorbell.
 void submit(QueuePair& qp, std::uint32_t end) {
+    for (std::uint32_t index = qp.sends.producer; index != end; ++index) try_to_carry(qp, index);
     const bool posted = qp.sends.publish_up_to(end, std::memory_order_release);
     qp.sends.lock.unlock();
     if (posted) qp.device->ring_doorbell(qp.core, qp.doorbell_slot);
@@ -180,7 +152,7 @@ int write_send(QueuePair& qp, std::uint32_t index, const ibv_send_wr& request,
     if ((request.send_flags & IBV_SEND_INLINE) != 0 && may_be_inline(opcode)) {
         return set_inline(qp, entry, request.sg_list, request.num_sge);
     }
-    return set_sges(qp, index, entry, request.sg_list, request.num_sge);
+    return set_sges(qp, entry, request.sg_list, request.num_sge);
 }
 
 // Type 1 windows are bound by ibv_bind_mw, and type 2 by a work request.
@@ -269,8 +241,8 @@ void add_sges(ibv_qp_ex* qp, std::size_t count, const ibv_sge* sges) {
     amend(qp, [&](QueuePair& pair, SendEntry& entry) {
         // An atomic write has its data already.
         if (entry.opcode == WorkOpcode::atomic_write || abi::is_local(entry.opcode)) return 0;
-        entry.flags &= static_cast<std::uint8_t>(~(abi::send_flag::inline_data | abi::send_flag::carried));
-        return set_sges(pair, pair.batch.end - 1, entry, sges, count);
+        entry.flags &= static_cast<std::uint8_t>(~abi::send_flag::inline_data);
+        return set_sges(pair, entry, sges, count);
     });
 }
 

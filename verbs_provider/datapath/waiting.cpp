@@ -11,7 +11,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-long knob(const char* name, long usual) { const char* v = getenv(name); return v ? atol(v) : usual; }
+long knob(const char* name, long usual) {
+    const char* v = getenv(name);
+    return v ? atol(v) : usual;
+}
 
 // A timer that ends before the kernel's next tick must be programmed, which in a virtual machine
 // costs as much as the rest of the sleep.
@@ -30,7 +33,8 @@ const Time watch_after_handover = 1ns * knob("K_SPIN", 6000);
 constexpr Time watch_on_own_core = 500ns;
 constexpr unsigned watches_after_completion = 200;
 
-// A thread's empty polls go in rounds, each from one CQ back to the same, and it waits between them.
+// A thread's empty polls go in rounds, each from one CQ back to the same, and it waits between
+// them.
 struct Poller {
     const CompletionQueue* first = nullptr;
     unsigned polls = 0;
@@ -62,7 +66,8 @@ void give_way(Mailbox& mailbox, const abi::DoorbellPage& nic, CoreMark core) {
             return mailbox.lend_core(poller.known_news, longest, nic);
         if (poller.yields.advise_blocking(now)) {
             // A sleep that no news ends may have kept the thread from something else.
-            if (!mailbox.await_news(poller.known_news, std::min(longest, poller.yields.period())) && !poller.several_devices)
+            if (!mailbox.await_news(poller.known_news, std::min(longest, poller.yields.period())) &&
+                !poller.several_devices)
                 poller.yields.forget();
             return;
         }

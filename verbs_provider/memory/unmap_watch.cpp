@@ -106,8 +106,13 @@ void for_each_watch_on(AddressRange range, Visitor&& visit) {
 
 }  // namespace
 
-UnmapWatch::UnmapWatch(AddressRange range, const Lifeline& nic, abi::Handle region, std::function<void()> on_disturbance)
-    : remaining_(range), nic_(nic), region_(region), on_disturbance_(std::move(on_disturbance)), list_(list_of_this_process()) {
+UnmapWatch::UnmapWatch(AddressRange range, const Lifeline& nic, abi::Handle region,
+                       std::function<void()> on_disturbance)
+    : remaining_(range),
+      nic_(nic),
+      region_(region),
+      on_disturbance_(std::move(on_disturbance)),
+      list_(list_of_this_process()) {
     Index allocated{{{std::bit_width(range.size() | 1), range.start}, this}};
     const std::lock_guard lock(list_);
     place_ = list_.index.insert(allocated.extract(allocated.begin()));

@@ -142,7 +142,8 @@ long move_break(long address) {
 long protect_with_key(long address, long bytes, int protection, int key) {
     constexpr int both = PROT_READ | PROT_WRITE, no_key = -1;
     if ((protection & both) != both || key != no_key) disturb_regions_in(pages_at(address, bytes));
-    return plain_system_call(key == no_key ? SYS_mprotect : SYS_pkey_mprotect, address, bytes, protection, key);
+    return plain_system_call(key == no_key ? SYS_mprotect : SYS_pkey_mprotect, address, bytes,
+                             protection, key);
 }
 
 long protect(long address, long bytes, int protection) {
@@ -229,8 +230,8 @@ int take_over_free_functions() {
                                             {"shmat", attach},
                                             {"shmdt", detach},
                                             {"brk", our_brk},
-{"mprotect", protect},
-{"pkey_mprotect", protect_with_key}}};
+                                            {"mprotect", protect},
+                                            {"pkey_mprotect", protect_with_key}}};
     for (const auto& [code, replacement] : hooks) {
         if (code == nullptr || diverted_to(code) != nullptr || has_breakpoint(code)) continue;
         if (const int error = divert(code, replacement)) return error;

@@ -72,7 +72,8 @@ Context::Context(Device& device) : verbs_context{}, control(device) {
     const std::size_t mailbox_at = abi::mailbox_offset(wake_ups.size());
     doorbell_memory = Mapping::shared(opened.fds[1].get(), mailbox_at + sizeof(abi::Mailbox));
     require(static_cast<bool>(doorbell_memory), ENOMEM);
-    mailbox = {*reinterpret_cast<abi::Mailbox*>(doorbell_memory.data() + mailbox_at), plain_regions, *flusher};
+    mailbox = {*reinterpret_cast<abi::Mailbox*>(doorbell_memory.data() + mailbox_at), plain_regions,
+               *flusher};
 
     // This lets the NIC use process_vm_readv under Yama. Failing that, it uses /proc/self/mem.
     ::prctl(PR_SET_PTRACER, static_cast<unsigned long>(link.pid), 0UL, 0UL, 0UL);

@@ -43,7 +43,8 @@ Layout layout_of(const Region& region) {
 }
 
 bool is_plain(const Region& region, const Layout& layout) {
-    return layout.anonymous && region.iova == range_of(region).start && ensure_unmapping_is_hooked();
+    return layout.anonymous && region.iova == range_of(region).start &&
+           ensure_unmapping_is_hooked();
 }
 
 void watch(Region& region, const Layout& layout, const ibv_mr& registered) {
@@ -57,7 +58,8 @@ void watch(Region& region, const Layout& layout, const ibv_mr& registered) {
             device.mailbox.unpack();
         };
     }
-    region.watch = std::make_unique<UnmapWatch>(range_of(region), device.lifeline, registered.handle, std::move(stop_copying));
+    region.watch = std::make_unique<UnmapWatch>(range_of(region), device.lifeline,
+                                                registered.handle, std::move(stop_copying));
 }
 
 void register_with_nic(Region& region, const Layout& layout, abi::Handle replaces) {
@@ -67,9 +69,9 @@ void register_with_nic(Region& region, const Layout& layout, abi::Handle replace
                                 .length = region.length,
                                 .iova = region.iova,
                                 .access = region.access,
-.plain = is_plain(region, layout),
-.copy_reason = layout.copy_reason,
-.staged = layout.staged ? layout.staged->handle() : 0};
+                                .plain = is_plain(region, layout),
+                                .copy_reason = layout.copy_reason,
+                                .staged = layout.staged ? layout.staged->handle() : 0};
     std::vector<int> files;
     for (const FileSpan& span : layout.spans) {
         request.spans.at(request.span_count++) = span.place;

@@ -52,7 +52,8 @@ TEST_P(CarrylessIcrc, AgreesWithZlib) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Widths, CarrylessIcrc,
-                         testing::Values(wire::VectorBits::v128, wire::VectorBits::v256, wire::VectorBits::v512),
+                         testing::Values(wire::VectorBits::v128, wire::VectorBits::v256,
+                                         wire::VectorBits::v512),
                          [](const auto& width) { return std::to_string(128 << width.index); });
 
 }  // namespace
