@@ -57,6 +57,7 @@ struct alignas(std::uint64_t) BusyCores {
 
     CoreMark nic;
     CoreMark peer;
+    bool streaming;  // frames are coming or going in bursts
 };
 
 struct DoorbellPage {

@@ -63,7 +63,7 @@ void Engine::add_neighbour_frames() {
 }
 
 void Engine::take_turns() {
-    for (std::size_t turns = 0; turns != max_turns && burst_.room() != 0 && scheduler_.has_turn();
+    for (std::size_t turns = 0; turns != max_turns && burst_.wants_more() && scheduler_.has_turn();
          ++turns) {
         Turn& turn = scheduler_.pop_turn();
         if (turn.qp.pacer.is_pacing()) [[unlikely]] {

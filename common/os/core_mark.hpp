@@ -7,7 +7,7 @@
 
 namespace uroce {
 
-enum class CoreMark : std::uint32_t { none };
+enum class CoreMark : std::uint16_t { none };
 
 constexpr CoreMark mark_of(unsigned core) {
     return static_cast<CoreMark>(core + 1);

@@ -2,7 +2,6 @@
 
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 
 #include "common/os/clock.hpp"
 #include "common/os/errors.hpp"
@@ -48,16 +47,6 @@ Relay& Dataplane::join(unsigned first, unsigned second) {
 
 void Dataplane::run(unsigned core) {
     ::prctl(PR_SET_TIMERSLACK, timer_slack_ns);
-    if (const char* v = getenv("K_SLICE")) {
-        struct {
-            std::uint32_t size, policy;
-            std::uint64_t flags;
-            int nice;
-            std::uint32_t prio;
-            std::uint64_t runtime, deadline, period;
-        } a{48, 0, 0, 0, 0, 1000UL * atol(v), 0, 0};
-        ::syscall(SYS_sched_setattr, 0, &a, 0);
-    }
     Worker& worker = workers_[core];
     while (running_) {
         const bool called = call_.load(std::memory_order_acquire) != nullptr;

@@ -5,23 +5,17 @@ namespace {
 
 using namespace std::chrono_literals;
 
-long knob(const char* name, long usual) {
-    const char* v = getenv(name);
-    return v ? atol(v) : usual;
-}
-
 // How long an unpinned dataplane goes on polling after its last work.
-const Time polling_time = 1us * knob("K_POLL", 1000);
+constexpr Time polling_time = 1ms;
 
 // Whoever has just yielded the core is waiting for a frame, and a program that has just had news
 // is likely to answer. Yielding at once would put two context switches in the way.
-const Time lingering_time = 1ns * knob("K_LINGER", 6000);
+constexpr Time lingering_time = 6us;
 
-const std::size_t least_streaming_frames = knob("K_BURST", 8);
-const Time streaming_time = 1us * knob("K_STREAM", 2000);
+constexpr std::size_t least_streaming_frames = 8;
+constexpr Time streaming_time = 2ms;
 
 constexpr Time census_interval = 1ms;
-const bool k_move = knob("K_MOVE", 1);
 
 }  // namespace
 
@@ -56,7 +50,7 @@ bool IdlePolicy::should_take_census(Time now) {
     if (pinned_ || now < next_census_ || is_streaming(now) || yields_.advise_blocking(now))
         return false;
     next_census_ = now + census_interval;
-    return k_move;
+    return true;
 }
 
 // On another core than its program, the dataplane works on a message while the program's core is

@@ -33,8 +33,7 @@ public:
     bool is_streaming(Time now) const { return now < streaming_until_; }
     // Whether it will go on polling for a while when its work runs out.
     bool stays_awake(Time now) const { return has_own_core_ || !yields_.advise_blocking(now); }
-    // Whether to leave the core if the pollers are all on it. It is true at most once a
-    // millisecond.
+    // Whether to ask where the pollers are. It is true at most once a millisecond.
     bool should_take_census(Time now);
     bool should_move(Pollers::Whereabouts pollers, Time now);
 

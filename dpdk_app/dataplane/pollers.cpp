@@ -41,9 +41,12 @@ Pollers::Whereabouts Pollers::tell_news() {
 void Pollers::wake(bool all_lenders) {
     for (Doorbells* client : clients_) {
         abi::Mailbox& mailbox = client->mailbox->shared();
-        if (client->must_wake.load(std::memory_order_relaxed) && client->must_wake.exchange(false))
+        if (client->must_wake.load(std::memory_order_relaxed) &&
+            client->must_wake.exchange(false)) {
             wake_sleepers(mailbox);
-        if (all_lenders) recall_lenders(mailbox);
+        } else if (all_lenders) {
+            recall_lenders(mailbox);
+        }
     }
 }
 

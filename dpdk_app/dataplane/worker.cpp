@@ -18,11 +18,8 @@ constexpr unsigned max_bursts_before_timers = 64;
 // up the others.
 constexpr std::uint32_t max_flushed_requests = 4096;
 
-long knob(const char* name, long usual) {
-    const char* v = getenv(name);
-    return v ? atol(v) : usual;
-}
-const Time longest_loan = std::chrono::microseconds(knob("K_NEWS", 200));
+// A thread that lends the NIC its core may have other things to poll.
+constexpr Time longest_loan = std::chrono::microseconds(200);
 
 }  // namespace
 
@@ -155,7 +152,8 @@ void Worker::look_after_pollers(bool worked) {
     if (!worked && idle_.should_take_census(now_) &&
         idle_.should_move(pollers_.take_census(), now_))
         move_to_another_core();
-    if (idle_.stays_awake(now_)) pollers_.announce({this_core(), port_->peer_core()});
+    if (idle_.stays_awake(now_))
+        pollers_.announce({this_core(), port_->peer_core(), idle_.is_streaming(now_)});
 }
 
 template <bool instrumented>

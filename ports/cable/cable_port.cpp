@@ -21,14 +21,9 @@ namespace {
 constexpr std::uint32_t bulk_burst_bytes = 32 << 10;
 // The many small stores that make a short frame would each wait for the reader's core to give up
 // its line. So short frames are drafted in our own memory, and go into the ring in whole lines.
-const std::uint32_t longest_draft_bytes = getenv("K_DRAFT") ? atoi(getenv("K_DRAFT")) : 512;
-long knob(const char* name, long usual) {
-    const char* v = getenv(name);
-    return v ? atol(v) : usual;
-}
-const std::uint32_t longest_burst_bytes = static_cast<std::uint32_t>(knob("K_RXB", 128)) << 10;
-const long k_nt = knob("K_NT", 2);
-const std::uint32_t k_txn = static_cast<std::uint32_t>(knob("K_TXN", 64));
+constexpr std::uint32_t longest_draft_bytes = 512;
+// What is received must still be in the cache when it is placed.
+constexpr std::uint32_t longest_burst_bytes = 128 << 10;
 
 }  // namespace
 
@@ -83,10 +78,10 @@ void CablePort::release_received() {
 }
 
 std::span<Frame> CablePort::transmit_buffers() {
-    const std::uint32_t count = own_ != nullptr ? std::min(room(), k_txn) : burst_size;
+    const std::uint32_t count = own_ != nullptr ? std::min(room(), burst_size) : burst_size;
     std::byte* start =
         own_ != nullptr && !drafting_ ? &own_->ring[next_offset_] : drafts_->buffers.data();
-    const bool bypass_cache = in_bulk_ && (k_nt == 2 ? stores_.bypasses_cache() : k_nt != 0);
+    const bool bypass_cache = in_bulk_ && stores_.bypasses_cache();
     for (std::uint32_t i = 0; i < count; ++i)
         outgoing_[i] = {start + std::size_t{i} * buffer_bytes, 0, bypass_cache, i != 0};
     return std::span(outgoing_).first(count);

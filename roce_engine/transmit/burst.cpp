@@ -64,6 +64,7 @@ void Burst::append(const Extent& extent) {
 
 void Burst::close() {
     reader_.commit();
+    total_payload_bytes_ += payload_bytes_;
     staged_end_ += slots_[count_++].staged_bytes;
 }
 
@@ -76,6 +77,7 @@ std::uint32_t Burst::add_run(const wire::TransportHeaders& headers, const Extent
     const std::uint32_t packets = piece.length / mtu;
     if (packets == 0) return 0;
     piece.length = packets * mtu;
+    total_payload_bytes_ += piece.length;
 
     wire::HeaderTemplate::Headers model;
     const std::uint32_t payload_at = route.headers.write(model.data(), headers, mtu);

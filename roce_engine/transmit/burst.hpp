@@ -44,10 +44,11 @@ public:
 
     void begin(std::span<Frame> buffers) {
         frames_ = buffers.first(std::min(buffers.size(), max_burst_frames));
-        count_ = staged_end_ = 0;
+        count_ = staged_end_ = total_payload_bytes_ = 0;
     }
 
     std::uint32_t room() const { return static_cast<std::uint32_t>(frames_.size() - count_); }
+    bool wants_more() const { return room() != 0 && total_payload_bytes_ < enough_payload_bytes; }
 
     // A packet is opened, given its payload in order, and closed. One that is never closed is
     // overwritten by the next.
@@ -79,6 +80,9 @@ public:
     const Slot& slot(std::size_t index) const { return slots_[index]; }
 
 private:
+    // A longer burst would leave the receiver waiting for its start, and outgrow the cache.
+    static constexpr std::uint32_t enough_payload_bytes = 128 << 10;
+
     Frame& next_frame() {
         Frame& frame = frames_[count_];
         if (frame.packable && count_ != 0)
@@ -100,6 +104,7 @@ private:
     std::size_t count_ = 0;
     std::byte* cursor_ = nullptr;  // in the open packet
     std::uint32_t payload_bytes_ = 0;
+    std::uint32_t total_payload_bytes_ = 0;
     std::uint32_t staged_end_ = 0;
     std::array<Slot, max_burst_frames> slots_;
     struct alignas(wire::max_path_mtu) Staging {

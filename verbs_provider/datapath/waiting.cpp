@@ -11,24 +11,21 @@ namespace {
 
 using namespace std::chrono_literals;
 
-long knob(const char* name, long usual) {
-    const char* v = getenv(name);
-    return v ? atol(v) : usual;
-}
-
 // A timer that ends before the kernel's next tick must be programmed, which in a virtual machine
 // costs as much as the rest of the sleep.
-const Time longest_sleep = 1us * knob("K_SLEEP", 5000);
+constexpr Time longest_sleep = 5ms;
 // News from one device ends no sleep on another's.
 constexpr Time nap_among_devices = 50us;
 // A thread that takes longer than this over a round has other work, and never sleeps.
 constexpr Time longest_idle_round = 20us;
-const Time patience = 1us * knob("K_PAT", 20);
+// On the core of the cable's other end, yielding answers a lone message soonest. This is well above
+// a round trip with sleeps in it, or one slow round trip would bring on the next.
+constexpr Time patience = 200us;
 constexpr unsigned most_polls_in_a_round = 64;
 
 // A yield that takes this long has run another thread, which is likely to have sent us something.
-const Time least_handover = 1ns * knob("K_HAND", 1500);
-const Time watch_after_handover = 1ns * knob("K_SPIN", 6000);
+constexpr Time least_handover = 1500ns;
+constexpr Time watch_after_handover = 6us;
 // With a core of its own, a thread stays in the poll only so that the NIC can leave it parcels.
 constexpr Time watch_on_own_core = 500ns;
 constexpr unsigned watches_after_completion = 200;
@@ -62,7 +59,8 @@ void give_way(Mailbox& mailbox, const abi::DoorbellPage& nic, CoreMark core) {
     const Time longest = poller.several_devices ? nap_among_devices : longest_sleep;
     if (now - poller.began < longest_idle_round) {
         const abi::BusyCores busy = nic.busy_cores.load(std::memory_order_relaxed);
-        if (core == busy.nic || (core == busy.peer && now - poller.idle_since >= patience))
+        const bool impatient = busy.streaming || now - poller.idle_since >= patience;
+        if (core == busy.nic || (core == busy.peer && impatient))
             return mailbox.lend_core(poller.known_news, longest, nic);
         if (poller.yields.advise_blocking(now)) {
             // A sleep that no news ends may have kept the thread from something else.

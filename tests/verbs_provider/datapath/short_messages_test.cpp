@@ -40,14 +40,15 @@ TEST_F(ShortMessages, AreTakenAsTheyArePosted) {
 }
 
 TEST_F(ShortMessages, MayBeFilledUntilTheirBatchIsComplete) {
-    ibv_qp_init_attr_ex attributes{.send_cq = client.cq.get(),
-                                   .recv_cq = client.cq.get(),
-                                   .cap = usual_capacity,
-                                   .qp_type = IBV_QPT_RC,
-                                   .sq_sig_all = 1,
-                                   .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
-                                   .pd = client.pd.get(),
-                                   .send_ops_flags = IBV_QP_EX_WITH_RDMA_WRITE};
+    ibv_qp_init_attr_ex attributes{
+        .send_cq = client.cq.get(),
+        .recv_cq = client.cq.get(),
+        .cap = usual_capacity,
+        .qp_type = IBV_QPT_RC,
+        .sq_sig_all = 1,
+        .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+        .pd = client.pd.get(),
+        .send_ops_flags = IBV_QP_EX_WITH_RDMA_WRITE};
     client.qp = own(ibv_create_qp_ex(client.context.get(), &attributes));
     reconnect();
     ibv_qp_ex* qp = ibv_qp_to_qp_ex(client.qp.get());
