@@ -23,7 +23,7 @@ constexpr std::uint32_t bytes_in_last_word(std::uint64_t address, std::uint32_t 
 
 struct alignas(cache_line_bytes) Parcel {
     std::uint64_t address;
-    std::uint32_t length;
+    std::uint32_t length;  // 0 once the NIC has copied it without the lock
     std::array<std::byte, max_carried_bytes> bytes;
 };
 

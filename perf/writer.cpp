@@ -25,7 +25,6 @@ struct WriterOptions {
     std::size_t qps = 1;
     std::size_t idle_qps = 0;
     std::size_t pool = 1 << 20;
-    bool shared = false;
 };
 
 WriterOptions read_writer_options(int argc, char** argv) {
@@ -36,7 +35,6 @@ WriterOptions read_writer_options(int argc, char** argv) {
     app.add_option("--qps", options.qps, "The QPs that take turns");
     app.add_option("--idle-qps", options.idle_qps, "More QPs, which send nothing");
     app.add_option("--pool", options.pool, "Each side's buffer, which the WRITEs walk through");
-    app.add_flag("--shared", options.shared, "Take it from a memfd, instead of private memory");
     try {
         app.parse(argc, argv);
     } catch (const CLI::ParseError&) {
@@ -64,11 +62,8 @@ struct Side {
           pd(made(ibv_alloc_pd(context), "allocate a PD")),
           cq(made(ibv_create_cq(context, static_cast<int>(in_flight(options)), nullptr, nullptr, 0),
                   "create a CQ")) {
-        const int file = options.shared ? ::memfd_create("pool", 0) : -1;
-        check(!options.shared || ::ftruncate(file, static_cast<off_t>(options.pool)) == 0,
-              "size the pool");
         void* pool = ::mmap(nullptr, options.pool, PROT_READ | PROT_WRITE,
-                            options.shared ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, file, 0);
+                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         check(pool != MAP_FAILED, "map the pool");
         const std::span words(static_cast<std::uint32_t*>(pool), options.pool / sizeof seed);
         std::iota(words.begin(), words.end(), seed);

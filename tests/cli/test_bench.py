@@ -370,10 +370,12 @@ def test_compare_refuses_other_files(sandbox, change, cause):
 
 def test_dev_bench_judges_its_rows(sandbox):
     script = Path(__file__).parents[2] / "perf/bench.py"
-    result = sandbox.call(sys.executable, "-B", script, "--only", "2048 deep", "--repeats", "1",
+    result = sandbox.call(sys.executable, "-B", script, "--only", "READ 64 KiB", "--repeats", "1",
                           env={"UROCE_BUILD_DIR": str(BUILD_DIR)}, status=None)
-    tcp, write = map(float, re.findall(r"([\d.]+) +M/s", result.stdout))
-    ratio, verdict = re.search(r"([\d.]+) +x TCP 64 B +at least 10 +(\w+)", result.stdout).groups()
+    tcp, read = map(float, re.findall(r"([\d.]+) +Gb/s", result.stdout))
+    ratio, verdict = re.search(r"([\d.]+) +x TCP 64 KiB +at least 1.6 +(\w+)",
+                               result.stdout).groups()
     rounding = 0.005 * (1 + float(ratio)) + 0.0005 * tcp
-    assert float(ratio) * tcp == pytest.approx(write, abs=1.01 * rounding)
-    assert (verdict, result.returncode) == (("holds", 0) if float(ratio) >= 10 else ("MISSED", 1))
+    assert float(ratio) * tcp == pytest.approx(read, abs=1.01 * rounding)
+    assert (verdict, result.returncode) in [("holds", 0), ("MISSED", 1)]
+    assert float(ratio) >= 1.6 if verdict == "holds" else float(ratio) <= 1.6

@@ -33,8 +33,9 @@ void Mailbox::unpack_if_unattended() {
 void Mailbox::unpack_waiting() {
     if (waiting() == 0) return;
     const bool locked = lock();
+    const std::uint32_t first = posted_ - waiting();
     std::array<Copy, max_copies_per_call> copies;
-    for (std::uint32_t next = posted_ - waiting(); next != posted_;) {
+    for (std::uint32_t next = first; next != posted_;) {
         std::size_t count = 0;
         for (; next != posted_ && count + 2 <= copies.size(); ++next) {
             abi::Parcel& parcel = shared_.parcel(next);
@@ -49,8 +50,15 @@ void Mailbox::unpack_waiting() {
         for (std::size_t done = 0; done < count; ++done)
             done += space_.write(std::span(copies).subspan(done, count - done));
     }
-    shared_.unpacked.store(known_unpacked_ = posted_, std::memory_order_release);
-    if (locked) shared_.unlock();
+    known_unpacked_ = posted_;
+    if (locked) {
+        shared_.unpacked.store(posted_, std::memory_order_release);
+        return shared_.unlock();
+    }
+    // The holder has been stopped. It must find nothing more to copy when it goes on, and until
+    // then no other thread may return a completion for the buffer that it is writing.
+    for (std::uint32_t next = first; next != posted_; ++next)
+        std::atomic_ref(shared_.parcel(next).length).store(0);
 }
 
 // An index that runs backwards or past the last parcel is ignored.

@@ -17,13 +17,13 @@ namespace {
 using Holder = abi::Mailbox::Holder;
 
 // Another thread may be watching the last word, which therefore lands last and in one piece.
-void copy_to_buffer(const abi::Parcel& parcel) {
+void copy_to_buffer(abi::Parcel& parcel) {
     auto* buffer = reinterpret_cast<std::byte*>(parcel.address);
-    const std::uint32_t body =
-        parcel.length - abi::bytes_in_last_word(parcel.address, parcel.length);
+    const std::uint32_t length = std::atomic_ref(parcel.length).load();
+    const std::uint32_t body = length - abi::bytes_in_last_word(parcel.address, length);
     std::memcpy(buffer, parcel.bytes.data(), body);
     std::atomic_thread_fence(std::memory_order_release);
-    std::memcpy(buffer + body, &parcel.bytes[body], parcel.length - body);
+    std::memcpy(buffer + body, &parcel.bytes[body], length - body);
 }
 
 }  // namespace

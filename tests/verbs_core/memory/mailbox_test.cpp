@@ -103,6 +103,9 @@ TEST_F(Parcels, EndForAProgramThatKeepsTheLock) {
     deliver(pattern(100, 2));
     EXPECT_EQ(shared->posted, 1U);
     EXPECT_EQ(slice(place.bytes, 0, 100), pattern(100, 2));
+    // When the holder goes on, it must not put the first message back.
+    EXPECT_EQ(shared->parcel(0).length, 0U);
+    EXPECT_EQ(shared->unpacked, 0U);
 }
 
 }  // namespace
