@@ -25,6 +25,9 @@ constexpr std::uint32_t packed_stride(std::uint32_t frame_bytes) {
 
 // The most buffers that an engine fills in one call. A port may offer fewer.
 inline constexpr std::size_t max_burst_frames = 64;
+// A burst ends once it holds this much. A longer one would leave the receiver waiting for its
+// start, and outgrow the cache.
+inline constexpr std::uint32_t enough_burst_bytes = 128 << 10;
 
 // Another core touched a frame's buffer last, so its lines are asked for this many frames early:
 // enough to hide the way between chiplets, and few enough that the processor drops no request.

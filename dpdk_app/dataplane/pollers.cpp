@@ -14,14 +14,15 @@ void add(Pollers::Whereabouts& whereabouts, CoreMark poller) {
     (poller == this_core() ? whereabouts.here : whereabouts.elsewhere) = true;
 }
 
+// A thread that has set its bit may not be in the futex yet, so the futex must change too.
 void wake_sleepers(abi::Mailbox& mailbox) {
-    if (mailbox.sleepers.exchange(0) != 0) ::syscall(SYS_futex, &mailbox.news, FUTEX_WAKE, INT_MAX);
+    if (mailbox.sleepers.exchange(0) == 0) return;
+    mailbox.news.fetch_add(1);
+    ::syscall(SYS_futex, &mailbox.news, FUTEX_WAKE, INT_MAX);
 }
 
 void recall_lenders(abi::Mailbox& mailbox) {
-    if ((mailbox.sleepers.load() & abi::Mailbox::lender) == 0) return;
-    mailbox.news.fetch_add(1);
-    wake_sleepers(mailbox);
+    if ((mailbox.sleepers.load() & abi::Mailbox::lender) != 0) wake_sleepers(mailbox);
 }
 
 }  // namespace

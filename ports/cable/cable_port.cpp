@@ -22,8 +22,6 @@ constexpr std::uint32_t bulk_burst_bytes = 32 << 10;
 // The many small stores that make a short frame would each wait for the reader's core to give up
 // its line. So short frames are drafted in our own memory, and go into the ring in whole lines.
 constexpr std::uint32_t longest_draft_bytes = 512;
-// What is received must still be in the cache when it is placed.
-constexpr std::uint32_t longest_burst_bytes = 128 << 10;
 
 }  // namespace
 
@@ -47,14 +45,14 @@ std::span<const Frame> CablePort::receive() {
     peer_core_ = peer_->core.load(std::memory_order_relaxed);
     std::size_t count = 0;
     std::uint32_t bytes = 0;
-    for (unreleased_ = 0; unreleased_ != waiting && bytes < longest_burst_bytes; ++unreleased_) {
+    for (unreleased_ = 0; unreleased_ != waiting && bytes < enough_burst_bytes; ++unreleased_) {
         const cable::Slot slot = peer_->slots[(received_ + unreleased_) % slot_count];
         const std::uint32_t length = std::min(slot.length, wire::max_frame_bytes);
         const std::uint32_t offset = std::min(slot.offset, cable::ring_bytes - buffer_bytes);
         if (length != 0) incoming_[count++] = {&peer_->ring[offset], length};
         bytes += length;
     }
-    has_backlog_ = count == burst_size || bytes >= longest_burst_bytes;
+    has_backlog_ = count == burst_size || bytes >= enough_burst_bytes;
     // The scheduler chooses well where to wake a thread, so one that was just woken stays on that
     // core unless it is busy.
     if (unreleased_ != 0 && (!std::exchange(has_blocked_, false) || has_backlog_))

@@ -64,6 +64,7 @@ Verdict Responder::take_atomic(RoceQp& qp, Domain pd, const wire::Packet& packet
     const std::optional<std::uint64_t> original = apply(request->operation, piece, counters_);
     if (!original) return Verdict::access_error;
     ++counters_.rx_atomic_requests;
+    if (Mailbox* mailbox = extent.region->mailbox) mailbox->note_news();
     if (is_write) {
         answer_atomic_write(qp, packet.psn());
         return Verdict::done;

@@ -48,7 +48,7 @@ public:
     }
 
     std::uint32_t room() const { return static_cast<std::uint32_t>(frames_.size() - count_); }
-    bool wants_more() const { return room() != 0 && total_payload_bytes_ < enough_payload_bytes; }
+    bool wants_more() const { return room() != 0 && total_payload_bytes_ < enough_burst_bytes; }
 
     // A packet is opened, given its payload in order, and closed. One that is never closed is
     // overwritten by the next.
@@ -80,9 +80,6 @@ public:
     const Slot& slot(std::size_t index) const { return slots_[index]; }
 
 private:
-    // A longer burst would leave the receiver waiting for its start, and outgrow the cache.
-    static constexpr std::uint32_t enough_payload_bytes = 128 << 10;
-
     Frame& next_frame() {
         Frame& frame = frames_[count_];
         if (frame.packable && count_ != 0)

@@ -20,7 +20,6 @@ public:
     const Packet& model() const { return model_; }
     std::uint32_t packets() const { return count_; }
     std::uint32_t bytes() const { return count_ * model_.payload_bytes(); }
-    Psn first() const { return end_ - count_; }
     Psn end() const { return end_; }
     bool ack_requested() const { return ack_requested_; }
     std::span<const std::byte* const> payloads() const {

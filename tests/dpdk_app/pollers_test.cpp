@@ -42,6 +42,15 @@ TEST_F(SleepingPollers, ThatAwaitNewsAreWokenOnlyByIt) {
     EXPECT_EQ(shared->sleepers, 0U);
 }
 
+TEST_F(SleepingPollers, CannotFallAsleepOnceTheirBitIsCleared) {
+    shared->sleepers = abi::Mailbox::awaiting_news;
+    mailbox.note_news();
+    pollers.tell_news();
+    const std::uint32_t known = shared->news;
+    pollers.wake(false);
+    EXPECT_NE(shared->news, known);
+}
+
 TEST_F(SleepingPollers, ThatLendTheirCoresAreWokenWhenTheLoanEnds) {
     const std::jthread sleeper = sleep_as(abi::Mailbox::lender);
     pollers.wake(false);

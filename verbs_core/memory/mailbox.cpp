@@ -3,12 +3,17 @@
 #include <algorithm>
 #include <cstring>
 #include <thread>
+#include <utility>
+
+#include "common/os/clock.hpp"
 
 namespace uroce {
 namespace {
 
-// Tens of milliseconds. A thread holds the lock for microseconds, unless it loses its core.
-constexpr unsigned most_tries_to_lock = 100'000;
+// A thread holds the lock for microseconds, unless it loses its core or is stopped.
+constexpr Time longest_wait = std::chrono::milliseconds(50);
+// Time spent waiting is forgiven after this many times as long.
+constexpr int forgiveness = 4;
 
 }  // namespace
 
@@ -68,11 +73,14 @@ std::uint32_t Mailbox::waiting() {
     return posted_ - known_unpacked_;
 }
 
-// A program that will not let go holds up the link once, and gets no more parcels.
+// A program that holds up the link for too long, at once or bit by bit, gets no more parcels.
 bool Mailbox::lock() {
-    for (unsigned tries = 0; tries != most_tries_to_lock; ++tries) {
-        if (shared_.try_lock(abi::Mailbox::Holder::nic)) return true;
+    if (shared_.try_lock(abi::Mailbox::Holder::nic)) return true;
+    for (Time now = monotonic_now(); forgiven_at_ - now < forgiveness * longest_wait;) {
         std::this_thread::yield();
+        const Time before = std::exchange(now, monotonic_now());
+        forgiven_at_ = std::max(forgiven_at_, before) + (forgiveness + 1) * (now - before);
+        if (shared_.try_lock(abi::Mailbox::Holder::nic)) return true;
     }
     takes_parcels_ = false;
     return false;

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "common/base/intrusive_list.hpp"
+#include "common/base/time.hpp"
 #include "host_abi/mailbox.hpp"
 #include "verbs_core/memory/address_space.hpp"
 
@@ -55,6 +56,7 @@ private:
     bool takes_parcels_;
     std::uint32_t posted_ = 0;
     std::uint32_t known_unpacked_ = 0;
+    Time forgiven_at_{};  // for the waits on its lock
     std::atomic<bool> has_news_ = false;
 };
 

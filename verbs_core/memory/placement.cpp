@@ -21,10 +21,8 @@ bool has_faulted(const Recipient& recipient) {
 void Placement::place(const Recipient& recipient, const Extent& extent, const std::byte* bytes,
                       bool ends_message) {
     if (extent.length == 0) return;
-    if (Mailbox* mailbox = extent.region->mailbox) {
-        mailbox->unpack();
-        if (ends_message) mailbox->note_news();
-    }
+    Mailbox* mailbox = extent.region->mailbox;
+    if (mailbox != nullptr) mailbox->unpack();
     extent.for_each_piece([&](const Piece& piece, std::uint32_t done) {
         if (has_faulted(recipient)) return;
         const bool last = ends_message && done + piece.length == extent.length;
@@ -41,6 +39,9 @@ void Placement::place(const Recipient& recipient, const Extent& extent, const st
             list(recipient, piece, bytes + done, last);
         }
     });
+    if (!ends_message || mailbox == nullptr || has_faulted(recipient)) return;
+    if (copy_count_ == 0) return mailbox->note_news();
+    listed_[copy_count_ - 1].news_for = mailbox;
 }
 
 [[gnu::flatten]] void Placement::place_run(const Landing& landing,
@@ -120,6 +121,9 @@ std::size_t Placement::land_copied(std::size_t first) {
         const bool done = has_faulted(copy.recipient) ||
                           land_mapped(copy.piece, copies_[i].local, copy.ends_message);
         i = done ? i + 1 : land_copied(i);
+    }
+    for (const Listed& copy : std::span(listed_).first(copy_count_)) {
+        if (copy.news_for != nullptr) copy.news_for->note_news();
     }
     copies_flushed_ += std::exchange(copy_count_, 0);
     for (const Held& held : std::span(held_).first(std::exchange(held_count_, 0))) {

@@ -79,6 +79,7 @@ private:
         Recipient recipient;
         Piece piece;
         bool ends_message;
+        Mailbox* news_for = nullptr;  // once it has landed
     };
     struct Held {
         PendingCompletion completion;

@@ -10,6 +10,10 @@
 
 namespace uroce::provider {
 
+inline bool may_be_inline(abi::WorkOpcode opcode) {
+    return abi::is_send(opcode) || abi::is_write(opcode);
+}
+
 // Behind a fence, a request may send what an earlier READ has yet to bring.
 inline bool may_carry(QueuePair& qp, std::uint32_t index) {
     const std::uint32_t oldest = qp.sends.first_in_use();
@@ -32,10 +36,7 @@ inline bool is_short_and_plain(std::span<const abi::Sge> sges, const PlainRegion
 inline void try_to_carry(QueuePair& qp, std::uint32_t index) {
     auto& entry = *reinterpret_cast<abi::SendEntry*>(qp.sends.ring.entry(index));
     if ((entry.flags & IBV_SEND_FENCE) != 0) qp.after_last_fence = index + 1;
-    if ((entry.flags & abi::send_flag::inline_data) != 0 ||
-        !(abi::is_send(entry.opcode) || abi::is_write(entry.opcode))) {
-        return;
-    }
+    if ((entry.flags & abi::send_flag::inline_data) != 0 || !may_be_inline(entry.opcode)) return;
     const std::span sges(reinterpret_cast<const abi::Sge*>(&entry + 1), entry.count);
     if (!is_short_and_plain(sges, qp.device->plain_regions) || !may_carry(qp, index)) return;
     std::byte* place = qp.sends.ring.carried_bytes(index);

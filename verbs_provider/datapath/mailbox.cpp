@@ -61,7 +61,8 @@ bool Mailbox::await_news(std::uint32_t known, std::chrono::nanoseconds longest) 
 void Mailbox::lend_core(std::uint32_t known, std::chrono::nanoseconds longest,
                         const abi::DoorbellPage& nic) {
     shared_->sleepers.fetch_or(abi::Mailbox::lender);
-    if (nic.busy_cores.load().nic != CoreMark::none) sleep(known, longest);
+    if (nic.busy_cores.load().nic != CoreMark::none && !flusher_->may_be_due())
+        sleep(known, longest);
 }
 
 // This bypasses libc's sleeping, which is a cancellation point, and keeps errno.

@@ -77,10 +77,6 @@ int set_inline(const QueuePair& qp, SendEntry& entry, const Piece* pieces, std::
     return 0;
 }
 
-bool may_be_inline(WorkOpcode opcode) {
-    return abi::is_send(opcode) || abi::is_write(opcode);
-}
-
 int set_datagram(const QueuePair& qp, SendEntry& entry, ibv_ah* ah, std::uint32_t qpn,
                  std::uint32_t qkey) {
     if (ah == nullptr || ah->context->device != qp.qp_base.context->device) return EINVAL;

@@ -171,6 +171,7 @@ abi::QpAttributes translate(Context& device, const ibv_qp_attr& given, int mask)
 }
 
 void discard_completions(const ibv_qp& qp) {
+    ours(qp.context).mailbox.unpack();  // or a parcel could land in a buffer that is in use again
     if (qp.send_cq != nullptr) ours(qp.send_cq).discard(CompletionSource::qp(qp.qp_num));
     if (qp.recv_cq != nullptr && qp.recv_cq != qp.send_cq)
         ours(qp.recv_cq).discard(CompletionSource::qp(qp.qp_num));

@@ -96,6 +96,19 @@ TEST_F(Parcels, NeedAValidKey) {
     EXPECT_EQ(shared->posted, 0U);
 }
 
+using News = Parcels;
+
+TEST_F(News, OfAWriteComesOnlyOnceItHasLanded) {
+    host.memory.before_call = [&] { EXPECT_FALSE(mailbox.has_news()); };
+    give(qp, {Code::write_only, 0, pattern(100), place.remote()});
+    EXPECT_TRUE(mailbox.has_news());
+}
+
+TEST_F(News, ComesOfAnAtomic) {
+    give(qp, {.code = Code::fetch_add, .psn = 0, .remote = place.remote()});
+    EXPECT_TRUE(mailbox.has_news());
+}
+
 TEST_F(Parcels, EndForAProgramThatKeepsTheLock) {
     deliver(pattern(100));
     shared->holder = abi::Mailbox::Holder::program;

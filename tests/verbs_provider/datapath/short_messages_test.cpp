@@ -149,6 +149,19 @@ TEST_F(ShortMessages, ReachAProgramThatWatchesItsBuffer) {
     }
 }
 
+TEST_F(ShortMessages, NeverLandAfterTheirQpIsReset) {
+    const Attendant attendant(server);
+    for (unsigned round = 0; round != 300; ++round) {
+        fill(client.bytes(0, size), round);
+        must(post_receive(server.qp.get(), server.sge(0, size)));
+        ASSERT_EQ(client.run(work(IBV_WR_SEND, client.sge(0, size))), IBV_WC_SUCCESS);
+        ibv_qp_attr reset{.qp_state = IBV_QPS_RESET};
+        must(ibv_modify_qp(server.qp.get(), &reset, IBV_QP_STATE));
+        ASSERT_TRUE(holds(server.bytes(0, size), round));
+        reconnect();
+    }
+}
+
 TEST_F(ShortMessages, HaveLandedWhenAnyThreadPollsThem) {
     const Attendant attendant(server);
     for (unsigned round = 0; round != 2000; ++round) {
