@@ -12,9 +12,10 @@ from processes import Unavailable, cpu_nanoseconds, is_listening, output_of, run
 from testbed import Pair, Testbed
 
 SHARED_FILE_BYTES = 1 << 24
-MPIRUN = ("mpirun --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo").split()
+MPIRUN = "mpirun --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo".split()
 MPI_OVER_TCP = "--mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo".split()
-MPI_OVER_UCX = "--mca pml ucx --mca btl self --mca pml_ucx_tls any --mca pml_ucx_devices any".split()
+MPI_OVER_UCX = ("--mca pml ucx --mca btl self --mca pml_ucx_tls any "
+                "--mca pml_ucx_devices any").split()
 
 
 def built(name: str) -> str:
@@ -41,7 +42,8 @@ def perftest(links: Pair, program: str, figure: str, *options: str, shared: bool
         server = cleanup.enter_context(running(*command(links.server)))
         while server.poll() is None and not is_listening(port):
             time.sleep(0.01)
-        return float(output_of(*command(links.client), "127.0.0.1").split()[-1])
+        report = output_of(*command(links.client), "127.0.0.1")
+    return float(report.split()[-1])
 
 
 def tcp(bed: Testbed, test: str, size: int, metric: str) -> float:

@@ -209,6 +209,7 @@ private:
                                file_bytes,
                                0,
                                size,
+                               flag,
                                {},
                                1,
                                {{{0, file_bytes, 0}}}},
