@@ -81,7 +81,7 @@ TEST_F(Buffers, AreMappedByEachVerbThatRegisters) {
         ibv_buf* buffer;
     };
     const auto register_ex =
-        verb_at<ibv_mr*(ibv_pd*, Attributes*)>("ibv_reg_mr_ex", "IBVERBS_1.15");
+        verb_at<ibv_mr*(ibv_pd*, ibv_mr_init_attr*)>("ibv_reg_mr_ex", "IBVERBS_1.15");
     const Buffer buffer(pd, 4 * page);
     const Bytes part = buffer.subspan(page + 3, 2 * page);
     constexpr std::uint64_t address_and_buffer = 2 | 32;
@@ -90,8 +90,9 @@ TEST_F(Buffers, AreMappedByEachVerbThatRegisters) {
                           .mask = address_and_buffer,
                           .address = part.data(),
                           .buffer = buffer.handle};
-    for (const auto& region : {buffer.register_part(part), register_bytes(pd, part),
-                               own(register_ex(pd, &attributes))}) {
+    for (const auto& region :
+         {buffer.register_part(part), register_bytes(pd, part),
+          own(register_ex(pd, reinterpret_cast<ibv_mr_init_attr*>(&attributes)))}) {
         EXPECT_EQ(link.reach(*region), (Reach{part.size(), CopyReason::none}));
         pair.expect_reachable(part, remote(*region));
     }

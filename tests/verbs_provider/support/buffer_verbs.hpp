@@ -6,6 +6,7 @@
 #include "tests/verbs_provider/support/endpoint.hpp"
 
 struct ibv_buf;
+struct ibv_mr_init_attr;
 
 namespace uroce::test {
 
