@@ -40,6 +40,8 @@ void Engine::handle_handed_over(std::span<const Frame> frames, Time now) {
     finish_call();
 }
 
+// One function, so that a packet stays in registers. What it rarely calls is marked noinline, or it
+// would take minutes to link.
 [[gnu::flatten]] void Engine::handle_burst(std::span<const Frame> frames, bool handed_over) {
     for (std::size_t next = 0, prefetched = 0; next != frames.size(); ++next) {
         const std::size_t ahead = std::min(next + prefetch_distance + 1, frames.size());
@@ -124,7 +126,7 @@ RoceQp* Engine::handle_frame(const Frame& bytes, wire::Packet& packet, bool hand
 }
 
 // Every core learns its neighbours and obeys pauses, but only the first speaks for the link.
-void Engine::handle_other_frame(const wire::EthernetFrame& frame) {
+[[gnu::noinline]] void Engine::handle_other_frame(const wire::EthernetFrame& frame) {
     if (const auto pause = wire::parse_pause(frame))
         return resume(pauses_.handle(config_.congestion, *pause, verbs_.now, link_counters()));
     if (auto message = wire::parse_neighbour_message(frame)) {
@@ -167,7 +169,8 @@ RoceQp* Engine::handle_packet(const wire::Packet& packet, std::uint32_t frame_by
     return qp;
 }
 
-void Engine::handle_datagram(const wire::Packet& packet, std::uint32_t frame_bytes) {
+[[gnu::noinline]] void Engine::handle_datagram(const wire::Packet& packet,
+                                               std::uint32_t frame_bytes) {
     if (packet.traits().operation != wire::Operation::send) {
         ++counters_.rx_malformed;
         return;

@@ -41,7 +41,7 @@ QpFailure failure_of_receive(Status status) {
 
 }  // namespace
 
-void Verbs::raise_event(QueuePair& qp, AsyncEventType type) {
+[[gnu::noinline]] void Verbs::raise_event(QueuePair& qp, AsyncEventType type) {
     reader.read_committed();
     placement.flush();
     qp.observer.on_event(type);
@@ -60,7 +60,7 @@ void Verbs::note_receive_failure(QueuePair& qp, Status status) {
     note_failure(qp, failure_of_receive(status));
 }
 
-void Verbs::enter_error(QueuePair& qp) {
+[[gnu::noinline]] void Verbs::enter_error(QueuePair& qp) {
     const bool is_news = std::exchange(qp.attributes.state, QpState::error) != QpState::error;
     transport_.on_error(qp);
     flush_sends(qp);
@@ -68,7 +68,7 @@ void Verbs::enter_error(QueuePair& qp) {
     if (is_news && qp.receives.shared != nullptr) raise_event(qp, AsyncEventType::last_wqe_reached);
 }
 
-void Verbs::stop_after_send_error(QueuePair& qp, Status status) {
+[[gnu::noinline]] void Verbs::stop_after_send_error(QueuePair& qp, Status status) {
     note_failure(qp, failure_of_request(status));
     if (qp.is_reliable()) return enter_error(qp);
     qp.attributes.state = QpState::sqe;

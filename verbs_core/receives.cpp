@@ -61,7 +61,7 @@ void Verbs::complete_receive(QueuePair& qp, abi::Completion completion, bool sol
         {&qp, Side::responder, cq, completion, true, solicited, &source, qp.receives.held.index});
 }
 
-void Verbs::fail_receive(QueuePair& qp, Status status) {
+[[gnu::noinline]] void Verbs::fail_receive(QueuePair& qp, Status status) {
     if (!qp.receives.holds_one()) return;
     complete_receive(qp, {.status = status, .opcode = abi::CompletionOpcode::receive}, false);
 }

@@ -68,7 +68,7 @@ bool Router::complete_route(Route& route, const abi::AddressVector& path, wire::
     return true;
 }
 
-bool Router::renew_route(RoceQp& qp, Time now) {
+[[gnu::noinline]] bool Router::renew_route(RoceQp& qp, Time now) {
     const abi::QpAttributes& attributes = qp.attributes;
     if (!find_route(qp.route, attributes.path, qp.number, Qpn{attributes.destination_qpn}, now))
         return false;

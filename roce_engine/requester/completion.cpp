@@ -33,7 +33,7 @@ void Requester::advance_to(RoceQp& qp, Psn end) {
     }
 }
 
-void Requester::retire(RoceQp& qp) {
+[[gnu::noinline]] void Requester::retire(RoceQp& qp) {
     RequesterState& state = qp.requester;
     while (qp.sends.head() != state.unstarted) {
         const std::uint32_t head = qp.sends.head();
@@ -50,7 +50,7 @@ void Requester::retire(RoceQp& qp) {
     verbs_.note_drained(qp);
 }
 
-void Requester::fail(RoceQp& qp, std::uint32_t index, Status status) {
+[[gnu::noinline]] void Requester::fail(RoceQp& qp, std::uint32_t index, Status status) {
     RequesterState& state = qp.requester;
     const std::uint32_t head = qp.sends.head();
     if (index - head >= state.unstarted - head) return;  // already flushed

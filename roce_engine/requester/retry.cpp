@@ -27,7 +27,7 @@ void go_back(RoceQp& qp) {
 
 }  // namespace
 
-void Requester::handle_nak(RoceQp& qp, std::uint8_t nak) {
+[[gnu::noinline]] void Requester::handle_nak(RoceQp& qp, std::uint8_t nak) {
     if ((nak & syndrome::kind_mask) == syndrome::kind_rnr) {
         return handle_rnr_nak(qp, nak & syndrome::value_mask);
     }
@@ -47,7 +47,7 @@ void Requester::handle_nak(RoceQp& qp, std::uint8_t nak) {
     }
 }
 
-void Requester::handle_implied_nak(RoceQp& qp) {
+[[gnu::noinline]] void Requester::handle_implied_nak(RoceQp& qp) {
     const bool in_flight = qp.requester.next != qp.requester.unacknowledged;
     apply(qp, qp.recovery.handle_implied_nak(config_, in_flight), counters_.implied_nak_seq_err,
           qp.counters.implied_nak_seq_err);

@@ -40,7 +40,8 @@ void Responder::queue_result(RoceQp& qp, const AtomicResult& result, bool duplic
                      .duplicate = duplicate});
 }
 
-Verdict Responder::take_atomic(RoceQp& qp, Domain pd, const wire::Packet& packet) {
+[[gnu::noinline]] Verdict Responder::take_atomic(RoceQp& qp, Domain pd,
+                                                 const wire::Packet& packet) {
     const std::optional<AtomicRequest> request = parse(packet);
     const bool is_write = packet.traits().operation == Operation::atomic_write;
     const std::uint32_t access = is_write ? abi::access::remote_write : abi::access::remote_atomic;

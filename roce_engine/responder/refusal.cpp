@@ -6,7 +6,7 @@ namespace uroce {
 using abi::AsyncEventType;
 using abi::QpFailure;
 
-void Responder::refuse_request(RoceQp& qp, const FatalRequest& request) {
+[[gnu::noinline]] void Responder::refuse_request(RoceQp& qp, const FatalRequest& request) {
     ResponderState& state = qp.responder;
     drop_replies_from(qp, request.psn);
     state.refused_duplicate.reset();  // with a later PSN, it would acknowledge this request
@@ -19,7 +19,7 @@ void Responder::refuse_request(RoceQp& qp, const FatalRequest& request) {
     if (state.replies.empty()) finish_refusal(qp);
 }
 
-void Responder::finish_refusal(RoceQp& qp) {
+[[gnu::noinline]] void Responder::finish_refusal(RoceQp& qp) {
     if (!qp.responder.fatal_request) return;
     const FatalRequest request = *qp.responder.fatal_request;
     queue_acknowledgement(qp, request.psn, request.syndrome);

@@ -76,7 +76,7 @@ void Responder::handle_expected(RoceQp& qp, const wire::Packet& packet) {
     }
 }
 
-void Responder::handle_duplicate(RoceQp& qp, const wire::Packet& packet) {
+[[gnu::noinline]] void Responder::handle_duplicate(RoceQp& qp, const wire::Packet& packet) {
     ++counters_.duplicate_request;
     ++qp.counters.duplicate_request;
     switch (packet.traits().operation) {
@@ -116,7 +116,8 @@ void Responder::handle_reliable_request(RoceQp& qp, const wire::Packet& packet) 
 }
 
 // A message that loses a packet or is refused is dropped. Its receive serves the next one.
-void Responder::handle_unreliable_request(RoceQp& qp, const wire::Packet& packet) {
+[[gnu::noinline]] void Responder::handle_unreliable_request(RoceQp& qp,
+                                                            const wire::Packet& packet) {
     ResponderState& state = qp.responder;
     const bool in_sequence = packet.psn() == state.expected;
     if (!in_sequence) count_gap(qp);

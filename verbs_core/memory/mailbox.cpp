@@ -35,7 +35,7 @@ void Mailbox::unpack_if_unattended() {
 }
 
 // The program can write anything in a parcel, which then lands somewhere in its own memory.
-void Mailbox::unpack_waiting() {
+[[gnu::noinline]] void Mailbox::unpack_waiting() {
     if (waiting() == 0) return;
     const bool locked = lock();
     const std::uint32_t first = posted_ - waiting();

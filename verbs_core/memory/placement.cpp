@@ -175,7 +175,7 @@ void Placement::write(const PendingCompletion& pending, const abi::Completion& c
     }
 }
 
-void Placement::count_error(Side side, Status status) {
+[[gnu::noinline]] void Placement::count_error(Side side, Status status) {
     const bool requester = side == Side::requester;
     ++(requester ? counters_.req_cqe_error : counters_.resp_cqe_error);
     switch (status) {

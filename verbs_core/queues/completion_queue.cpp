@@ -4,7 +4,7 @@
 
 namespace uroce {
 
-void CompletionQueue::notify() {
+[[gnu::noinline]] void CompletionQueue::notify() {
     if (take_arming()) observer_.on_completion();
 }
 
@@ -51,7 +51,7 @@ void CompletionQueue::move_to(abi::CompletionRing ring) {
     known_consumer_ = overrun_ ? producer_ - ring_.capacity() : consumer;
 }
 
-bool CompletionQueue::find_room() {
+[[gnu::noinline]] bool CompletionQueue::find_room() {
     if (overrun_) return false;
     known_consumer_ = producer_ - unpolled();
     if (producer_ - known_consumer_ < ring_.capacity()) return true;
