@@ -41,8 +41,9 @@ void Engine::handle_handed_over(std::span<const Frame> frames, Time now) {
 }
 
 // One function, so that a packet stays in registers. What it rarely calls is marked noinline, or it
-// would take minutes to link.
-[[gnu::flatten]] void Engine::handle_burst(std::span<const Frame> frames, bool handed_over) {
+// would take minutes to link. Without `hot`, GCC takes its deeper parts to be rare, and slows them.
+[[gnu::hot, gnu::flatten]] void Engine::handle_burst(std::span<const Frame> frames,
+                                                     bool handed_over) {
     for (std::size_t next = 0, prefetched = 0; next != frames.size(); ++next) {
         const std::size_t ahead = std::min(next + prefetch_distance + 1, frames.size());
         for (prefetched = std::max(prefetched, next); prefetched != ahead; ++prefetched)

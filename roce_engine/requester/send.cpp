@@ -239,7 +239,7 @@ bool Requester::may_send(const RoceQp& qp) const {
 }
 
 // One function, so that a packet's headers stay in registers and only those that it has are made.
-[[gnu::flatten]] void Requester::take_turn(RoceQp& qp, std::uint32_t packets) {
+[[gnu::hot, gnu::flatten]] void Requester::take_turn(RoceQp& qp, std::uint32_t packets) {
     RequesterState& state = qp.requester;
     std::uint32_t budget = std::min(packets, burst_.room());
     SendWork work;

@@ -44,9 +44,9 @@ void Placement::place(const Recipient& recipient, const Extent& extent, const st
     listed_[copy_count_ - 1].news_for = mailbox;
 }
 
-[[gnu::flatten]] void Placement::place_run(const Landing& landing,
-                                           std::span<const std::byte* const> payloads,
-                                           std::uint32_t each) {
+[[gnu::hot, gnu::flatten]] void Placement::place_run(const Landing& landing,
+                                                     std::span<const std::byte* const> payloads,
+                                                     std::uint32_t each) {
     Extent extent{landing.extent.region, landing.extent.offset, each};
     for (const std::byte* payload : payloads) {
         place(landing.recipient, extent, payload, false);

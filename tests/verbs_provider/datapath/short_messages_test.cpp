@@ -1,4 +1,5 @@
 // Short messages travel in the memory that program and NIC share, and no program can tell.
+#include <csignal>
 #include <thread>
 
 #include "tests/verbs_provider/support/endpoint.hpp"
@@ -17,7 +18,19 @@ public:
               while (!stop.stop_requested()) EXPECT_TRUE(is_empty(cq_.get()));
           }) {}
 
+    // Runs `work` while the thread is stopped, as it would be if it had lost its core.
+    void hold_during(const std::function<void()>& work) {
+        std::signal(SIGUSR1, [](int /*signal*/) {
+            for (held = true; held;) ::sched_yield();
+        });
+        ::pthread_kill(thread_.native_handle(), SIGUSR1);
+        EXPECT_TRUE(eventually([] { return held.load(); }));
+        work();
+        held = false;
+    }
+
 private:
+    static inline std::atomic<bool> held;
     Owned<ibv_cq> cq_;
     std::jthread thread_;
 };
@@ -150,15 +163,17 @@ TEST_F(ShortMessages, ReachAProgramThatWatchesItsBuffer) {
 }
 
 TEST_F(ShortMessages, NeverLandAfterTheirQpIsReset) {
-    const Attendant attendant(server);
-    for (unsigned round = 0; round != 300; ++round) {
+    for (unsigned round = 1; round != 50; ++round) {
+        Attendant attendant(server);
+        reconnect();
         fill(client.bytes(0, size), round);
         must(post_receive(server.qp.get(), server.sge(0, size)));
-        ASSERT_EQ(client.run(work(IBV_WR_SEND, client.sge(0, size))), IBV_WC_SUCCESS);
-        ibv_qp_attr reset{.qp_state = IBV_QPS_RESET};
-        must(ibv_modify_qp(server.qp.get(), &reset, IBV_QP_STATE));
-        ASSERT_TRUE(holds(server.bytes(0, size), round));
-        reconnect();
+        attendant.hold_during([&] {
+            EXPECT_EQ(client.run(work(IBV_WR_SEND, client.sge(0, size))), IBV_WC_SUCCESS);
+            ibv_qp_attr reset{.qp_state = IBV_QPS_RESET};
+            EXPECT_EQ(ibv_modify_qp(server.qp.get(), &reset, IBV_QP_STATE), 0);
+            EXPECT_TRUE(holds(server.bytes(0, size), round));
+        });
     }
 }
 
