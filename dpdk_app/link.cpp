@@ -9,16 +9,27 @@ namespace {
 
 static_assert(DeviceFacts::max_addresses <= abi::max_addresses);
 
+// The peer is assumed to be like us. Its ring must hold a window of requests and one of replies. A
+// socket charges each packet for its overhead too, and frees a quarter of its room late.
+std::uint32_t window_for(const DeviceFacts& facts, std::uint32_t path_mtu) {
+    constexpr std::uint32_t overhead_bytes = 896;
+    std::uint32_t window = EngineConfig{}.window_packets;
+    if (facts.receive_ring_frames != 0) window = std::min(window, facts.receive_ring_frames / 2);
+    if (facts.receive_buffer_bytes != 0) {
+        const std::uint32_t fitting =
+            facts.receive_buffer_bytes / 4 * 3 / (path_mtu + overhead_bytes);
+        window = std::min(window, std::max(fitting / packets_per_turn, 1U) * packets_per_turn);
+    }
+    return window;
+}
+
 // What a device's facts mean for the engine of the link that is on it.
 void apply_facts(const DeviceFacts& facts, bool device_decides_speed, EngineConfig& config) {
     config.max_path_mtu = std::max(wire::path_mtu_for(facts.usable_mtu), wire::min_path_mtu);
     if (facts.mac) config.mac = *facts.mac;
     if (facts.addresses) config.addresses = *facts.addresses;
     config.neighbour_source = facts.neighbours;
-    // The peer's ring is assumed to be like ours, and must hold a window of requests and one of
-    // replies.
-    if (facts.receive_ring_frames != 0)
-        config.window_packets = std::min(config.window_packets, facts.receive_ring_frames / 2);
+    config.window_packets = window_for(facts, config.max_path_mtu);
     if (device_decides_speed && facts.speed_megabits != 0)
         config.congestion.link_bits_per_second = facts.speed_megabits * 1e6;
     config.congestion.port_sends_pauses = facts.sends_pauses;
@@ -60,6 +71,7 @@ Link::Link(LinkSettings settings, Eal& eal, EventLoop& loop)
     for (unsigned core = 0; core < queues.size(); ++core) {
         if (const int fd = queues[core]->wake_descriptor(); fd >= 0) dataplane_.wake_on(fd, core);
     }
+    for (const std::string& note : device_->notes()) spdlog::info("{}", note);
     eal_.launch([this](unsigned core) { dataplane_.run(core); });
     try {
         set_process_count(0);
@@ -88,7 +100,8 @@ abi::LinkInfo Link::describe() {
                        .lid = settings_.lid ? std::uint16_t{1} : std::uint16_t{0},
                        .mac = config.mac,
                        .up = up_,
-                       .loopback = config.loopback};
+                       .loopback = config.loopback,
+                       .interface_index = device_->interface_index()};
     std::copy(config.addresses.begin(), config.addresses.end(), info.addresses.begin());
     dataplane_.call_engine([&](Engine& engine) {
         const Counters counters = engine.counters_of_all_cores();
@@ -96,6 +109,24 @@ abi::LinkInfo Link::describe() {
         info.bad_qkeys = counters.rx_bad_qkey;
     });
     return info;
+}
+
+abi::Way Link::way_to(const Gid& destination) {
+    using abi::Reach;
+    const EngineConfig& config = dataplane_.config();
+    abi::Way way = abi::way_by_addresses(config.addresses, config.loopback, destination);
+    if (way.reach == Reach::none || way.reach == Reach::own_address) return way;
+    if (device_->interface_index() == 0) {
+        if (config.next_hop(destination) != destination) way.reach = Reach::routed;
+        return way;
+    }
+    const std::optional<KernelRoute> route = device_->route_to(destination);
+    const bool is_preferred = route && route->is_preferred;
+    if (way.reach == Reach::on_subnet && !is_preferred) return {Reach::on_spare_subnet, way.source};
+    if (route && config.index_of(route->source)) way.source = route->source;
+    if (route && way.reach != Reach::on_subnet)
+        way.reach = is_preferred ? Reach::preferred : Reach::routed;
+    return way;
 }
 
 // The other end of a cable is on this machine too, and is taken to be as busy as this one.

@@ -7,6 +7,7 @@
 #include "dpdk_app/cm/inbox.hpp"
 #include "dpdk_app/control/held_pulse.hpp"
 #include "dpdk_app/dataplane/dataplane.hpp"
+#include "host_abi/ways.hpp"
 #include "link_settings/settings.hpp"
 #include "ports/device.hpp"
 #include "ports/dpdk/eal.hpp"
@@ -25,6 +26,7 @@ public:
     ManagementInbox& management_inbox() { return inbox_; }
     bool is_up() const { return up_; }
     abi::LinkInfo describe();
+    abi::Way way_to(const Gid& destination);
     HeldPulse& pulse() { return pulse_; }
 
     // Decides whether the dataplane and the programs must take turns on the cores.

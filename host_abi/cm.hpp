@@ -195,6 +195,9 @@ struct CmConnect {
     using Reply = Nothing;
     Handle id;
     CmParameters parameters;
+    // If not 0, the request travels like a WRITE with this much payload, to try the path's MTU.
+    // Only uroce answers that.
+    std::uint16_t padded_bytes;
 };
 
 // Answers a connect_request, or confirms a connect_response, for which it needs no parameters.

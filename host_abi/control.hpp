@@ -17,7 +17,7 @@ namespace uroce::abi {
 
 // This rises with any change to a layout in this folder. RequestHeader and ReplyHeader never
 // change, so that a mismatch can be reported.
-inline constexpr std::uint32_t version = 6;
+inline constexpr std::uint32_t version = 7;
 
 enum class Operation : std::uint32_t {
     describe_link,
@@ -71,6 +71,8 @@ enum class Operation : std::uint32_t {
     list_qps,
     open_connection,
     stage_spans,
+    // See ways.hpp.
+    find_way,
 };
 
 struct RequestHeader {
@@ -121,6 +123,7 @@ struct LinkInfo {
     MacAddress mac;
     bool up;
     bool loopback;
+    std::uint32_t interface_index;  // of the kernel's interface that the link shares, or 0
     std::array<LinkAddress, max_addresses> addresses;  // the GID table; a zero GID is a gap
 
     std::span<const LinkAddress> gid_table() const { return {addresses.data(), address_count}; }

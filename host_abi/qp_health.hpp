@@ -33,6 +33,7 @@ enum class QpFailure : std::uint8_t {
     none,
     // Its own request
     retries_exceeded,
+    long_packets_lost,  // the same, though the peer answered short ones
     rnr_retries_exceeded,
     remote_access_error,
     remote_invalid_request,

@@ -49,6 +49,10 @@ constexpr QpFailureWords words_for(QpFailure failure) {
             return {"retries_exceeded",
                     "a request was not acknowledged, and its retries ran out; the peer has gone, "
                     "or the path loses packets"};
+        case long_packets_lost:
+            return {"retries_exceeded",
+                    "a long packet was never acknowledged, though the peer answers short ones; an "
+                    "MTU in the path may be too small, which `uroce ping` finds out"};
         case rnr_retries_exceeded:
             return {"rnr_retries_exceeded",
                     "the peer had no receive posted, and the RNR retries ran out"};

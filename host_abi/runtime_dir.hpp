@@ -86,6 +86,8 @@ public:
     // beside it, from which F_GETLK tells its process.
     std::string lock_path(std::string_view link) const { return file(link, ".lock"); }
     std::string log_path(std::string_view link) const { return file(link, ".log"); }
+    // See link_news.hpp.
+    std::string news_path() const { return file("", ".news"); }
 
     UniqueFd connect(std::string_view link) const { return connect_to_link(socket_path(link)); }
 

@@ -69,8 +69,10 @@ void store_driver(const GivenValue& value, LinkSettings& link) {
         link.port.driver = NetdevDriver::af_packet;
     } else if (value.text == "af_xdp") {
         link.port.driver = NetdevDriver::af_xdp;
+    } else if (value.text == "udp") {
+        link.port.driver = NetdevDriver::udp;
     } else if (value.text != "auto") {
-        value.refuse("is not a driver; give auto, af_packet or af_xdp");
+        value.refuse("is not a driver; give auto, af_packet, af_xdp or udp");
     }
 }
 
@@ -163,7 +165,7 @@ std::span<const Setting> setting_table() {
          }, {}, "use `ip link set`"},
         {"cores", numbers, "LIST", "[2, 3]", "Pin the dataplane to these cores, and poll",
          store_cores},
-        {"driver", text, "NAME", R"("af_packet")", "With --netdev: auto, af_packet or af_xdp",
+        {"driver", text, "NAME", R"("af_packet")", "With --netdev: auto, af_packet, af_xdp or udp",
          store_driver, {{netdev}, "--driver works only with --netdev"}},
         {"devargs", text, "ARGS", R"("key=value")", "With --pci: the driver's arguments",
          [](auto& value, auto& link) { link.port.devargs = value.text; },

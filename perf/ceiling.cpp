@@ -5,12 +5,12 @@
 #include <cstring>
 #include <thread>
 
+#include "common/icrc/icrc.hpp"
 #include "common/net/bytes.hpp"
 #include "common/os/clock.hpp"
 #include "common/os/cores.hpp"
 #include "common/os/shared_memory.hpp"
 #include "ports/cable/cable_port.hpp"
-#include "roce_engine/wire/icrc.hpp"
 
 namespace uroce {
 namespace {

@@ -54,8 +54,9 @@ def network_namespace() -> Iterator[int]:
         yield holder.pid
 
 
-def is_listening(port: int) -> bool:
-    sockets = (line.split() for table in Path("/proc/net").glob("tcp*")
+def is_listening(port: int, pid: int) -> bool:
+    """In the network namespace of that process."""
+    sockets = (line.split() for table in Path(f"/proc/{pid}/net").glob("tcp*")
                for line in table.read_text().splitlines())
     return any(fields[1].endswith(f":{port:04X}") and fields[3] == "0A" for fields in sockets)
 

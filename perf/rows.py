@@ -1,7 +1,8 @@
 """What ./dev bench measures, and the bars. To add a row, define a Measure and list it in ROWS."""
 
+import itertools
 from dataclasses import dataclass, replace
-from typing import Callable
+from typing import Callable, Iterator
 
 import samples
 from processes import output_of, two_spinners
@@ -13,6 +14,8 @@ MEBIBYTE = 1 << 20
 GIBIBYTE = str(1 << 30)
 POST_LISTS = ("--post_list", "32", "--cq-mod", "32", "--tx-depth", "2048")
 SMALL_MTU = ("--mtu", "1024")
+# It asks for 208 KiB, which is all that net.core.rmem_max allows on most hosts.
+UNTUNED_BUFFERS = ("--rx-ring", "128", "--tx-ring", "128")
 
 Links = Callable[[Testbed], Pair]
 
@@ -98,6 +101,39 @@ def part(name: str, microbenchmark: str) -> Measure:
     return Measure(name, "Gb/s", lambda bed: samples.microbenchmark(microbenchmark))
 
 
+def on_veth(measure: Callable[[Links], Measure], mtu: int, who: str) -> Measure:
+    """`who` is root, a user, or a user on a host with the kernel's default socket buffers."""
+    options = UNTUNED_BUFFERS if who == "untuned" else ()
+
+    def take(bed: Testbed) -> float:
+        with bed.veth(mtu, who == "root", *options) as links:
+            return measure(lambda _: links).take(bed)
+    plain = measure(cable)
+    return Measure(f"veth {mtu} {plain.name}, {who}", plain.unit, take)
+
+
+def tcp_on_veth(name: str, unit: str, mtu: int, test: str, size: int, scale: float) -> Measure:
+    return Measure(f"veth {mtu} {name}", unit,
+                   lambda bed: scale * samples.tcp_on_veth(bed, mtu, test, size))
+
+
+def veth_rows() -> Iterator[Row]:
+    def bulk(operation: str) -> Callable[[Links], Measure]:
+        return lambda links: stream(operation, f"ib_{operation.lower()}_bw", links=links)
+
+    for mtu, bar in ((1500, 0.5), (9000, 0.7)):
+        tcp = tcp_on_veth("TCP", "Gb/s", mtu, "tcp_bw", BULK_BYTES, 8e-9)
+        for who, operation in itertools.product(("root", "user", "untuned"), ("WRITE", "READ")):
+            yield Row(on_veth(bulk(operation), mtu, who), tcp, at_least=bar)
+    tcp_rate = tcp_on_veth("TCP 64 B", "M/s", 1500, "tcp_bw", 64, 1e-6 / 64)
+    tcp_latency = tcp_on_veth("tcp_lat", "us", 1500, "tcp_lat", LATENCY_BYTES, 1e-3)
+    for who in ("root", "user"):
+        yield Row(on_veth(lambda links: stream("WRITE 64 B", "ib_write_bw", *POST_LISTS, size=64,
+                                               links=links), 1500, who), tcp_rate, at_least=1)
+        yield Row(on_veth(lambda links: latency("ib_send_lat", "ib_send_lat", links=links), 1500,
+                          who), tcp_latency)
+
+
 def write_with_loss(bed: Testbed) -> float:
     with bed.losing(0.001):
         return WRITE.take(bed)
@@ -155,10 +191,10 @@ ROWS = [
     cost_at_scale("register", 150, 1500),
     cost_at_scale("register-memfds", 1000, 6000),
     cost_at_scale("destroy", 1000, 10000),
+    # Between two hosts
+    *veth_rows(),
     # The rest
     Row(Measure("idle link", "% of a core", samples.idle_percent), at_most=2),
     Row(part("engine sending", "engine/send/65536"), BARE_CRC),
     Row(part("engine receiving", "engine/receive/65536"), BARE_CRC),
-    Row(stream("veth WRITE 64 KiB", "ib_write_bw", links=lambda bed: bed.veth), TCP),
-    Row(latency("veth ib_send_lat", "ib_send_lat", links=lambda bed: bed.veth), TCP_LATENCY),
 ]

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import subprocess
 import tempfile
 import time
 from contextlib import ExitStack
@@ -9,9 +10,10 @@ from pathlib import Path
 
 from builds import BUILD_DIR, UROCE
 from processes import Unavailable, cpu_nanoseconds, is_listening, output_of, running
-from testbed import Pair, Testbed
+from testbed import ADDRESSES, Pair, Testbed
 
 SHARED_FILE_BYTES = 1 << 24
+QPERF_PORT = 19765
 MPIRUN = "mpirun --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo".split()
 MPI_OVER_TCP = "--mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo".split()
 MPI_OVER_UCX = ("--mca pml ucx --mca btl self --mca pml_ucx_tls any "
@@ -23,6 +25,11 @@ def built(name: str) -> str:
     if not path.exists():
         raise Unavailable(f"{name} is not built")
     return str(path)
+
+
+def await_listening(server: "subprocess.Popen[str]", port: int) -> None:
+    while server.poll() is None and not is_listening(port, server.pid):
+        time.sleep(0.01)
 
 
 def perftest(links: Pair, program: str, figure: str, *options: str, shared: bool = False) -> float:
@@ -40,8 +47,7 @@ def perftest(links: Pair, program: str, figure: str, *options: str, shared: bool
             return words
 
         server = cleanup.enter_context(running(*command(links.server)))
-        while server.poll() is None and not is_listening(port):
-            time.sleep(0.01)
+        await_listening(server, port)
         report = output_of(*command(links.client), "127.0.0.1")
     return float(report.split()[-1])
 
@@ -53,6 +59,17 @@ def tcp(bed: Testbed, test: str, size: int, metric: str) -> float:
               "--repeats", "1", "--seconds", str(bed.seconds), "--output", stem)
     [result] = json.loads(Path(f"{stem}.json").read_text())["results"]
     return float(result["metrics"][metric]["median"])
+
+
+def tcp_on_veth(bed: Testbed, mtu: int, test: str, size: int) -> float:
+    """In bytes a second, or in nanoseconds."""
+    bed.set_veth_mtu(mtu)
+    server_host, client_host = bed.hosts
+    with running(*server_host, "qperf") as server:
+        await_listening(server, QPERF_PORT)
+        report = output_of(*client_host, "qperf", ADDRESSES[0].split("/")[0], "--unify_units",
+                           "--time", str(bed.seconds), "--msg_size", str(size), test)
+    return float(report.split()[-2])
 
 
 def mpi(bed: Testbed, links: Pair | None, pattern: str, size: int) -> float:

@@ -13,6 +13,7 @@ from processes import Unavailable, network_namespace, output_of
 
 ADDRESSES = ("198.18.0.1/24", "198.18.0.2/24")
 NOBODY = "65534"
+AS_NOBODY = ("setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups")
 
 
 @dataclass(frozen=True)
@@ -59,33 +60,52 @@ class Testbed:
         return self.add_cable("release", uroce=("env", folder, released_uroce()))
 
     @cached_property
-    def guest(self) -> Pair:
-        """A cable whose programs run as another user, from a copy that this user can read."""
+    def uroce_as_nobody(self) -> tuple[str, ...]:
+        """From a copy that this user can read."""
         if os.geteuid() != 0:
             raise Unavailable("being two users needs root")
         os.chmod(self.folder, 0o755)
         build = os.path.dirname(os.path.dirname(UROCE))
         output_of("cp", "--archive", f"{build}/lib", self.folder)
-        output_of("install", "-D", UROCE, f"{self.folder}/bin/uroce")
-        become = ("setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups")
-        return replace(self.add_cable("shared", "--group", NOBODY),
-                       uroce=(*become, f"{self.folder}/bin/uroce"))
+        output_of("install", "-D", "-t", f"{self.folder}/bin", UROCE, f"{UROCE}d")
+        return (*AS_NOBODY, f"{self.folder}/bin/uroce")
 
     @cached_property
-    def veth(self) -> Pair:
-        """Two --netdev links, each in a network namespace of its own."""
-        names = ("veth-server", "veth-client")
-        pids = [str(self.cleanup.enter_context(network_namespace())) for _ in names]
-        inside = [("nsenter", "--net", "--target", pid) for pid in pids]
-        output_of(*inside[0], "ip", "link", "add", "wire", "type", "veth",
+    def guest(self) -> Pair:
+        """A cable whose programs run as another user."""
+        uroce = self.uroce_as_nobody
+        return replace(self.add_cable("shared", "--group", NOBODY), uroce=uroce)
+
+    @cached_property
+    def hosts(self) -> list[tuple[str, ...]]:
+        """What enters each of two network namespaces, which a veth pair joins."""
+        pids = [str(self.cleanup.enter_context(network_namespace())) for _ in ADDRESSES]
+        hosts: list[tuple[str, ...]] = [("nsenter", "--net", "--target", pid) for pid in pids]
+        output_of(*hosts[0], "ip", "link", "add", "wire", "type", "veth",
                   "peer", "name", "wire", "netns", pids[1])
-        for prefix, address in zip(inside, ADDRESSES):
-            output_of(*prefix, "ip", "address", "add", address, "dev", "wire")
-            output_of(*prefix, "ip", "link", "set", "wire", "mtu", "4200", "up")
-        for prefix, name in zip(inside, names):
-            output_of(*prefix, UROCE, "link", "add", name, "--netdev", "wire")
-            self.cleanup.callback(subprocess.call, [UROCE, "link", "del", name])
-        return Pair(*names)
+        for host, address in zip(hosts, ADDRESSES):
+            output_of(*host, "ip", "address", "add", address, "dev", "wire")
+        return hosts
+
+    def set_veth_mtu(self, mtu: int) -> None:
+        for host in self.hosts:
+            output_of(*host, "ip", "link", "set", "wire", "mtu", str(mtu), "up")
+
+    @contextmanager
+    def veth(self, mtu: int, privileged: bool, *options: str) -> Iterator[Pair]:
+        """A link on each end of the veth pair. An interface has room for one, so they last for one
+        sample."""
+        self.set_veth_mtu(mtu)
+        uroce: tuple[str, ...] = (UROCE,)
+        if not privileged:
+            folder = f"{self.folder}/nobodys-links"
+            uroce = ("env", f"UROCE_RUNTIME_DIR={folder}", *self.uroce_as_nobody)
+            output_of("install", "--directory", "--owner", NOBODY, folder)
+        with ExitStack() as links:
+            server, client = (
+                links.enter_context(link(name, "--netdev", "wire", *options, uroce=(*host, *uroce)))
+                for name, host in zip(("veth-server", "veth-client"), self.hosts))
+            yield Pair(server, client, uroce)
 
     @contextmanager
     def pinned(self) -> Iterator[Pair]:

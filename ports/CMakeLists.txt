@@ -15,8 +15,8 @@ add_custom_command(OUTPUT filters.cpp
   DEPENDS embed_filters ${xdp_source}
   VERBATIM)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp */*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp */*.cpp kernel/batches/*.cpp)
 add_library(ports STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/filters.cpp)
 uroce_publish_headers(ports PUBLIC)
 target_link_libraries(ports PUBLIC base net os PkgConfig::dpdk spdlog::spdlog
-  PRIVATE rte_bus_vdev rte_net_ring PkgConfig::netdev)
+  PRIVATE icrc rte_bus_vdev rte_net_ring PkgConfig::netdev)

@@ -23,9 +23,16 @@ struct DeviceFacts {
     // An address keeps its index while others come and go, so an entry may be zero.
     std::optional<std::vector<LinkAddress>> addresses;
     NeighbourSource* neighbours = nullptr;
-    std::uint32_t receive_ring_frames = 0;  // 0 also for a ring that cannot overflow
+    std::uint32_t receive_ring_frames = 0;   // 0 also for a ring that cannot overflow
+    std::uint32_t receive_buffer_bytes = 0;  // if frames wait in a socket, and not in a ring
     std::uint32_t speed_megabits = 0;
     bool sends_pauses = false;
+};
+
+// What the kernel's routing tables say of a destination.
+struct KernelRoute {
+    bool is_preferred;  // they choose this interface for it, unless they are given a source
+    Gid source;
 };
 
 // What a device needs of the program that opened it.
@@ -64,7 +71,13 @@ public:
     // No thread is using a Port meanwhile. The default suits a device that takes all multicast.
     virtual void set_membership(const Gid& /*group*/, bool /*joined*/) {}
 
-    // The frames that the device lost.
+    // For a kernel interface, or else 0 and nothing.
+    virtual unsigned interface_index() const { return 0; }
+    virtual std::optional<KernelRoute> route_to(const Gid& /*destination*/) { return std::nullopt; }
+
+    // What its user should know of the driver, a sentence each.
+    virtual std::vector<std::string> notes() const { return {}; }
+    // Mostly the frames that the device lost.
     virtual Counters counters() { return {}; }
 };
 

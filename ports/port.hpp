@@ -23,27 +23,16 @@
 
 namespace uroce {
 
-// The burst of a device's port. No port's is longer than max_burst_frames.
+// The burst of a DPDK device's port. No port's is longer than max_burst_frames.
 inline constexpr std::uint32_t burst_frames = 32;
-
-// What a buffer holds: a whole Ethernet frame, or only a UDP datagram's payload.
-enum class Medium { frames, datagrams };
-
-struct PortCapabilities {
-    Medium medium;
-    bool segments;             // whether the port can cut one buffer into several packets
-    std::uint32_t burst_size;  // the most that receive() and transmit_buffers() return
-};
-
-inline constexpr PortCapabilities plain_ethernet{
-    .medium = Medium::frames, .segments = false, .burst_size = burst_frames};
 
 class Port {
 public:
-    explicit Port(const PortCapabilities& capabilities) : capabilities_(capabilities) {}
+    explicit Port(std::uint32_t burst_size) : burst_size_(burst_size) {}
     virtual ~Port() = default;
 
-    const PortCapabilities& capabilities() const { return capabilities_; }
+    // The most that receive() and transmit_buffers() return.
+    std::uint32_t burst_size() const { return burst_size_; }
 
     // The frames stay valid until they are released.
     virtual std::span<const Frame> receive() = 0;
@@ -79,7 +68,7 @@ protected:
     CoreMark peer_core_ = CoreMark::none;
 
 private:
-    PortCapabilities capabilities_;
+    std::uint32_t burst_size_;
 };
 
 }  // namespace uroce

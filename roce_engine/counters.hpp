@@ -47,6 +47,7 @@ namespace uroce {
     CORE(req_remote_access_errors) \
     CORE(req_remote_invalid_request) \
     CORE(req_transport_retries_exceeded) \
+    X(req_long_packets_lost) \
     CORE(req_rnr_retries_exceeded) \
     CORE(resp_cqe_error) \
     CORE(resp_cqe_flush_error) \

@@ -81,8 +81,8 @@ public:
 
     // Dropped, like any datagram, if too many are waiting or the peer is unreachable.
     void send_management(const ManagementDatagram& datagram) { management_.push(datagram); }
-    Reachability resolve(const Gid& address, Time now) {
-        return router_.neighbours.resolve(address, now).reachability;
+    Reachability resolve(const AddressPair& pair, Time now) {
+        return router_.neighbours.resolve(pair, now).reachability;
     }
     // For new addresses, a new MTU, or new answers from the neighbour source.
     void reconfigure(const EngineConfig& config);
@@ -121,6 +121,8 @@ private:
     void handle_other_frame(const wire::EthernetFrame& frame);
     RoceQp* handle_packet(const wire::Packet& packet, std::uint32_t frame_bytes);
     void handle_datagram(const wire::Packet& packet, std::uint32_t frame_bytes);
+    void handle_stray(const wire::Packet& packet);
+    void deliver_management(const wire::Packet& packet, std::uint8_t address_index);
     void handle_management(const wire::Packet& packet, std::uint8_t address_index);
 
     // engine_transmit.cpp
@@ -169,8 +171,7 @@ private:
     PauseState pauses_;
     Scheduler scheduler_{router_, pauses_};
     CongestionControl congestion_{config_, shared_->backpressure, index_, pauses_, counters_};
-    Requester requester_{config_,  verbs_, burst_, scheduler_, congestion_, router_.neighbours,
-                         counters_};
+    Requester requester_{config_, verbs_, burst_, scheduler_, congestion_, router_, counters_};
     Responder responder_{verbs_, burst_, scheduler_, counters_};
     EchoResponder echoes_{config_};
     ManagementOutbox management_;

@@ -69,7 +69,8 @@ void Engine::on_modification(QueuePair& verbs_qp, const abi::QpAttributes& wante
     if (sets(qp_mask::path)) {
         qp.own_address = config_.addresses[wanted.path.source_index].gid;
         qp.route = {};
-        resolve(wanted.path.destination, verbs_.now);  // ahead of the first packet
+        resolve({qp.own_address, wanted.path.destination},
+                verbs_.now);  // ahead of the first packet
     }
     if (sets(qp_mask::rate_limit)) congestion_.set_rate_limit(qp, wanted, verbs_.now);
     if (!sets(qp_mask::state)) return;

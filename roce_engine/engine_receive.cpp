@@ -91,7 +91,7 @@ void Engine::count_roce_packets(const wire::Packet& packet, const Frame& frame,
 CoreSet Engine::cores_for(const wire::Packet& packet) const {
     const Qpn number = packet.destination_qpn();
     if (number == Qpn::multicast) return first_cores(registry_.core_count());
-    return only_core(number == Qpn::management ? 0 : registry_.core_of(number));
+    return only_core(number <= Qpn::management ? 0 : registry_.core_of(number));
 }
 
 // Leaves a frame for the other cores that it concerns. True if it concerns this one too.
@@ -149,7 +149,7 @@ RoceQp* Engine::handle_packet(const wire::Packet& packet, std::uint32_t frame_by
         return nullptr;
     }
     if (qp == nullptr || !accepts(*qp, packet)) {
-        ++counters_.rx_no_qp;
+        handle_stray(packet);
         return nullptr;
     }
     qp->count_received(frame_bytes);
@@ -203,17 +203,31 @@ RoceQp* Engine::handle_packet(const wire::Packet& packet, std::uint32_t frame_by
     }
 }
 
+// Of the packets that no QP takes, only a padded management datagram means something.
+[[gnu::noinline]] void Engine::handle_stray(const wire::Packet& packet) {
+    const std::optional<std::uint8_t> address_index = config_.index_of(packet.destination());
+    if (packet.destination_qpn() == padded_management_qpn && address_index &&
+        packet.payload_bytes() >= sizeof(ManagementDatagram::mad)) {
+        return deliver_management(packet, *address_index);
+    }
+    ++counters_.rx_no_qp;
+}
+
 void Engine::handle_management(const wire::Packet& packet, std::uint8_t address_index) {
-    ManagementDatagram datagram{
-        {packet.source(), packet.flow_label(), address_index, 0, packet.traffic_class(), 0}, {}};
     if (packet.qkey() != management_qkey) {
         ++counters_.rx_bad_qkey;
-    } else if (packet.payload_bytes() != datagram.mad.size()) {
+    } else if (packet.payload_bytes() != sizeof(ManagementDatagram::mad)) {
         ++counters_.rx_malformed;
     } else {
-        std::memcpy(datagram.mad.data(), packet.payload().data(), datagram.mad.size());
-        host_.on_management(datagram);
+        deliver_management(packet, address_index);
     }
+}
+
+void Engine::deliver_management(const wire::Packet& packet, std::uint8_t address_index) {
+    ManagementDatagram datagram{
+        {packet.source(), packet.flow_label(), address_index, 0, packet.traffic_class(), 0}, {}};
+    std::memcpy(datagram.mad.data(), packet.payload().data(), datagram.mad.size());
+    host_.on_management(datagram);
 }
 
 }  // namespace uroce

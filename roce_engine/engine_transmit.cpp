@@ -9,7 +9,7 @@ namespace {
 constexpr std::size_t max_turns = 4 * max_burst_frames;
 
 // Of ARP, neighbour discovery and echo replies.
-constexpr unsigned neighbour_priority = 0;
+constexpr std::uint8_t neighbour_priority = 0;
 
 void count_sent(Counters& counters, const Burst::Slot& slot, std::uint32_t frame_bytes) {
     if (slot.priority == Burst::Slot::not_roce) return;
@@ -123,6 +123,8 @@ void Engine::sort_by_delivery(std::vector<Frame>& own) {
         if (delivery != Delivery::nowhere) count_sent(counters_, slot, frame.length);
         if (delivery == Delivery::self || delivery == Delivery::port_and_self) own.push_back(frame);
         if (delivery == Delivery::port || delivery == Delivery::port_and_self) {
+            frame.priority =
+                slot.priority != Burst::Slot::not_roce ? slot.priority : neighbour_priority;
             ++counters_.port_xmit_packets;
             counters_.port_xmit_bytes += frame.length;
         } else {

@@ -29,9 +29,7 @@ PortStation::PortStation(Port& port, const sim::PortSettings& settings, bool pat
     : port_(port),
       settings_(settings),
       congestion_(sim::host_config(0, settings).congestion),
-      patient_(patient) {
-    assert(port.capabilities().medium == Medium::frames);
-}
+      patient_(patient) {}
 
 void PortStation::reset() {
     if (has_unread()) port_.release_received();

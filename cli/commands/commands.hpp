@@ -31,6 +31,7 @@ struct PingOptions {
     unsigned count = 4;  // 0: until interrupted
     double interval_seconds = 1;
     double timeout_seconds = 1;
+    unsigned size = 0;  // of the payload; 0: a plain probe, which any stack answers
     bool quiet = false;
 };
 

@@ -15,6 +15,7 @@ void say_what_was_chosen(const std::string& name) {
     if (!link) throw unknown_link(name);
     std::cout << name << ": " << link->port << ", driver " << link->driver << ", MTU " << link->mtu
               << ", path MTU " << link->path_mtu << '\n';
+    for (const std::string& note : link->notes) std::cout << "  " << note << '\n';
 }
 
 }  // namespace

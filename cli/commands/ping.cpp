@@ -1,152 +1,61 @@
-// Times a connection manager's answer to a service lookup (SIDR) for port 0. Nothing can listen
-// there, so every stack answers at once that it has no such service, and no program is disturbed.
 #include <fmt/core.h>
-#include <poll.h>
+#include <net/if.h>
 
 #include <cmath>
 #include <iostream>
 #include <numeric>
 
 #include "cli/commands/commands.hpp"
-#include "cli/link/connection.hpp"
-#include "cli/system/waiting.hpp"
+#include "cli/ping/prober.hpp"
 #include "common/base/text.hpp"
-#include "common/net/address.hpp"
-#include "host_abi/cm.hpp"
-#include "host_abi/control_client.hpp"
+#include "common/net/ethernet.hpp"
 
 namespace uroce::cli {
 namespace {
 
-using abi::CmEventType;
-
 constexpr int no_answer_status = 1;
 constexpr double first_resend_ms = 67;  // when the connection manager repeats a request
 
-Gid parse_peer(const std::string& text) {
-    const std::optional<Gid> address = parse_address(text);
+constexpr std::uint32_t least_path_mtu = 256;
+// By how much a WRITE's headers and ICRC are longer than an ICMP echo's header.
+constexpr std::uint32_t bytes_beyond_ping = 36;
+
+Peer parse_peer(const std::string& text) {
+    const std::size_t percent = text.find('%');
+    const std::optional<Gid> address = parse_address(text.substr(0, percent));
     if (!address) {
         throw Failure("'" + printable(text) +
                       "' is not an IP address; write it like 198.18.0.2 or fd00:198:18::2");
     }
     if (is_wildcard(*address) ||
         (is_ipv4(*address) ? (*address)[ipv4_offset_in_gid] >= 224 : is_multicast(*address))) {
-        throw Failure(text + " is not one host's address; give a unicast one");
+        throw Failure(printable(text) + " is not one host's address; give a unicast one");
     }
-    return *address;
+    if (percent == std::string::npos) return {*address, 0};
+    const std::string interface = text.substr(percent + 1);
+    if (const unsigned index = ::if_nametoindex(interface.c_str())) return {*address, index};
+    throw Failure("there is no interface " + printable(interface) + "; `ip link` lists them");
 }
 
-// From worst to best. A link beside the peer beats the peer itself, so that the wire is tested.
-enum class Reach { none, routed, own_address, same_subnet };
-
-Reach reach_of(const abi::LinkInfo& link, const LinkAddress& source, const Gid& peer) {
-    const auto addresses = std::span(link.addresses).first(link.address_count);
-    if (std::ranges::count(addresses, peer, &LinkAddress::gid) != 0) {
-        return source.gid == peer ? Reach::own_address : Reach::none;
+// Tries each path MTU from the least up, so that at most one probe is waited for in vain.
+std::string describe_path_mtu(Prober& prober, const Source& source, const Gid& peer,
+                              Clock::duration timeout) {
+    std::uint32_t passes = 0;
+    for (std::uint32_t mtu = least_path_mtu; mtu <= source.path_mtu; mtu *= 2) {
+        if (!prober.probe(timeout, mtu).milliseconds) break;
+        passes = mtu;
     }
-    if (link.loopback || is_ipv4(source.gid) != is_ipv4(peer)) return Reach::none;
-    // A removed address leaves an empty entry, and no router passes on a link-local source.
-    if (source.gid == Gid{} || (is_link_local(source.gid) && !is_link_local(peer))) {
-        return Reach::none;
+    if (passes == source.path_mtu) return fmt::format("path MTU {}, as the link has", passes);
+    if (passes == 0) {
+        return fmt::format(
+            "path MTU unknown: only uroce answers padded probes; try `ping -M do -s {} {}`",
+            source.path_mtu + bytes_beyond_ping, to_string(peer));
     }
-    return on_subnet(source, peer) ? Reach::same_subnet : Reach::routed;
+    return fmt::format(
+        "path MTU {}, but the link has {}: longer packets vanish on the way. Give every hop an MTU "
+        "of {} or more, or give both hosts the path's smallest",
+        passes, source.path_mtu, source.path_mtu + wire::max_overhead_bytes);
 }
-
-template <typename Request>
-auto call(const LinkConnection& link, const Request& request, std::span<const int> fds = {}) {
-    auto answer = link.ask(request, fds);
-    if (!answer) throw Failure("link " + link.name() + " has gone");
-    return std::move(*answer);
-}
-
-struct Source {
-    std::string link;
-    Gid address{};
-};
-
-Source choose_source(const std::vector<std::string>& links, const Gid& peer) {
-    Source source;
-    Reach best = Reach::none;
-    for (const std::string& name : links) {
-        const abi::LinkInfo info = call(LinkConnection::open(name), abi::DescribeLink{}).reply;
-        for (const LinkAddress& own : std::span(info.addresses).first(info.address_count)) {
-            if (const Reach reach = reach_of(info, own, peer); reach > best) {
-                best = reach;
-                source = {name, own.gid};
-            }
-        }
-    }
-    if (best != Reach::none) return source;
-    throw Failure(fmt::format(
-        "{} cannot be reached from {}; that needs a link with a port and an {} address (see "
-        "`uroce link add --help`)",
-        to_string(peer), comma_separated(links), is_ipv4(peer) ? "IPv4" : "IPv6"));
-}
-
-struct Outcome {
-    std::optional<double> milliseconds;
-    const char* trouble = "";
-};
-
-// A session with a link's connection manager.
-class Prober {
-public:
-    Prober(const Source& source, const Gid& peer)
-        : link_(LinkConnection::open(source.link)), source_(source.address), peer_(peer) {
-        const UniqueFd self = open_pidfd(::getpid());
-        call(link_, abi::OpenCm{}, std::array{self.get()});
-    }
-
-    // Each probe has a channel of its own, so a late answer is never taken for the next one's.
-    Outcome probe(Clock::duration timeout) {
-        auto channel = call(link_, abi::CmCreateChannel{});
-        channel_ = channel.reply.handle;
-        events_ = std::move(channel.fds.at(0));
-        const Outcome outcome = exchange(timeout);
-        call(link_, abi::CmDestroyChannel{channel_});
-        return outcome;
-    }
-
-private:
-    Outcome exchange(Clock::duration timeout) {
-        const abi::Handle id =
-            call(link_,
-                 abi::CmBind{channel_, abi::CmPortSpace::udp, abi::QpType::ud, {}, {source_}})
-                .reply.id;
-        const auto timeout_ms = static_cast<std::uint32_t>(timeout / std::chrono::milliseconds(1));
-        call(link_, abi::CmResolveAddress{id, source_, {peer_, 0}, timeout_ms});
-        if (!arrives(timeout) || take().type != CmEventType::address_resolved) {
-            return failure("no route, or no answer to ARP or neighbour discovery");
-        }
-        call(link_, abi::CmResolveRoute{id});
-        take();
-
-        const Clock::time_point start = Clock::now();
-        call(link_, abi::CmConnect{id});
-        const bool arrived = arrives(timeout);
-        const double milliseconds = 1e3 * seconds_since(start);
-        // A negative status is our own link's; any other is the peer's.
-        if (!arrived || take().status < 0) return failure("no answer from its connection manager");
-        return {milliseconds};
-    }
-
-    Outcome failure(const char* trouble) const {
-        const bool up = call(link_, abi::DescribeLink{}).reply.up;
-        return {std::nullopt, up ? trouble : "our port is down"};
-    }
-
-    bool arrives(Clock::duration timeout) const {
-        return await(events_.get(), POLLIN, Clock::now() + timeout);
-    }
-
-    abi::CmEvent take() const { return call(link_, abi::CmTakeEvent{channel_}).reply; }
-
-    LinkConnection link_;
-    Gid source_;
-    Gid peer_;
-    abi::Handle channel_ = 0;
-    UniqueFd events_;
-};
 
 void print_statistics(const std::string& peer, std::uint64_t sent, const std::vector<double>& ms) {
     const auto answered = static_cast<double>(ms.size());
@@ -164,10 +73,16 @@ void print_statistics(const std::string& peer, std::uint64_t sent, const std::ve
 }  // namespace
 
 int ping(const PingOptions& options) {
-    const Gid peer = parse_peer(options.address);
-    const std::string name = to_string(peer);
+    const Peer peer = parse_peer(options.address);
+    const std::string name = to_string(peer.address);
     const Source source = choose_source(open_view(options.view, Hold::while_we_live).links, peer);
-    Prober prober(source, peer);
+    if (options.size > source.path_mtu) {
+        throw Failure(fmt::format("--size {} is more than link {}'s path MTU of {}", options.size,
+                                  source.link, source.path_mtu));
+    }
+    Prober prober(source, peer.address);
+    const Clock::duration timeout = duration_of(options.timeout_seconds);
+    const bool finds_path_mtu = options.size == 0 && !options.quiet && !source.is_the_peer;
     catch_interrupts();
     std::cout << fmt::format("RoCE PING {} from {} on link {}", name, to_string(source.address),
                              source.link)
@@ -179,7 +94,7 @@ int ping(const PingOptions& options) {
         for (Clock::time_point next = Clock::now(); options.count == 0 || sent < options.count;) {
             sleep_until(next);
             next = Clock::now() + duration_of(options.interval_seconds);
-            const auto [ms, trouble] = prober.probe(duration_of(options.timeout_seconds));
+            const auto [ms, trouble] = prober.probe(timeout, options.size);
             ++sent;
             if (ms) times.push_back(*ms);
             if (options.quiet) continue;
@@ -187,6 +102,8 @@ int ping(const PingOptions& options) {
                                            *ms, *ms > first_resend_ms ? " (perhaps resent)" : "")
                              : fmt::format("nothing from {}: seq={} {}", name, sent, trouble))
                       << std::endl;
+            if (ms && times.size() == 1 && finds_path_mtu)
+                std::cout << describe_path_mtu(prober, source, peer.address, timeout) << std::endl;
         }
     } catch (const Interrupted&) {
         // The statistics follow, as they do after the last probe.

@@ -57,6 +57,9 @@ void check_interface(Examination& exam, const std::string& name) {
     const bool wanted = !exam.options.netdev.empty();
     const std::string folder = interfaces + name;
     check_rival_hca(exam, name, folder + "/device");
+    if (const std::string bridge = exam.symlink_target(folder + "/brport/bridge"); !bridge.empty())
+        exam.fault(wanted, "interface", name + " is a member of the bridge " + bridge,
+                   "use --netdev " + bridge);
     if (!is_up(exam, name)) {
         exam.fault(wanted, "interface", name + " is down", "sudo ip link set " + name + " up");
     } else if (exam.read(folder + "/carrier") == "0") {
@@ -162,10 +165,13 @@ void check_device(Examination& exam, const std::string& address) {
 void check_interfaces(Examination& exam) {
     const std::string& wanted = exam.options.netdev;
     if (exam.has_capability(CAP_NET_RAW)) {
-        exam.ok("permissions", "you have CAP_NET_RAW, which --netdev needs");
+        exam.ok("permissions", "you have CAP_NET_RAW, so --netdev sends whole frames");
     } else {
-        exam.fault(!wanted.empty(), "permissions", "you lack CAP_NET_RAW, which --netdev needs",
-                   "start such a link with sudo, or give its service or container CAP_NET_RAW");
+        exam.advise(
+            "permissions",
+            "you lack CAP_NET_RAW, so --netdev uses UDP sockets, which a firewall applies to",
+            "let in UDP port 4791; for pause frames, start the link with sudo, or give its service "
+            "or container CAP_NET_RAW");
     }
     std::vector<std::string> names = exam.list(interfaces);
     std::erase_if(names, [&](const std::string& name) {

@@ -112,12 +112,18 @@ void define_ping(CLI::App& app, Request& request) {
         request.status_on_failure = ping_failure_status;
         return ping(options);
     });
-    command.add_option("ADDRESS", options.address, "Its IPv4 or IPv6 address")->required();
+    command
+        .add_option("ADDRESS", options.address,
+                    "Its IPv4 or IPv6 address, and %IFACE if that is needed")
+        ->required();
     add_number(command, "-c,--count", options.count, 0, 1e9, "Probes; 0 means until Ctrl-C");
     add_number(command, "-i,--interval", options.interval_seconds, 0.001, 3600,
                "Seconds from one probe to the next");
     add_number(command, "-W,--timeout", options.timeout_seconds, 0.001, 3600,
                "Seconds to wait for each answer");
+    add_number(command, "-s,--size", options.size, 256, 4096,
+               "Bytes of payload in each probe; only uroce answers these")
+        ->default_str("");
     command.add_option("-I,--link", options.view.links, "Send from this link")
         ->type_name("NAME")
         ->allow_extra_args(false);

@@ -33,6 +33,7 @@ struct LinkReport {
     std::string state;
     std::string port;
     std::string driver;
+    std::vector<std::string> notes;
     std::vector<std::string> addresses;
     std::uint32_t mtu = 0;
     std::uint32_t path_mtu = 0;

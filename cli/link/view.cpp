@@ -9,6 +9,7 @@
 #include "cli/link/connection.hpp"
 #include "cli/link/launcher.hpp"
 #include "common/base/text.hpp"
+#include "host_abi/beacons.hpp"
 #include "host_abi/heir_marks.hpp"
 
 namespace uroce::cli {
@@ -83,6 +84,27 @@ void show_named_links(View& view, Hold hold, Session session) {
     view.variables[abi::links_variable] = comma_separated(view.links);
 }
 
+// A link is trusted with its programs' memory, so only one in a folder of root's is pointed to.
+void point_to_links_elsewhere() {
+    for (const std::filesystem::path& socket : abi::find_beacons()) {
+        const std::string folder = socket.parent_path(), name = socket.stem();
+        struct stat status {};
+        if (::lstat(folder.c_str(), &status) != 0 || status.st_uid != 0 ||
+            !S_ISDIR(status.st_mode) || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0 ||
+            !abi::is_link_name(name)) {
+            continue;
+        }
+        const bool admits_us = ::faccessat(AT_FDCWD, socket.c_str(), W_OK, AT_EACCESS) == 0;
+        std::cerr << "uroce: using a loopback link, which reaches only this machine. Root's link "
+                  << name << " is in " << printable(folder) << "; "
+                  << (admits_us ? "to use it, set " + std::string(abi::runtime_dir_variable) + '=' +
+                                      printable(folder)
+                                : "use sudo, or have it added with --group and a folder that you "
+                                  "may enter (see `man uroce-link-add`)")
+                  << '\n';
+    }
+}
+
 // Lists them only to hide another command's LID link, or a link that the program would wait for in
 // its turn. Otherwise links that start later show too.
 void show_running_links(View& view, Hold hold, Session session) {
@@ -102,6 +124,7 @@ void show_running_links(View& view, Hold hold, Session session) {
         }
     }
     if (view.links.empty()) keep_or_start(view.links.emplace_back(default_link), hold, session);
+    if (view.links == std::vector<std::string>{default_link}) point_to_links_elsewhere();
     if (must_list) view.variables[abi::links_variable] = comma_separated(view.links);
 }
 

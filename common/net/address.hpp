@@ -64,6 +64,11 @@ inline bool is_link_local(const Gid& gid) {
     return gid[0] == 0xfe && (gid[1] & 0xc0) == 0x80;
 }
 
+// Whether it means something only together with an interface.
+inline bool needs_scope(const Gid& gid) {
+    return is_link_local(gid) || (gid[0] == 0xff && (gid[1] & 0x0f) <= 2);
+}
+
 inline bool is_loopback(const Gid& gid) {
     constexpr Gid ipv6_loopback{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1};
     return is_ipv4(gid) ? gid[ipv4_offset_in_gid] == 127 : gid == ipv6_loopback;

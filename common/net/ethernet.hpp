@@ -7,6 +7,8 @@ namespace uroce::wire {
 
 inline constexpr std::uint32_t ethernet_bytes = 14, vlan_bytes = 4, ipv4_bytes = 20,
                                ipv6_bytes = 40, udp_bytes = 8;
+// What every RoCE packet has around its payload, and the most that an IP packet may have.
+inline constexpr std::uint32_t bth_bytes = 12, icrc_bytes = 4, max_overhead_bytes = 88;
 // A port's buffers hold the longest frame that a transport sends.
 inline constexpr std::uint32_t least_frame_bytes = 60, max_frame_bytes = 4202;
 

@@ -16,6 +16,8 @@ struct Frame {
     // For a buffer to fill: it lies in one piece of memory with the buffer before it, and may be
     // moved down to follow that one's frame. Frames that lie together cross between cores faster.
     bool packable = false;
+    // For a frame to send, from 0 to 7.
+    std::uint8_t priority = 0;
 };
 
 // How far apart packed frames lie, which keeps each one's place in a cache line.

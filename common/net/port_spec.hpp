@@ -8,7 +8,7 @@
 namespace uroce {
 
 enum class PortKind { loopback, cable, netdev, pci, vdev };
-enum class NetdevDriver { automatic, af_packet, af_xdp };
+enum class NetdevDriver { automatic, af_packet, af_xdp, udp };
 
 // The name of the kind's flag.
 constexpr const char* name_of(PortKind kind) {
@@ -26,6 +26,8 @@ struct PortSpec {
     std::uint32_t mtu = 0;  // a kernel interface keeps its own
     unsigned most_queues = 1;
     bool decides_speed = false;  // the speed that the device reports is the link's
+    // It sends only its own RoCE packets, so a kernel interface may batch them, or use UDP sockets.
+    bool only_roce = false;
 
     // Only a DPDK device heeds the rest, as far as its driver allows.
     std::uint8_t lossless_priorities = 0;  // a bit for each that the device is to pause

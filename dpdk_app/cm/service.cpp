@@ -4,6 +4,7 @@
 
 #include "common/os/clock.hpp"
 #include "common/os/entropy.hpp"
+#include "host_abi/link_news.hpp"
 
 namespace uroce {
 namespace {
@@ -13,6 +14,9 @@ constexpr std::size_t datagrams_per_call = 32;
 
 // Time enough to send a DREQ five times.
 constexpr Time longest_farewell = std::chrono::milliseconds(1100);
+
+// A program may be slow to read its events. It may also have been told not to see this link.
+constexpr Time time_to_notice_link = std::chrono::seconds(10);
 
 UniqueFd pipe_without_readers() {
     std::array<int, 2> ends{};
@@ -55,12 +59,16 @@ void CmService::await_disconnections(EventLoop& loop) {
     while (!late && link_.is_up() && manager_.is_disconnecting()) loop.handle_one_event();
 }
 
-Reachability CmService::resolve(const Gid& address) {
+Reachability CmService::resolve(const AddressPair& pair) {
     Dataplane& dataplane = link_.dataplane();
     Reachability answer{};
-    dataplane.call_engine(
-        [&](Engine& engine) { answer = engine.resolve(address, dataplane.now()); });
+    dataplane.call_engine([&](Engine& engine) { answer = engine.resolve(pair, dataplane.now()); });
     return answer;
+}
+
+bool CmService::awaits_listener(std::uint64_t service) {
+    return monotonic_now() < started_at_ + time_to_notice_link &&
+           abi::has_wildcard_listener(abi::RuntimeDir(), service);
 }
 
 void CmService::flush() {

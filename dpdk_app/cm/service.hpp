@@ -60,7 +60,8 @@ private:
     };
 
     void send(const ManagementDatagram& datagram) override { outbox_.push_back(datagram); }
-    Reachability resolve(const Gid& address) override;
+    Reachability resolve(const AddressPair& pair) override;
+    bool awaits_listener(std::uint64_t service) override;
     void wake(abi::Handle channel) override { channels_.at(channel).signal.set(); }
     void lull(abi::Handle channel) override { channels_.at(channel).signal.clear(); }
 
@@ -68,6 +69,7 @@ private:
     void flush();
 
     Link& link_;
+    const Time started_at_ = monotonic_now();
     cm::ClosedListeners closed_listeners_;
     cm::Manager manager_;
     Alarm timeout_;

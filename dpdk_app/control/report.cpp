@@ -120,6 +120,7 @@ std::string Reporter::json(const std::vector<Client*>& described) const {
               {"state", link_.is_up() ? "up" : "down"},
               {"port", describe_port(settings)},
               {"driver", link_.device().driver()},
+              {"notes", link_.device().notes()},
               {"addresses", Json::array()},
               {"mac", to_string(config.mac)},
               {"mtu", link_.device().mtu()},

@@ -7,6 +7,8 @@
 #include "dpdk_app/clients/qp_records.hpp"
 #include "dpdk_app/control/heirs.hpp"
 #include "dpdk_app/control/listening_socket.hpp"
+#include "host_abi/beacons.hpp"
+#include "host_abi/link_news.hpp"
 
 namespace uroce {
 namespace {
@@ -56,6 +58,10 @@ Server::Server(Link& link, EventLoop& loop, std::string socket_path)
         for (Client* client : clients()) client->raise_port_event(abi::AsyncEventType::gid_change);
     };
     handle_users_changed();
+    const PortKind port = link.settings().port.kind;
+    if (port != PortKind::loopback && port != PortKind::cable)
+        beacon_ = abi::light_beacon(socket_path_);
+    abi::announce_link(abi::RuntimeDir());
 }
 
 Server::~Server() {
@@ -115,11 +121,12 @@ void Server::serve(Connection& connection) {
         if (exchange.header().version != version) {
             throw Error(EPROTO, other_version(link_.settings().name, exchange.header().version));
         }
-        const bool served = (connection.client && connection.client->serve(exchange)) ||
-                            (connection.cm && connection.cm->serve(exchange)) ||
-                            connection.diagnosis.serve(exchange) ||
-                            exchange.dispatch<DescribeLink, ReportLink, ListQps, HoldLink, StopLink,
-                                              OpenConnection, OpenDevice, OpenCm>(connection);
+        const bool served =
+            (connection.client && connection.client->serve(exchange)) ||
+            (connection.cm && connection.cm->serve(exchange)) ||
+            connection.diagnosis.serve(exchange) ||
+            exchange.dispatch<DescribeLink, FindWay, ReportLink, ListQps, HoldLink, StopLink,
+                              OpenConnection, OpenDevice, OpenCm>(connection);
         if (!served) throw Error(EOPNOTSUPP);
     } catch (const Error& error) {
         exchange.refuse(error.number(), error.what());
@@ -197,6 +204,10 @@ std::vector<Client*> Server::Connection::visible_clients() const {
 abi::LinkInfo Server::Connection::answer(const abi::DescribeLink& /*request*/,
                                          Exchange& /*exchange*/) {
     return server.link_.describe();
+}
+
+abi::Way Server::Connection::answer(const abi::FindWay& request, Exchange& /*exchange*/) {
+    return server.link_.way_to(request.destination);
 }
 
 abi::Nothing Server::Connection::answer(const abi::ReportLink& request, Exchange& exchange) {

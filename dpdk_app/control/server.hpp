@@ -30,6 +30,7 @@ private:
 
         // The requests that need no open device.
         abi::LinkInfo answer(const abi::DescribeLink& request, Exchange& exchange);
+        abi::Way answer(const abi::FindWay& request, Exchange& exchange);
         abi::Nothing answer(const abi::ReportLink& request, Exchange& exchange);
         abi::QpCount answer(const abi::ListQps& request, Exchange& exchange);
         abi::Nothing answer(const abi::HoldLink& request, Exchange& exchange);
@@ -79,6 +80,7 @@ private:
     Telemetry telemetry_;
     std::string socket_path_;
     Watch listener_;
+    UniqueFd beacon_;
     Alarm resume_listening_;
     Alarm leave_;
     std::list<Connection> connections_;

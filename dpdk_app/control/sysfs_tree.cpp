@@ -1,5 +1,6 @@
 #include "dpdk_app/control/sysfs_tree.hpp"
 
+#include <net/if.h>
 #include <sched.h>
 #include <spdlog/spdlog.h>
 
@@ -98,7 +99,11 @@ void SysfsTree::update(const abi::LinkInfo& link) const {
         const fs::path port = port_folder();
         write_line(paths_.verbs + "/ibdev", name_);
         write_device(paths_.device, link);
-        write_gids(port, link, name_);
+        // Where there is no interface, libfabric is shown one with the link's name.
+        std::array<char, IF_NAMESIZE> interface {};
+        const bool has_interface =
+            ::if_indextoname(link.interface_index, interface.data()) != nullptr;
+        write_gids(port, link, has_interface ? interface.data() : name_);
         write_port(port, link);
     } catch (const std::runtime_error& error) {
         spdlog::warn("UCX and NCCL may not find this link: {}", error.what());

@@ -18,7 +18,7 @@ using FrameBuffer = std::array<std::byte, wire::max_frame_bytes>;
 inline Frame copy_of(const Frame& frame, std::byte* buffer) {
     const std::uint32_t length = std::min(frame.length, wire::max_frame_bytes);
     std::memcpy(buffer, frame.data, length);
-    return {buffer, length};
+    return {.data = buffer, .length = length, .priority = frame.priority};
 }
 
 class HeldFrames {

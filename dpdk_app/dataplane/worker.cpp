@@ -36,10 +36,9 @@ Worker::Worker(Engine& engine, const std::vector<Doorbells*>& clients, FaultPlan
 }
 
 void Worker::set_port(Port& port) {
-    // The engine writes Ethernet frames, and the relays and instruments have room for one burst.
-    const PortCapabilities& capabilities = port.capabilities();
-    assert(capabilities.medium == Medium::frames && capabilities.burst_size <= max_burst_frames);
-    own_frames_.reserve(capabilities.burst_size);
+    assert(port.burst_size() <=
+           max_burst_frames);  // which the relays and instruments have room for
+    own_frames_.reserve(port.burst_size());
     port_ = &port;
 }
 
@@ -204,7 +203,7 @@ bool Worker::transmit_for_queueless_cores() {
 bool Worker::siblings_have_room() {
     return std::all_of(siblings_.begin(), siblings_.end(), [](const Sibling& sibling) {
         Port& relay = *sibling.relay;
-        return relay.transmit_buffers().size() == relay.capabilities().burst_size;
+        return relay.transmit_buffers().size() == relay.burst_size();
     });
 }
 

@@ -31,7 +31,7 @@ public:
     // Asks the network if need be.
     std::optional<MacAddress> look_up(unsigned peer, Time now) {
         if (fixed_[peer]) return fixed_[peer];
-        const NeighbourTable::Answer answer = table_.resolve(peers_[peer], now);
+        const NeighbourTable::Answer answer = table_.resolve({.destination = peers_[peer]}, now);
         if (answer.reachability != Reachability::resolved) return std::nullopt;
         return answer.mac;
     }
@@ -41,11 +41,11 @@ public:
         if (const auto mac = look_up(peer, now)) kept_[peers_[peer]] = *mac;
     }
 
-    std::optional<MacAddress> find(const Gid& destination) const override {
-        const auto found = kept_.find(destination);
-        return found != kept_.end() ? std::optional(found->second) : std::nullopt;
+    std::optional<NextHop> find(const AddressPair& pair) const override {
+        const auto found = kept_.find(pair.destination);
+        return found != kept_.end() ? std::optional(NextHop{found->second}) : std::nullopt;
     }
-    void ask(const Gid& /*destination*/) override {}
+    void ask(const AddressPair& /*pair*/) override {}
 
 private:
     const std::vector<Gid>& peers_;

@@ -1,6 +1,6 @@
 #include "lab/tester/streams.hpp"
 
-#include "roce_engine/wire/icrc.hpp"
+#include "common/icrc/icrc.hpp"
 
 namespace uroce::tester {
 namespace {

@@ -15,7 +15,7 @@
 
 namespace uroce::cable {
 
-inline constexpr std::uint32_t version = 3;
+inline constexpr std::uint32_t version = 4;
 inline constexpr std::uint32_t slot_count = 256;
 inline constexpr std::uint32_t burst_size = max_burst_frames;
 inline constexpr std::size_t cache_line_bytes = 64;
@@ -30,7 +30,8 @@ inline constexpr std::uint32_t ring_bytes = (slot_count + burst_size) * buffer_b
 // Where a frame lies in the ring.
 struct Slot {
     std::uint32_t offset;
-    std::uint32_t length;
+    std::uint16_t length;
+    std::uint16_t priority;  // for a core that transmits through another
 };
 
 // What a blocked end wants to be woken for.

@@ -12,7 +12,7 @@
 namespace uroce {
 
 using cable::buffer_bytes;
-using cable::burst_size;
+
 using cable::Sleep;
 using cable::slot_count;
 
@@ -41,18 +41,22 @@ std::span<const Frame> CablePort::receive() {
     if (peer_ == nullptr) return {};
     __builtin_prefetch(&peer_->slots[received_ % slot_count]);
     const std::uint32_t waiting =
-        std::min(peer_->sent.load(std::memory_order_acquire) - received_, burst_size);
+        std::min(peer_->sent.load(std::memory_order_acquire) - received_, cable::burst_size);
     peer_core_ = peer_->core.load(std::memory_order_relaxed);
     std::size_t count = 0;
     std::uint32_t bytes = 0;
     for (unreleased_ = 0; unreleased_ != waiting && bytes < enough_burst_bytes; ++unreleased_) {
         const cable::Slot slot = peer_->slots[(received_ + unreleased_) % slot_count];
-        const std::uint32_t length = std::min(slot.length, wire::max_frame_bytes);
+        const std::uint32_t length = std::min<std::uint32_t>(slot.length, wire::max_frame_bytes);
         const std::uint32_t offset = std::min(slot.offset, cable::ring_bytes - buffer_bytes);
-        if (length != 0) incoming_[count++] = {&peer_->ring[offset], length};
+        if (length != 0) {
+            incoming_[count++] = {.data = &peer_->ring[offset],
+                                  .length = length,
+                                  .priority = static_cast<std::uint8_t>(slot.priority % 8)};
+        }
         bytes += length;
     }
-    has_backlog_ = count == burst_size || bytes >= enough_burst_bytes;
+    has_backlog_ = count == cable::burst_size || bytes >= enough_burst_bytes;
     // The scheduler chooses well where to wake a thread, so one that was just woken stays on that
     // core unless it is busy.
     if (unreleased_ != 0 && (!std::exchange(has_blocked_, false) || has_backlog_))
@@ -76,7 +80,8 @@ void CablePort::release_received() {
 }
 
 std::span<Frame> CablePort::transmit_buffers() {
-    const std::uint32_t count = own_ != nullptr ? std::min(room(), burst_size) : burst_size;
+    const std::uint32_t count =
+        own_ != nullptr ? std::min(room(), cable::burst_size) : cable::burst_size;
     std::byte* start =
         own_ != nullptr && !drafting_ ? &own_->ring[next_offset_] : drafts_->buffers.data();
     const bool bypass_cache = in_bulk_ && stores_.bypasses_cache();
@@ -99,12 +104,13 @@ void CablePort::transmit(std::size_t count) {
             std::memcpy(&own_->ring[next_offset_] - cable::frame_indent,
                         frame.data - cable::frame_indent, lines_bytes);
         }
-        own_->slots[sent_++ % slot_count] = {next_offset_, frame.length};
+        own_->slots[sent_++ % slot_count] = {next_offset_, static_cast<std::uint16_t>(frame.length),
+                                             frame.priority};
         next_offset_ += lines_bytes;
         bytes += frame.length;
     }
     drafting_ = bytes <= count * longest_draft_bytes;
-    if (next_offset_ > cable::ring_bytes - burst_size * buffer_bytes) next_offset_ = 0;
+    if (next_offset_ > cable::ring_bytes - cable::burst_size * buffer_bytes) next_offset_ = 0;
     in_bulk_ = bytes >= bulk_burst_bytes;
     if (in_bulk_) stores_.note_burst(bytes, monotonic_now);
     own_->core.store(this_core(), std::memory_order_relaxed);
@@ -124,7 +130,7 @@ void CablePort::resume() {
 }
 
 std::uint32_t CablePort::room() {
-    if (sent_ - known_peer_received_ > slot_count - burst_size) {
+    if (sent_ - known_peer_received_ > slot_count - cable::burst_size) {
         known_peer_received_ = peer_->received.load();
     }
     return slot_count - std::min(sent_ - known_peer_received_, slot_count);

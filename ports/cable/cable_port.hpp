@@ -12,8 +12,7 @@ namespace uroce {
 
 class CablePort final : public Port {
 public:
-    CablePort()
-        : Port({.medium = Medium::frames, .segments = false, .burst_size = cable::burst_size}) {}
+    CablePort() : Port(cable::burst_size) {}
 
     // Null unplugs it. The connection must last until the next call.
     void plug(const cable::Connection* connection);

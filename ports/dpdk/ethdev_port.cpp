@@ -14,7 +14,7 @@ using namespace std::chrono_literals;
 using wire::least_frame_bytes;
 
 EthdevPort::EthdevPort(std::uint16_t device, std::uint16_t queue, rte_mempool& pool, Waking waking)
-    : Port(plain_ethernet),
+    : Port(burst_frames),
       device_(device),
       queue_(queue),
       pool_(pool),

@@ -1,15 +1,12 @@
 #include "ports/kernel/kernel_device.hpp"
 
-#include <linux/ethtool.h>
-#include <linux/sockios.h>
-#include <net/if.h>
-#include <netinet/in.h>
+#include <netinet/udp.h>
 #include <spdlog/spdlog.h>
-#include <sys/ioctl.h>
-#include <sys/un.h>
 
 #include "common/os/sockets.hpp"
+#include "ports/kernel/ethtool.hpp"
 #include "ports/kernel/packet_port.hpp"
+#include "ports/kernel/udp_port.hpp"
 #include "ports/kernel/xdp_port.hpp"
 
 namespace uroce {
@@ -21,54 +18,41 @@ unsigned find_interface(const std::string& name) {
     return index;
 }
 
-// Abstract socket names belong to the network namespace, as interfaces do, and go with the process.
 UniqueFd claim_interface(unsigned index, const std::string& name) {
-    UniqueFd claim = checked_fd(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "open a socket");
-    sockaddr_un address{AF_UNIX};
-    std::snprintf(&address.sun_path[1], sizeof address.sun_path - 1, "uroce/netdev/%u", index);
-    if (try_bind(claim, address)) return claim;
+    if (UniqueFd claim = claim_abstract_name("uroce/netdev/" + std::to_string(index))) return claim;
     throw Error(EBUSY, "another uroce link is on " + name + ", and an interface can have only one");
 }
 
-// The kernel answers with an ICMP error unless some socket has the port, whoever owns it.
-std::vector<UniqueFd> hold_roce_port(unsigned interface) {
-    const in_port_t port = htons(wire::roce_udp_port);
+std::string advice_on_master(const std::string& name, unsigned master) {
+    std::array<char, IF_NAMESIZE> found{};
+    ::if_indextoname(master, found.data());
+    return fmt::format(
+        "{0} is a member of {1}, which has its addresses and neighbours; use --netdev {1}", name,
+        found.data());
+}
+
+// The kernel answers with an ICMP error unless some socket has the port, whoever owns it. It would
+// cut a batch up only to drop the pieces, unless that socket takes batches. On hardware such a
+// socket would make it merge packets, and hide their ids.
+std::vector<UniqueFd> hold_roce_port(unsigned interface, bool is_virtual) {
     std::vector<UniqueFd> sockets;
-    const auto hold = [&](UniqueFd socket, const auto& address) {
+    for (const Gid& any : {any_ipv4, Gid{}}) {
+        const SocketAddress address = socket_address_of(any, wire::roce_udp_port);
+        const UniqueFd& socket =
+            sockets.emplace_back(deaf_socket(interface, address.any.sa_family, SOCK_DGRAM));
+        if (!is_ipv4(any)) try_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 1);
+        if (is_virtual) try_option(socket, IPPROTO_UDP, UDP_GRO, 1);
         if (socket && !try_bind(socket, address)) {
             spdlog::warn("cannot bind UDP port 4791: {}; is another RoCE stack on this interface?",
                          std::strerror(errno));
         }
-        sockets.push_back(std::move(socket));
-    };
-    hold(deaf_socket(interface, AF_INET, SOCK_DGRAM), sockaddr_in{AF_INET, port});
-    UniqueFd ipv6 = deaf_socket(interface, AF_INET6, SOCK_DGRAM);
-    try_option(ipv6, IPPROTO_IPV6, IPV6_V6ONLY, 1);
-    hold(std::move(ipv6), sockaddr_in6{AF_INET6, port});
+    }
     return sockets;
 }
 
-template <typename Question>
-bool ask_ethtool(const UniqueFd& any_socket, const std::string& name, Question& question) {
-    ifreq request{};
-    name.copy(request.ifr_name, IF_NAMESIZE - 1);
-    request.ifr_data = reinterpret_cast<char*>(&question);
-    return ::ioctl(any_socket.get(), SIOCETHTOOL, &request) == 0;
-}
-
-// 0 if the driver does not say.
-std::uint32_t speed_in_megabits(const UniqueFd& any_socket, const std::string& name) {
-    ethtool_cmd settings{ETHTOOL_GSET};
-    if (!ask_ethtool(any_socket, name, settings)) return 0;
-    const std::uint32_t speed = ethtool_cmd_speed(&settings);
-    return speed != static_cast<std::uint32_t>(SPEED_UNKNOWN) ? speed : 0;
-}
-
-// Counts the queues that are in use, if the driver says.
-std::optional<unsigned> count_receive_queues(const UniqueFd& any_socket, const std::string& name) {
-    ethtool_channels channels{ETHTOOL_GCHANNELS};
-    if (!ask_ethtool(any_socket, name, channels)) return std::nullopt;
-    return channels.rx_count + channels.combined_count;
+// Other virtual interfaces hand XDP a whole batch, which does not fit its buffers.
+bool keeps_batches_from_xdp(const InterfaceState& state) {
+    return state.kind.empty() || state.kind == "veth" || state.kind == "bond";
 }
 
 bool same_table(const std::vector<LinkAddress>& a, const std::vector<LinkAddress>& b) {
@@ -85,7 +69,7 @@ KernelDevice::KernelDevice(const PortSpec& spec, EventLoop& loop)
       claim_(claim_interface(interface_, spec.argument)),
       netlink_(loop, interface_, [this](const Netlink::News& news) { handle(news); }),
       state_(netlink_.state().value_or(InterfaceState{})),
-      speed_megabits_(speed_in_megabits(claim_, spec.argument)),
+      speed_megabits_(speed_in_megabits(interface_)),
       addresses_(gids_.follow(netlink_.addresses())) {
     const std::string& name = spec.argument;
     if (!state_.is_ethernet) {
@@ -93,21 +77,29 @@ KernelDevice::KernelDevice(const PortSpec& spec, EventLoop& loop)
                                 " is not an Ethernet interface; for a link within this machine, "
                                 "leave out --netdev");
     }
-    try {
-        neighbours_.emplace(loop, netlink_, interface_, [this] { host_->reconfigure(); });
-    } catch (const Error& error) {
-        if (error.number() != EPERM) throw;
-        throw Error(EPERM, "--netdev needs CAP_NET_RAW; run it as root, or grant that capability");
-    }
-    roce_sockets_ = hold_roce_port(interface_);
+    if (spec.only_roce && state_.master != 0)
+        throw Error(EINVAL, advice_on_master(name, state_.master));
     open_port();
-    port_->set_addresses(addresses_);
+    port_->follow(interface_facts());
+    neighbours_.emplace(loop, netlink_, interface_, driver_ != NetdevDriver::udp,
+                        [this] { host_->reconfigure(); });
+}
+
+void KernelDevice::open_port() {
+    if (spec_.driver == NetdevDriver::udp) return open_udp_port();
+    if (UniqueFd(::socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0)) || errno != EPERM)
+        return open_raw_port();
+    if (spec_.only_roce && spec_.driver == NetdevDriver::automatic) return open_udp_port();
+    throw Error(EPERM, std::string(spec_.only_roce ? "every --driver but udp" : "--netdev") +
+                           " needs CAP_NET_RAW; run it as root, or grant that capability");
 }
 
 // On a virtual interface XDP gains little, and it limits the MTU and offloads of other traffic.
-void KernelDevice::open_port() {
+void KernelDevice::open_raw_port() {
+    roce_sockets_ = hold_roce_port(interface_, !state_.kind.empty());
     const bool insists = spec_.driver == NetdevDriver::af_xdp;
-    if (insists || (spec_.driver == NetdevDriver::automatic && !state_.is_virtual)) {
+    if (insists ? keeps_batches_from_xdp(state_)
+                : spec_.driver == NetdevDriver::automatic && state_.kind.empty()) {
         try {
             return open_xdp_port();
         } catch (const Error& error) {
@@ -117,29 +109,72 @@ void KernelDevice::open_port() {
             spdlog::info("{}", why);
         }
     }
-    port_ = std::make_unique<PacketPort>(interface_, spec_.receive_ring_frames);
+    port_ = std::make_unique<PacketPort>(interface_, spec_);
 }
 
 void KernelDevice::open_xdp_port() {
     if (state_.mtu > XdpPort::max_mtu) {
         throw Error(EINVAL, "its MTU is above " + std::to_string(XdpPort::max_mtu));
     }
-    if (count_receive_queues(claim_, spec_.argument).value_or(state_.most_queues) > 1) {
-        throw Error(EINVAL, "it has several receive queues (see `ethtool --set-channels`)");
+    auto port = std::make_unique<XdpPort>(interface_, spec_);
+    port->follow(interface_facts());
+    port_ = std::move(port);
+    driver_ = NetdevDriver::af_xdp;
+}
+
+void KernelDevice::open_udp_port() {
+    if (spec_.lossless_priorities != 0) {
+        throw Error(EINVAL,
+                    "--pfc needs pause frames, which UDP sockets cannot send or receive; leave it "
+                    "out, or use a --driver that has CAP_NET_RAW");
     }
-    port_ = std::make_unique<XdpPort>(interface_, spec_.receive_ring_frames,
-                                      spec_.transmit_ring_frames);
-    uses_xdp_ = true;
+    auto port = std::make_unique<UdpPort>(interface_, spec_);
+    socket_buffer_bytes_ = port->buffer_bytes();
+    port_ = std::move(port);
+    driver_ = NetdevDriver::udp;
+}
+
+std::string KernelDevice::driver() const {
+    if (driver_ == NetdevDriver::udp) return "udp";
+    return driver_ == NetdevDriver::af_xdp ? "af_xdp" : "af_packet";
+}
+
+std::vector<std::string> KernelDevice::notes() const {
+    if (spec_.driver == NetdevDriver::af_xdp && driver_ != spec_.driver)
+        return {"af_xdp could not read batches on a " + state_.kind + ", so af_packet stands in."};
+    if (driver_ != NetdevDriver::udp) return {};
+    return {"UDP sockets neither send nor obey pause frames.",
+            "The host's firewall must let in UDP port 4791, and NAT in the path breaks RoCE.",
+            "They hide a peer's IPv4 id, so 16 of the ICRC's 32 bits are checked, or 26 from a "
+            "busy uroce peer. IPv6 has all 32."};
+}
+
+InterfaceFacts KernelDevice::interface_facts() const {
+    return {state_.mac, state_.mtu, count_receive_queues(interface_).value_or(state_.most_queues),
+            addresses_};
 }
 
 DeviceFacts KernelDevice::current_facts() {
     neighbours_->publish();
-    return {.usable_mtu = uses_xdp_ ? std::min(mtu(), XdpPort::max_mtu) : mtu(),
-            .mac = state_.mac,
-            .addresses = addresses_,
-            .neighbours = &*neighbours_,
-            .receive_ring_frames = spec_.receive_ring_frames,
-            .speed_megabits = speed_megabits_};
+    return {
+        .usable_mtu = driver_ == NetdevDriver::af_xdp ? std::min(mtu(), XdpPort::max_mtu) : mtu(),
+        .mac = state_.mac,
+        .addresses = addresses_,
+        .neighbours = &*neighbours_,
+        .receive_ring_frames = driver_ == NetdevDriver::udp ? 0 : spec_.receive_ring_frames,
+        .receive_buffer_bytes = socket_buffer_bytes_,
+        .speed_megabits = speed_megabits_};
+}
+
+// A rule may give one of the addresses a table of its own.
+std::optional<KernelRoute> KernelDevice::route_to(const Gid& destination) {
+    if (const auto source = netlink_.preferred_source(destination)) return {{true, *source}};
+    for (const auto& [own, prefix_bits] : addresses_) {
+        const bool may_serve =
+            own != Gid{} && is_ipv4(own) == is_ipv4(destination) && !is_link_local(own);
+        if (may_serve && netlink_.has_route({own, destination})) return {{false, own}};
+    }
+    return std::nullopt;
 }
 
 void KernelDevice::start(DeviceHost& host) {
@@ -153,10 +188,18 @@ void KernelDevice::handle(const Netlink::News& news) {
         const InterfaceState before = std::exchange(state_, netlink_.state().value_or(gone));
         const auto previous = std::exchange(addresses_, gids_.follow(netlink_.addresses()));
         const std::uint32_t former_speed =
-            std::exchange(speed_megabits_, speed_in_megabits(claim_, spec_.argument));
+            std::exchange(speed_megabits_, speed_in_megabits(interface_));
+        if (spec_.only_roce && state_.master != 0 && before.master == 0)
+            spdlog::warn("{}", advice_on_master(spec_.argument, state_.master));
+        try {
+            const InterfaceFacts facts = interface_facts();
+            host_->while_paused([&] { port_->follow(facts); });
+        } catch (const Error& error) {
+            spdlog::warn("frames on {}'s new queues will be lost: {}", spec_.argument,
+                         error.what());
+        }
         if (state_.mac != before.mac || state_.mtu != before.mtu || state_.up != before.up ||
             speed_megabits_ != former_speed || !same_table(addresses_, previous)) {
-            port_->set_addresses(addresses_);
             host_->reconfigure();
         }
         host_->set_up(state_.up);
@@ -182,7 +225,8 @@ void KernelDevice::set_membership(const Gid& group, bool joined) {
 
 Device::Counters KernelDevice::counters() {
     return {{"port_rcv_missed", port_->missed_frames()},
-            {"port_xmit_discards", port_->dropped_frames()}};
+            {"port_xmit_discards", port_->sender().dropped_frames()},
+            {"port_xmit_batches", port_->sender().batches()}};
 }
 
 }  // namespace uroce

@@ -12,17 +12,23 @@ class KernelDevice final : public Device {
 public:
     KernelDevice(const PortSpec& spec, EventLoop& loop);
 
-    std::string driver() const override { return uses_xdp_ ? "af_xdp" : "af_packet"; }
+    std::string driver() const override;
     std::uint32_t mtu() const override { return state_.mtu; }
     std::vector<Port*> queues() override { return {port_.get()}; }
     DeviceFacts current_facts() override;
     void start(DeviceHost& host) override;
     void set_membership(const Gid& group, bool joined) override;
+    unsigned interface_index() const override { return interface_; }
+    std::optional<KernelRoute> route_to(const Gid& destination) override;
+    std::vector<std::string> notes() const override;
     Counters counters() override;
 
 private:
     void open_port();
+    void open_raw_port();
     void open_xdp_port();
+    void open_udp_port();
+    InterfaceFacts interface_facts() const;
     void handle(const Netlink::News& news);
 
     const PortSpec& spec_;
@@ -35,7 +41,8 @@ private:
     GidTable gids_;
     std::vector<LinkAddress> addresses_;
     std::optional<KernelNeighbours> neighbours_;
-    bool uses_xdp_ = false;
+    NetdevDriver driver_ = NetdevDriver::af_packet;
+    std::uint32_t socket_buffer_bytes_ = 0;  // with UDP
     std::unique_ptr<SocketPort> port_;
     std::vector<UniqueFd> roce_sockets_;
     std::map<Gid, UniqueFd> memberships_;

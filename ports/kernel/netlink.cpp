@@ -8,6 +8,7 @@
 
 #include <span>
 
+#include "common/net/ethernet.hpp"
 #include "common/os/errors.hpp"
 
 namespace uroce {
@@ -15,39 +16,49 @@ namespace {
 
 constexpr std::size_t buffer_bytes = 32 << 10;
 constexpr unsigned news_groups = RTMGRP_LINK | RTMGRP_NEIGH | RTMGRP_IPV4_IFADDR |
-                                 RTMGRP_IPV6_IFADDR | RTMGRP_IPV4_ROUTE | RTMGRP_IPV6_ROUTE;
+                                 RTMGRP_IPV6_IFADDR | RTMGRP_IPV4_ROUTE | RTMGRP_IPV6_ROUTE |
+                                 RTMGRP_IPV4_RULE | 1U << (RTNLGRP_IPV6_RULE - 1);
 constexpr unsigned max_reads_of_news = 256;
 
 using Bytes = std::span<const std::byte>;
+
+// Empty if there is none.
+Bytes find_attribute(Bytes attributes, int type) {
+    struct Search {
+        int type;
+        Bytes found;
+    } search{type, {}};
+    const auto visit = [](const nlattr* attribute, void* data) {
+        auto& [wanted, found] = *static_cast<Search*>(data);
+        if (mnl_attr_get_type(attribute) != wanted) return MNL_CB_OK;
+        found = {static_cast<const std::byte*>(mnl_attr_get_payload(attribute)),
+                 mnl_attr_get_payload_len(attribute)};
+        return MNL_CB_STOP;
+    };
+    mnl_attr_parse_payload(attributes.data(), attributes.size(), visit, &search);
+    return search.found;
+}
 
 // A message's fixed header, and the attributes after it.
 template <typename Header>
 struct Message {
     explicit Message(const nlmsghdr& whole)
-        : header(*static_cast<const Header*>(mnl_nlmsg_get_payload(&whole))), whole_(whole) {}
+        : header(*static_cast<const Header*>(mnl_nlmsg_get_payload(&whole))),
+          attributes(
+              static_cast<const std::byte*>(mnl_nlmsg_get_payload_offset(&whole, sizeof(Header))),
+              static_cast<const std::byte*>(mnl_nlmsg_get_payload_tail(&whole))) {}
 
-    // Empty if there is none.
-    Bytes operator[](int type) const {
-        struct Search {
-            int type;
-            Bytes found;
-        } search{type, {}};
-        const auto visit = [](const nlattr* attribute, void* data) {
-            auto& [wanted, found] = *static_cast<Search*>(data);
-            if (mnl_attr_get_type(attribute) != wanted) return MNL_CB_OK;
-            found = {static_cast<const std::byte*>(mnl_attr_get_payload(attribute)),
-                     mnl_attr_get_payload_len(attribute)};
-            return MNL_CB_STOP;
-        };
-        mnl_attr_parse(&whole_, sizeof(Header), visit, &search);
-        return search.found;
-    }
+    Bytes operator[](int type) const { return find_attribute(attributes, type); }
 
     const Header& header;
-
-private:
-    const nlmsghdr& whole_;
+    Bytes attributes;
 };
+
+std::string as_text(Bytes bytes) {
+    return bytes.empty()
+               ? ""
+               : std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size() - 1);
+}
 
 template <typename T>
 std::optional<T> as(Bytes bytes) {
@@ -124,8 +135,12 @@ std::optional<InterfaceState> Netlink::state_of(unsigned interface) {
     const ifinfomsg which{.ifi_index = static_cast<int>(interface)};
     ask(begin_request(RTM_GETLINK, which), [&](const nlmsghdr& answer) {
         const Message<ifinfomsg> link(answer);
+        // A VRF only chooses its members' routing table.
+        const bool in_vrf =
+            as_text(find_attribute(link[IFLA_LINKINFO], IFLA_INFO_SLAVE_KIND)) == "vrf";
         state = {.is_ethernet = link.header.ifi_type == ARPHRD_ETHER,
-                 .is_virtual = !link[IFLA_LINKINFO].empty(),
+                 .kind = as_text(find_attribute(link[IFLA_LINKINFO], IFLA_INFO_KIND)),
+                 .master = in_vrf ? 0 : as<unsigned>(link[IFLA_MASTER]).value_or(0),
                  .up = (link.header.ifi_flags & IFF_RUNNING) != 0,
                  .mac = as<MacAddress>(link[IFLA_ADDRESS]).value_or(MacAddress{}),
                  .mtu = as<std::uint32_t>(link[IFLA_MTU]).value_or(0),
@@ -154,18 +169,42 @@ std::vector<LinkAddress> Netlink::addresses() {
     return found;
 }
 
-nlmsghdr* Netlink::begin_route_request(const Gid& destination, unsigned flags) {
-    const std::uint8_t bits = is_ipv4(destination) ? 32 : 128;
-    nlmsghdr* request = begin_request(
-        RTM_GETROUTE,
-        rtmsg{.rtm_family = family_of(destination), .rtm_dst_len = bits, .rtm_flags = flags});
-    put_address(request, RTA_DST, destination);
+// Rules may choose a table by the source, the interface or the port. The first two may be left 0.
+nlmsghdr* Netlink::begin_route_request(const AddressPair& pair, unsigned interface,
+                                       unsigned flags) {
+    const std::uint8_t bits = is_ipv4(pair.destination) ? 32 : 128;
+    const bool has_source = !is_wildcard(pair.source);
+    nlmsghdr* request =
+        begin_request(RTM_GETROUTE, rtmsg{.rtm_family = family_of(pair.destination),
+                                          .rtm_dst_len = bits,
+                                          .rtm_src_len = has_source ? bits : std::uint8_t{0},
+                                          .rtm_flags = flags});
+    put_address(request, RTA_DST, pair.destination);
+    if (has_source) put_address(request, RTA_SRC, pair.source);
+    if (interface != 0) mnl_attr_put_u32(request, RTA_OIF, interface);
+    mnl_attr_put_u8(request, RTA_IP_PROTO, IPPROTO_UDP);
+    mnl_attr_put_u16(request, RTA_DPORT, htons(wire::roce_udp_port));
     return request;
+}
+
+std::optional<Gid> Netlink::preferred_source(const Gid& destination) {
+    std::optional<Gid> source;
+    ask(begin_route_request({{}, destination}, 0, 0), [&](const nlmsghdr& answer) {
+        const Message<rtmsg> route(answer);
+        if (as<unsigned>(route[RTA_OIF]) == interface_)
+            source = as_address(route[RTA_PREFSRC]).value_or(Gid{});
+    });
+    return source;
+}
+
+bool Netlink::has_route(const AddressPair& pair) {
+    return next_hop(pair) &&
+           ask(begin_route_request(pair, interface_, RTM_F_FIB_MATCH), [](const nlmsghdr&) {});
 }
 
 std::optional<MacAddress> Netlink::local_mac(const Gid& address) {
     std::optional<unsigned> owner;
-    ask(begin_route_request(address, RTM_F_FIB_MATCH), [&](const nlmsghdr& answer) {
+    ask(begin_route_request({{}, address}, 0, RTM_F_FIB_MATCH), [&](const nlmsghdr& answer) {
         const Message<rtmsg> route(answer);
         if (route.header.rtm_type == RTN_LOCAL) owner = as<unsigned>(route[RTA_OIF]);
     });
@@ -173,17 +212,19 @@ std::optional<MacAddress> Netlink::local_mac(const Gid& address) {
     return found && found->is_ethernet ? std::optional(found->mac) : std::nullopt;
 }
 
-std::optional<Gid> Netlink::next_hop(const Gid& destination) {
-    nlmsghdr* request = begin_route_request(destination, 0);
-    mnl_attr_put_u32(request, RTA_OIF, interface_);
+// Given a source, IPv6 takes the interface only as a hint.
+std::optional<Gid> Netlink::next_hop(const AddressPair& pair) {
     std::optional<Gid> hop;
-    ask(request, [&](const nlmsghdr& answer) {
+    const Reader read = [&](const nlmsghdr& answer) {
         const Message<rtmsg> route(answer);
-        if (route.header.rtm_type != RTN_UNICAST) return;
+        if (route.header.rtm_type != RTN_UNICAST || as<unsigned>(route[RTA_OIF]) != interface_)
+            return;
         const Bytes via = route[RTA_VIA];  // a gateway of the other IP version
         hop = as_address(via.empty() ? route[RTA_GATEWAY] : via.subspan(sizeof(sa_family_t)))
-                  .value_or(destination);
-    });
+                  .value_or(pair.destination);
+    };
+    ask(begin_route_request(pair, interface_, 0), read);
+    if (!hop) ask(begin_route_request({{}, pair.destination}, interface_, 0), read);
     return hop;
 }
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "common/net/address.hpp"
+#include "common/net/neighbour_source.hpp"
 #include "common/os/event_loop.hpp"
 
 struct mnl_socket;
@@ -16,7 +16,8 @@ namespace uroce {
 
 struct InterfaceState {
     bool is_ethernet = false;
-    bool is_virtual = false;
+    std::string kind;     // such as "veth", and empty for hardware
+    unsigned master = 0;  // the bridge or bond that takes what it receives
     bool up = false;
     MacAddress mac{};
     std::uint32_t mtu = 0;
@@ -41,8 +42,12 @@ public:
     // Nothing once the interface is gone.
     std::optional<InterfaceState> state() { return state_of(interface_); }
     std::vector<LinkAddress> addresses();
-    // Nothing if no route leads there through the interface.
-    std::optional<Gid> next_hop(const Gid& destination);
+    // Nothing if no route leads there through the interface. IPv4 then tries it as a neighbour.
+    std::optional<Gid> next_hop(const AddressPair& pair);
+    // Whether the tables really have such a route.
+    bool has_route(const AddressPair& pair);
+    // The source that the kernel would choose, if it would choose the interface.
+    std::optional<Gid> preferred_source(const Gid& destination);
     KernelNeighbour neighbour(const Gid& address);
     // The MAC of this machine's interface that has the address, if one has.
     std::optional<MacAddress> local_mac(const Gid& address);
@@ -55,7 +60,7 @@ private:
     template <typename Header>
     nlmsghdr* begin_request(std::uint16_t type, const Header& header);
     bool ask(nlmsghdr* request, Reader read);
-    nlmsghdr* begin_route_request(const Gid& destination, unsigned flags);
+    nlmsghdr* begin_route_request(const AddressPair& pair, unsigned interface, unsigned flags);
     std::optional<InterfaceState> state_of(unsigned interface);
     void read_news();
     void note(const nlmsghdr& message, News& news) const;

@@ -1,53 +1,39 @@
-// The RoCE frames of a kernel interface, through an AF_PACKET socket. The kernel sees them too.
+// The RoCE frames of a kernel interface, through AF_PACKET sockets. The kernel sees them too.
 //
 // DPDK's driver for these sockets will not do on a shared interface: starting it needs
 // CAP_NET_ADMIN and turns promiscuous mode off, and it can neither filter nor wake a sleeper.
 #pragma once
 
-#include <sys/socket.h>
-
-#include <vector>
-
-#include "common/os/mapping.hpp"
-#include "common/os/unique_fd.hpp"
+#include "common/net/port_spec.hpp"
+#include "ports/kernel/batches/cutter.hpp"
+#include "ports/kernel/packet_ring.hpp"
 #include "ports/kernel/socket_port.hpp"
-
-struct tpacket2_hdr;
 
 namespace uroce {
 
 class PacketPort final : public SocketPort {
 public:
-    PacketPort(unsigned interface, std::uint32_t receive_ring_frames);
+    PacketPort(unsigned interface, const PortSpec& spec);
 
-    std::uint64_t missed_frames() override;
-
-    std::span<const Frame> receive() override;
+    std::uint64_t missed_frames() override {
+        return frames_.missed_frames() + long_batches_.missed_frames();
+    }
     void release_received() override;
-    double receive_fill() override;
-    std::span<Frame> transmit_buffers() override;
-    void transmit(std::size_t count) override;
-    int wake_descriptor() const override { return socket_.get(); }
-    Time prepare_to_block(bool wants_room, Time idle_for) override;
+    double receive_fill() override { return std::max(frames_.fill(), long_batches_.fill()); }
 
 private:
-    void map_ring(std::uint32_t frames);
-    tpacket2_hdr& slot(std::size_t ahead) const { return *slots_[(next_ + ahead) % slots_.size()]; }
-    static bool is_filled(tpacket2_hdr& header);
-    void send_waiting();
+    std::span<const Frame> receive_burst() override;
+    PacketRing* ring_with_oldest();
+    std::uint32_t packet_bytes_in(const Frame& frame) const;
 
-    UniqueFd socket_;
-    Mapping ring_;
-    std::vector<tpacket2_hdr*> slots_;
-    std::size_t next_ = 0;
-    std::size_t received_count_ = 0;
-    std::array<Frame, burst_frames> received_{};
-    std::uint64_t missed_ = 0;
-
-    OwnBuffers buffers_;
-    std::array<iovec, burst_frames> contents_{};
-    std::array<mmsghdr, burst_frames> messages_{};
-    std::span<mmsghdr> waiting_;
+    const bool kernel_describes_batches_;
+    // A ring's slots are of one size, and a socket's own queue is small without CAP_NET_ADMIN. So
+    // what does not fit a frame's slot has a ring of its own.
+    PacketRing frames_;
+    PacketRing long_batches_;
+    Cutter cutter_{Cutter::Ids::of_batches};
+    std::optional<ReceivedBatch> batch_;  // being cut, and not yet taken from `ring_`
+    PacketRing* ring_ = nullptr;
 };
 
 }  // namespace uroce

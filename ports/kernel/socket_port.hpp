@@ -1,44 +1,58 @@
-// What the ports on a kernel interface have in common.
+// What the ports on a kernel interface have in common: how they transmit, and how they wake.
 #pragma once
 
-#include <array>
-#include <vector>
+#include <sys/epoll.h>
 
-#include "common/net/address.hpp"
-#include "common/net/ethernet.hpp"
+#include "common/os/errors.hpp"
+#include "ports/kernel/batches/batch_sender.hpp"
 #include "ports/port.hpp"
-#include "ports/refusals.hpp"
 
 namespace uroce {
 
-// These calls are the control thread's.
+struct InterfaceFacts {
+    MacAddress mac;
+    std::uint32_t mtu;
+    unsigned receive_queues;
+    std::span<const LinkAddress> addresses;
+};
+
 class SocketPort : public Port {
 public:
-    SocketPort() : Port(plain_ethernet) {}
+    std::span<const Frame> receive() final {
+        if (sender_->has_waiting()) sender_->send_waiting();
+        return receive_burst();
+    }
+    std::span<Frame> transmit_buffers() final { return sender_->buffers(); }
+    void transmit(std::size_t count) final { sender_->send(count); }
+    int wake_descriptor() const final { return epoll_.get(); }
+    Time prepare_to_block(bool wants_room, Time /*idle_for*/) final {
+        if (sender_->has_waiting()) return Refusals::retry_interval;
+        return wants_room ? Time{} : never;
+    }
 
-    // For a port that takes frames away from the kernel, and so must know which are the link's.
-    virtual void set_addresses(std::span<const LinkAddress> /*addresses*/) {}
+    // ---- On the control thread
 
-    // The frames that found the receive ring full.
+    // Only while no thread is using the port.
+    virtual void follow(const InterfaceFacts& facts) { sender_->follow(facts.mtu); }
+    // The frames and batches that found no room.
     virtual std::uint64_t missed_frames() = 0;
-    // The frames that the interface would not send.
-    std::uint64_t dropped_frames() const { return refusals_.dropped(); }
+    const BatchSender& sender() const { return *sender_; }
 
 protected:
-    // A burst of transmit buffers in ordinary memory.
-    struct OwnBuffers {
-        OwnBuffers() : memory(burst_frames) {
-            for (std::size_t i = 0; i < burst_frames; ++i) frames[i].data = memory[i].bytes.data();
-        }
+    explicit SocketPort(std::unique_ptr<BatchSender> sender)
+        : Port(max_burst_frames), sender_(std::move(sender)) {}
 
-        struct alignas(64) Buffer {
-            std::array<std::byte, wire::max_frame_bytes> bytes;
-        };
-        std::vector<Buffer> memory;
-        std::array<Frame, burst_frames> frames{};
-    };
+    virtual std::span<const Frame> receive_burst() = 0;
 
-    Refusals refusals_;
+    void watch(int socket) const {
+        epoll_event interest{EPOLLIN, {.fd = socket}};
+        if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, socket, &interest) != 0)
+            throw_errno("watch a socket");
+    }
+
+private:
+    std::unique_ptr<BatchSender> sender_;
+    UniqueFd epoll_ = checked_fd(::epoll_create1(EPOLL_CLOEXEC), "make an epoll set");
 };
 
 }  // namespace uroce

@@ -25,8 +25,7 @@ XdpProgram::XdpProgram(unsigned interface) : object_(nullptr, bpf_object__close)
                    "attach the XDP program");
 }
 
-void XdpProgram::deliver_to(int socket) {
-    const int queue = 0;
+void XdpProgram::deliver(unsigned queue, int socket) {
     if (bpf_map_update_elem(sockets_, &queue, &socket, BPF_ANY) != 0) {
         throw_errno("give the XDP program its socket");
     }

@@ -16,7 +16,7 @@ public:
     // A descriptor holds the program to the interface, so it leaves however this process ends.
     explicit XdpProgram(unsigned interface);
 
-    void deliver_to(int socket);
+    void deliver(unsigned queue, int socket);
     // The program takes unicast frames only for these, and so leaves alone what the host forwards.
     void set_addresses(std::span<const LinkAddress> addresses);
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string_view>
+#include <utility>
 
 namespace uroce {
 namespace {
@@ -20,27 +21,35 @@ NeighbourTable::NeighbourTable(const EngineConfig& config)
       entries_(std::max<std::size_t>(config.max_neighbours, ways)),
       outbox_(outbox_frames) {}
 
-NeighbourTable::Answer NeighbourTable::resolve(const Gid& destination, Time now) {
+NeighbourTable::Answer NeighbourTable::resolve(const AddressPair& pair, Time now) {
+    const Gid& destination = pair.destination;
     if (is_multicast(destination)) return {Reachability::resolved, multicast_mac(destination)};
     if (config_.index_of(destination)) return {Reachability::resolved, config_.mac};
     if (config_.loopback) return {Reachability::unreachable, {}};
-    const Gid& address = config_.next_hop(destination);
-    Entry* entry = find(address);
+    const AddressPair key = key_for(pair);
+    Entry* entry = find(key);
     if (entry == nullptr) {
-        if (config_.address_towards(address) == nullptr) return {Reachability::unreachable, {}};
-        entry = &claim(address, now);
-        if (take_answer_from_source(*entry)) return entry->answer;
+        if (config_.address_towards(key.destination) == nullptr)
+            return {Reachability::unreachable, {}};
+        entry = &claim(key, now);
+        if (take_answer_from_source(*entry) && !entry->is_stale) return entry->answer;
         ask(*entry, now);
         retry_at_ = std::min(retry_at_, now + retry_interval);
-    } else if (entry->answer.reachability == Reachability::unreachable) {
+    } else if (entry->answer.reachability == Reachability::unreachable || entry->is_stale) {
         ask_unless_just_asked(*entry, now);
     }
     entry->used_at = now;
     return entry->answer;
 }
 
-void NeighbourTable::doubt(const Gid& destination, Time now) {
-    if (Entry* entry = find(config_.next_hop(destination))) ask_unless_just_asked(*entry, now);
+// The kernel believes an answer for up to a minute, unless it hears a newer one.
+void NeighbourTable::doubt(const AddressPair& pair, Time now) {
+    Entry* entry = find(key_for(pair));
+    if (entry == nullptr || !ask_unless_just_asked(*entry, now)) return;
+    const NeighbourSource* source = config_.neighbour_source;
+    if (source == nullptr || !source->overhears_answers()) return;
+    if (const Gid* own = config_.address_beside(pair.destination))
+        send({true, config_.mac, *own, pair.destination});
 }
 
 void NeighbourTable::announce() {
@@ -75,8 +84,9 @@ void NeighbourTable::handle(const wire::NeighbourMessage& message, Time now) {
     if (for_us && message.is_request) {
         send({false, config_.mac, message.target, message.sender}, message.sender_mac);
     }
-    Entry* entry = find(message.sender);
-    if (entry == nullptr && for_us) entry = &claim(message.sender, now);
+    const AddressPair key{.destination = message.sender};
+    Entry* entry = find(key);
+    if (entry == nullptr && for_us) entry = &claim(key, now);
     if (entry == nullptr) return;
     if (entry->answer.reachability != Reachability::resolved ||
         entry->answer.mac != message.sender_mac) {
@@ -108,48 +118,65 @@ std::uint32_t NeighbourTable::poll_frame(std::byte* frame) {
     return wire::insert_vlan_tag(frame, length, config_.vlan);
 }
 
-std::span<NeighbourTable::Entry> NeighbourTable::set_of(const Gid& address) {
-    const std::string_view bytes(reinterpret_cast<const char*>(address.data()), address.size());
+AddressPair NeighbourTable::key_for(const AddressPair& pair) const {
+    return {config_.neighbour_source != nullptr ? pair.source : Gid{},
+            config_.next_hop(pair.destination)};
+}
+
+std::span<NeighbourTable::Entry> NeighbourTable::set_of(const AddressPair& key) {
+    const std::string_view bytes(reinterpret_cast<const char*>(&key), sizeof key);
     const std::size_t set = std::hash<std::string_view>{}(bytes) % (entries_.size() / ways);
     return std::span(entries_).subspan(set * ways, ways);
 }
 
-NeighbourTable::Entry* NeighbourTable::find(const Gid& address) {
-    for (Entry& entry : set_of(address)) {
-        if (entry.in_use && same(entry.address, address)) return &entry;
+NeighbourTable::Entry* NeighbourTable::find(const AddressPair& key) {
+    for (Entry& entry : set_of(key)) {
+        if (entry.in_use && same(entry.key.destination, key.destination) &&
+            same(entry.key.source, key.source))
+            return &entry;
     }
     return nullptr;
 }
 
-NeighbourTable::Entry& NeighbourTable::claim(const Gid& address, Time now) {
-    const std::span<Entry> set = set_of(address);
+NeighbourTable::Entry& NeighbourTable::claim(const AddressPair& key, Time now) {
+    const std::span<Entry> set = set_of(key);
     Entry& oldest = *std::min_element(set.begin(), set.end(), [](const Entry& a, const Entry& b) {
         return std::pair(a.in_use, a.used_at) < std::pair(b.in_use, b.used_at);
     });
     // Whoever waits for the evicted address must ask again.
     if (oldest.in_use && oldest.answer.reachability == Reachability::pending) ++generation_;
-    oldest = {address, {Reachability::pending, {}}, true, 0, now, now};
+    oldest = {.key = key,
+              .answer = {Reachability::pending, {}},
+              .in_use = true,
+              .asked_at = now,
+              .used_at = now};
     return oldest;
 }
 
 bool NeighbourTable::take_answer_from_source(Entry& entry) const {
     if (config_.neighbour_source == nullptr) return false;
-    const std::optional<MacAddress> mac = config_.neighbour_source->find(entry.address);
-    if (mac) entry.answer = {Reachability::resolved, *mac};
-    return mac.has_value();
+    const std::optional<NextHop> hop = config_.neighbour_source->find(entry.key);
+    if (!hop) return false;
+    entry.answer = {Reachability::resolved, hop->mac};
+    // The next use must ask, however lately the last one did.
+    if (!std::exchange(entry.is_stale, hop->is_stale) && hop->is_stale)
+        entry.asked_at -= retry_interval;
+    return true;
 }
 
 void NeighbourTable::ask(Entry& entry, Time now) {
     entry.asked_at = now;
     if (config_.neighbour_source != nullptr) {
-        config_.neighbour_source->ask(entry.address);
-    } else if (const Gid* own = config_.address_towards(entry.address)) {
-        send({true, config_.mac, *own, entry.address});
+        config_.neighbour_source->ask(entry.key);
+    } else if (const Gid* own = config_.address_towards(entry.key.destination)) {
+        send({true, config_.mac, *own, entry.key.destination});
     }
 }
 
-void NeighbourTable::ask_unless_just_asked(Entry& entry, Time now) {
-    if (now - entry.asked_at >= retry_interval) ask(entry, now);
+bool NeighbourTable::ask_unless_just_asked(Entry& entry, Time now) {
+    if (now - entry.asked_at < retry_interval) return false;
+    ask(entry, now);
+    return true;
 }
 
 // A message that finds no room is as good as lost on the wire: it will be asked for again.

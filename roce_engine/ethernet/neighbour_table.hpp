@@ -19,10 +19,11 @@ public:
     explicit NeighbourTable(const EngineConfig& config);
 
     // Starts asking if need be. An unreachable address is asked for again while it is in use.
-    Answer resolve(const Gid& destination, Time now);
+    // The source matters only to a neighbour source.
+    Answer resolve(const AddressPair& pair, Time now);
 
-    // The peer has gone quiet, so it may have come back with another Ethernet address.
-    void doubt(const Gid& destination, Time now);
+    // Asks again, though there may be an answer.
+    void doubt(const AddressPair& pair, Time now);
 
     // Tells the network our addresses, as when the port comes up.
     void announce();
@@ -44,9 +45,10 @@ public:
 
 private:
     struct Entry {
-        Gid address{};
+        AddressPair key{};
         Answer answer{};
         bool in_use = false;
+        bool is_stale = false;
         std::uint8_t tries = 0;
         Time asked_at{};
         Time used_at{};
@@ -56,12 +58,13 @@ private:
         MacAddress target_mac;
     };
 
-    std::span<Entry> set_of(const Gid& address);
-    Entry* find(const Gid& address);
-    Entry& claim(const Gid& address, Time now);
+    AddressPair key_for(const AddressPair& pair) const;
+    std::span<Entry> set_of(const AddressPair& key);
+    Entry* find(const AddressPair& key);
+    Entry& claim(const AddressPair& key, Time now);
     bool take_answer_from_source(Entry& entry) const;
     void ask(Entry& entry, Time now);
-    void ask_unless_just_asked(Entry& entry, Time now);
+    bool ask_unless_just_asked(Entry& entry, Time now);
     void send(const wire::NeighbourMessage& message, const MacAddress& target_mac = {});
 
     const EngineConfig& config_;

@@ -47,7 +47,7 @@ bool Router::complete_route(Route& route, const abi::AddressVector& path, wire::
                             Time now) {
     const Gid* own = source_for(config_, path);
     const NeighbourTable::Answer answer =
-        own != nullptr ? neighbours.resolve(path.destination, now)
+        own != nullptr ? neighbours.resolve({*own, path.destination}, now)
                        : NeighbourTable::Answer{Reachability::unreachable, {}};
     if (answer.reachability == Reachability::pending) return false;
 
@@ -85,6 +85,10 @@ void Router::screen_local_route(RoceQp& qp) {
     if (connectable && Qpn{target->attributes.destination_qpn} == qp.number) return;
     if (connectable && target->owner != qp.owner) qp.route.delivery = Delivery::nowhere;
     qp.route.neighbour_generation = 0;
+}
+
+void Router::doubt(const abi::AddressVector& path, Time now) {
+    if (const Gid* own = source_for(config_, path)) neighbours.doubt({*own, path.destination}, now);
 }
 
 void Router::forget_peer(const RoceQp& qp) {

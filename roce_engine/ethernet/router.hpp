@@ -20,6 +20,8 @@ public:
         return qp.route.neighbour_generation == neighbours.generation() || renew_route(qp, now);
     }
 
+    // The peer has gone quiet, so it may have come back with another Ethernet address.
+    void doubt(const abi::AddressVector& path, Time now);
     // Before `qp` lets go of its peer. A peer on this link must then be screened again.
     void forget_peer(const RoceQp& qp);
 

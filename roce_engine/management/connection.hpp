@@ -62,6 +62,7 @@ struct Connection {
 
     // What a timeout or a duplicate makes us repeat.
     std::optional<Mad> last_sent;
+    std::uint16_t padded_bytes;
     std::uint8_t retries_left;
     Time retry_interval;
     Time first_sent_at;

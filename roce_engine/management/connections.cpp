@@ -119,6 +119,7 @@ int Connections::connect(const OutgoingRequest& outgoing, Time now, ConnectionId
         draft(datagram ? State::sidr_sent : State::req_sent, outgoing.route.path);
     connection.owner = outgoing.owner;
     connection.type = outgoing.type;
+    connection.padded_bytes = outgoing.padded_bytes;
     connection.transaction = random_();
     connection.service_id = outgoing.service;
     connection.path_mtu = mtu_code(outgoing.route.path_mtu_bytes);
@@ -251,7 +252,7 @@ void Connections::expire(Connection& connection, Time now) {
     if (connection.retries_left > 0 || now < connection.patient_until) {
         if (connection.retries_left > 0) --connection.retries_left;
         ++counters_.retransmits;
-        repeat(connection);
+        repeat(connection, true);
         connection.retry_interval =
             std::min(2 * connection.retry_interval, duration_of(response_timeout));
         return set_deadline(connection, now + connection.retry_interval);
@@ -318,8 +319,10 @@ void Connections::send_until_answered(Connection& connection, const Message& mes
     set_deadline(connection, now + first_retry_after);
 }
 
-void Connections::repeat(const Connection& connection) {
-    if (connection.last_sent) sender_.send({connection.path, *connection.last_sent});
+void Connections::repeat(const Connection& connection, bool after_silence) {
+    if (connection.last_sent)
+        sender_.send(
+            {connection.path, *connection.last_sent, connection.padded_bytes, after_silence});
 }
 
 void Connections::raise(const Connection& connection, CmEventType type, int status,

@@ -88,7 +88,7 @@ private:
     void send_sidr_rep(Connection& connection, SidrRep rep, Time now);
     void send_once(Connection& connection, const Message& message);
     void send_until_answered(Connection& connection, const Message& message, Time now);
-    void repeat(const Connection& connection);
+    void repeat(const Connection& connection, bool after_silence = false);
     void expire(Connection& connection, Time now);
     void raise(const Connection& connection, abi::CmEventType type, int status = 0,
                const abi::CmParameters& parameters = {});

@@ -27,26 +27,37 @@ public:
         for (; unseen != 0 && burst.room() != 0; --unseen) {
             const ManagementDatagram datagram = waiting_.front();
             waiting_.pop_front();
+            if (datagram.follows_silence) router.doubt(datagram.path, now);
+            const Qpn to = datagram.padded_bytes != 0 ? padded_management_qpn : Qpn::management;
             Route route;
-            if (!router.find_route(route, datagram.path, Qpn::management, Qpn::management, now) ||
+            if (!router.find_route(route, datagram.path, Qpn::management, to, now) ||
                 pauses.holds(route.priority)) {
                 waiting_.push_back(datagram);
                 continue;
             }
-            constexpr std::uint32_t bytes = sizeof datagram.mad;
-            burst.open(route,
-                       {.opcode = wire::opcode(wire::Service::ud, wire::Code::send_only),
-                        .psn = psn_,
-                        .qkey_or_srq = management_qkey},
-                       bytes, {});
-            burst.append(datagram.mad.data(), bytes);
-            burst.close();
+            add_packet(burst, route, datagram);
             psn_ += 1;
         }
         due_ = unseen != 0;
     }
 
 private:
+    // A padded one has the headers of a WRITE with immediate, which are longer.
+    void add_packet(Burst& burst, const Route& route, const ManagementDatagram& datagram) const {
+        using enum wire::Code;
+        static constexpr std::array<std::byte, wire::max_path_mtu> padding{};
+        constexpr std::uint32_t mad_bytes = sizeof datagram.mad;
+        const std::uint32_t bytes = std::max<std::uint32_t>(mad_bytes, datagram.padded_bytes);
+        const std::uint8_t opcode = datagram.padded_bytes != 0
+                                        ? wire::opcode(wire::Service::uc, write_only_immediate)
+                                        : wire::opcode(wire::Service::ud, send_only);
+        burst.open(route, {.opcode = opcode, .psn = psn_, .qkey_or_srq = management_qkey}, bytes,
+                   {});
+        burst.append(datagram.mad.data(), mad_bytes);
+        burst.append(padding.data(), bytes - mad_bytes);
+        burst.close();
+    }
+
     FixedQueue<ManagementDatagram> waiting_;
     bool due_ = false;
     Psn psn_;

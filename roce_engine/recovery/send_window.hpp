@@ -11,7 +11,10 @@ class SendWindow {
 public:
     static constexpr std::uint32_t most_pieces = 8;  // of a READ, in one window
 
-    std::uint32_t packets(std::uint32_t full) const { return full - owed_ / packets_per_step; }
+    // `full` may have shrunk since the loss.
+    std::uint32_t packets(std::uint32_t full) const {
+        return full - std::min(owed_ / packets_per_step, full * 3 / 4);
+    }
 
     // How many of a READ's `left` packets to ask for with one request, if `depth` requests may be
     // in flight. They fill the window together, and the smaller they are the fuller it stays.

@@ -21,6 +21,7 @@ void Requester::advance_to(RoceQp& qp, Psn end) {
     qp.recovery.handle_progress(end.since(state.unacknowledged), qp.attributes);
     state.awaited_replies.handle_progress(state.unacknowledged, end);
     state.unacknowledged = end;
+    state.probe = RequesterState::Probe::none;
     if (state.next == end) {
         state.timer.stop();
     } else {

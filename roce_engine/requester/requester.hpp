@@ -10,13 +10,13 @@ namespace uroce {
 class Requester {
 public:
     Requester(const EngineConfig& config, Verbs& verbs, Burst& burst, Scheduler& scheduler,
-              const CongestionControl& congestion, NeighbourTable& neighbours, Counters& counters)
+              const CongestionControl& congestion, Router& router, Counters& counters)
         : config_(config),
           verbs_(verbs),
           burst_(burst),
           scheduler_(scheduler),
           congestion_(congestion),
-          neighbours_(neighbours),
+          router_(router),
           counters_(counters) {}
 
     // Adds up to `packets` to the burst, and schedules another turn if there are more.
@@ -43,6 +43,7 @@ private:
     bool has_open_route(RoceQp& qp, const abi::SendEntry& entry);
     bool send_packets(RoceQp& qp, const SendWork& work, std::uint32_t& budget);
     std::uint32_t send_run(RoceQp& qp, const SendWork& work, Psn last, std::uint32_t budget);
+    void send_short_probe(RoceQp& qp, const SendWork& work);
     void note_sent(RoceQp& qp, std::uint32_t packets, Psn after);
     bool append_payload(const RoceQp& qp, const SendWork& work, std::uint32_t offset,
                         std::uint32_t bytes);
@@ -59,6 +60,7 @@ private:
     void handle_timeout(RoceQp& qp);
     void apply(RoceQp& qp, GoBackN::Remedy remedy, std::uint64_t& link_counter,
                std::uint64_t& qp_counter);
+    void give_up(RoceQp& qp);
     void start_ack_timer(RoceQp& qp);
     Time ack_timeout(const RoceQp& qp) const;
     bool was_paused_lately(const RoceQp& qp) const;
@@ -93,7 +95,7 @@ private:
     Burst& burst_;
     Scheduler& scheduler_;
     const CongestionControl& congestion_;
-    NeighbourTable& neighbours_;
+    Router& router_;
     Counters& counters_;
     TimerWheel timers_;
 };

@@ -67,8 +67,9 @@ Status Requester::take_atomic_response(RoceQp& qp, const wire::Packet& packet) {
 }
 
 void Requester::handle_response(RoceQp& qp, const wire::Packet& packet) {
-    const RequesterState& state = qp.requester;
+    RequesterState& state = qp.requester;
     const Psn psn = packet.psn();
+    if (state.probe == RequesterState::Probe::sent) state.probe = RequesterState::Probe::answered;
     if (!psn.within(state.unacknowledged, state.sent_end)) return;  // stale, or a duplicate
 
     const wire::Operation operation = packet.traits().operation;

@@ -18,6 +18,13 @@ Time rnr_delay(std::uint8_t code) {
     return std::chrono::microseconds(10) * tens;
 }
 
+bool waits_for_long_packet(RoceQp& qp) {
+    const Started& request = qp.requester.started_at(qp.sends.head());
+    const std::uint64_t done =
+        std::uint64_t{qp.requester.unacknowledged.since(request.first())} * qp.mtu();
+    return qp.mtu() > wire::min_path_mtu && request.length > done + wire::min_path_mtu;
+}
+
 void go_back(RoceQp& qp) {
     qp.requester.next = qp.requester.unacknowledged;
     qp.requester.sending = qp.sends.head();
@@ -78,7 +85,7 @@ void Requester::handle_timeout(RoceQp& qp) {
                          qp.counters.roce_adp_retrans);
         case GoBackN::Expiry::ack_overdue:
             if (waits_for_pauses(qp)) return;
-            neighbours_.doubt(qp.attributes.path.destination, verbs_.now);
+            router_.doubt(qp.attributes.path, verbs_.now);
             return apply(qp, qp.recovery.handle_ack_timeout(config_),
                          counters_.local_ack_timeout_err, qp.counters.local_ack_timeout_err);
     }
@@ -89,9 +96,19 @@ void Requester::apply(RoceQp& qp, Remedy remedy, std::uint64_t& link_counter,
     if (remedy == Remedy::none) return;
     ++link_counter;
     ++qp_counter;
-    if (remedy == Remedy::give_up) return fail(qp, qp.sends.head(), Status::retries_exceeded);
+    if (remedy == Remedy::give_up) return give_up(qp);
+    if (qp.recovery.retries_left() == 0 && waits_for_long_packet(qp))
+        qp.requester.probe = RequesterState::Probe::due;
     go_back(qp);
     scheduler_.schedule(qp.requester.turn);
+}
+
+void Requester::give_up(RoceQp& qp) {
+    if (qp.requester.probe == RequesterState::Probe::answered) {
+        ++counters_.req_long_packets_lost;
+        verbs_.note_failure(qp, abi::QpFailure::long_packets_lost);
+    }
+    fail(qp, qp.sends.head(), Status::retries_exceeded);
 }
 
 void Requester::start_ack_timer(RoceQp& qp) {

@@ -216,6 +216,20 @@ bool Requester::send_packets(RoceQp& qp, const SendWork& work, std::uint32_t& bu
     return true;
 }
 
+// An empty WRITE with a PSN that has been acknowledged. Every responder takes it for a duplicate,
+// which it acknowledges and does not execute.
+[[gnu::noinline]] void Requester::send_short_probe(RoceQp& qp, const SendWork& work) {
+    RequesterState& state = qp.requester;
+    burst_.open(qp.route,
+                {.opcode = wire::opcode(qp.service(), Code::write_only),
+                 .ack_request = true,
+                 .psn = state.unacknowledged - 1,
+                 .qkey_or_srq = work.entry.remote.srq_number},
+                0, {&qp, Side::requester, state.sending});
+    burst_.close();
+    state.probe = RequesterState::Probe::sent;
+}
+
 bool Requester::has_open_route(RoceQp& qp, const abi::SendEntry& entry) {
     if (qp.type != abi::QpType::ud) return scheduler_.has_open_route(qp.requester.turn, verbs_.now);
 
@@ -257,7 +271,12 @@ bool Requester::may_send(const RoceQp& qp) const {
             ++state.sending;
             retire(qp);
             --budget;
-        } else if (!has_open_route(qp, work.entry) || !send_packets(qp, work, budget)) {
+        } else if (!has_open_route(qp, work.entry)) {
+            break;
+        } else if (state.probe == RequesterState::Probe::due) {
+            send_short_probe(qp, work);
+            --budget;
+        } else if (!send_packets(qp, work, budget)) {
             break;
         }
     }

@@ -33,6 +33,7 @@ struct RequesterState {
     void clear(std::uint32_t head) {
         sending = unstarted = head;
         reads_started = 0;
+        probe = Probe::none;
         failure.reset();
         awaited_replies.clear();
         turn.unlink();
@@ -46,6 +47,10 @@ struct RequesterState {
     Psn sent_end;  // the first that has never been sent
     Psn unassigned;
     std::uint8_t reads_started = 0;  // with atomics
+
+    // Before its last retry of a long packet, a QP sends a short one. If only that is answered,
+    // the peer is there and the path's MTU is too small.
+    enum class Probe : std::uint8_t { none, due, sent, answered } probe = Probe::none;
 
     // The request that fails once all before it have completed.
     struct Failure {

@@ -8,10 +8,10 @@
 
 #include <memory>
 
+#include "common/icrc/icrc.hpp"
 #include "common/net/frame.hpp"
 #include "roce_engine/counters.hpp"
 #include "roce_engine/roce_qp.hpp"
-#include "roce_engine/wire/icrc.hpp"
 #include "verbs_core/memory/payload_reader.hpp"
 
 namespace uroce {

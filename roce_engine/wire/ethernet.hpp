@@ -3,7 +3,7 @@
 #include <optional>
 #include <span>
 
-#include "common/net/address.hpp"
+#include "common/net/ip_header.hpp"
 #include "roce_engine/wire/layout.hpp"
 
 namespace uroce::wire {
@@ -64,16 +64,6 @@ inline std::uint32_t insert_vlan_tag(std::byte* frame, std::uint32_t length, std
     store_be(tag, ether_type_vlan);
     store_be(tag + 2, static_cast<std::uint16_t>((priority & 7) << 13 | vlan));
     return length + vlan_bytes;
-}
-
-// It has no options, and is no fragment.
-inline bool is_plain_ipv4(const std::byte* ip) {
-    return load<std::uint8_t>(ip) == 0x45 &&
-           (load_be<std::uint16_t>(ip + 6) & ipv4_fragment_bits) == 0;
-}
-
-inline std::uint32_t ip_packet_bytes(const std::byte* ip, bool ipv6) {
-    return ipv6 ? load_be<std::uint16_t>(ip + 4) + ipv6_bytes : load_be<std::uint16_t>(ip + 2);
 }
 
 }  // namespace uroce::wire

@@ -3,7 +3,6 @@
 namespace uroce::wire {
 namespace {
 
-constexpr std::uint16_t dont_fragment = 0x4000;
 constexpr std::uint32_t solicited_bit = 0x80, migration_bit = 0x40;
 constexpr std::uint32_t becn_bit = 1U << 30;
 
@@ -53,21 +52,9 @@ HeaderTemplate::HeaderTemplate(const Flow& flow)
     ip_offset_ = static_cast<std::uint8_t>(
         insert_vlan_tag(bytes_.data(), ethernet_bytes, flow.vlan, flow.priority));
     std::byte* ip = bytes_.data() + ip_offset_;
-    if (ipv6_) {
-        store_be(ip, 6U << 28 | std::uint32_t{flow.traffic_class} << 20 | flow_label);
-        store(ip + 6, ip_protocol_udp);
-        store(ip + 7, hop_limit);
-        store(ip + 8, flow.source);
-        store(ip + 24, flow.destination);
-    } else {
-        store_be(ip, static_cast<std::uint16_t>(0x4500 | flow.traffic_class));
-        store_be(ip + 6, dont_fragment);
-        store(ip + 8, hop_limit);
-        store(ip + 9, ip_protocol_udp);
-        std::memcpy(ip + 12, &flow.source[ipv4_offset_in_gid], 4);
-        std::memcpy(ip + 16, &flow.destination[ipv4_offset_in_gid], 4);
-        ipv4_sum_ = finish_checksum(sum_words(ip, ipv4_bytes)) ^ 0xffffU;
-    }
+    write_udp_ip_header(ip,
+                        {flow.source, flow.destination, flow_label, flow.traffic_class, hop_limit});
+    if (!ipv6_) ipv4_sum_ = finish_checksum(sum_words(ip, ipv4_bytes)) ^ 0xffffU;
     std::byte* udp = ip + (ipv6_ ? ipv6_bytes : ipv4_bytes);
     store_be(udp + 2, roce_udp_port);
     const std::uint32_t destination =

@@ -5,18 +5,17 @@
 
 namespace uroce::wire {
 
-inline constexpr std::uint32_t bth_bytes = 12, deth_bytes = 8, xrceth_bytes = 4, reth_bytes = 16,
-                               aeth_bytes = 4, atomic_eth_bytes = 28, atomic_bytes = 8,
-                               immediate_bytes = 4, icrc_bytes = 4, grh_bytes = 40;
+inline constexpr std::uint32_t deth_bytes = 8, xrceth_bytes = 4, reth_bytes = 16, aeth_bytes = 4,
+                               atomic_eth_bytes = 28, atomic_bytes = 8, immediate_bytes = 4,
+                               grh_bytes = 40;
 
 inline constexpr std::uint16_t default_pkey = 0xffff;
 inline constexpr std::uint32_t ack_request_bit = 1U << 31;  // in the word that holds the PSN
 
 inline constexpr std::uint32_t min_path_mtu = 256, max_path_mtu = 4096;
 
-// What an IP packet may hold besides its payload.
-inline constexpr std::uint32_t max_overhead_bytes =
-    ipv6_bytes + udp_bytes + bth_bytes + xrceth_bytes + reth_bytes + immediate_bytes + icrc_bytes;
+static_assert(max_overhead_bytes == ipv6_bytes + udp_bytes + bth_bytes + xrceth_bytes + reth_bytes +
+                                        immediate_bytes + icrc_bytes);
 static_assert(max_frame_bytes == ethernet_bytes + vlan_bytes + max_overhead_bytes + max_path_mtu);
 
 // What a frame takes of a link's time: with its padding, FCS, preamble and the gap after it.

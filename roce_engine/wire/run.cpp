@@ -1,6 +1,6 @@
 #include "roce_engine/wire/run.hpp"
 
-#include "roce_engine/wire/icrc.hpp"
+#include "common/icrc/icrc.hpp"
 
 namespace uroce::wire {
 

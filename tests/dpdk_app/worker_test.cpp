@@ -11,7 +11,7 @@ namespace {
 
 // It receives nothing, and never lets its worker sleep.
 struct FakePort : Port {
-    FakePort() : Port(plain_ethernet) {
+    FakePort() : Port(burst_frames) {
         for (Frame& frame : buffers) frame.data = bytes.data();
     }
 
@@ -60,7 +60,7 @@ TEST_F(AFullSibling, KeepsTheCoreAwakeUntilItHasReadItsPort) {
 
 // The answer that would stop a timer may be in the port.
 TEST_F(AFullSibling, HoldsTimersBack) {
-    host.engine.resolve(address_of(2), monotonic_now() - std::chrono::seconds(1));
+    host.engine.resolve({.destination = address_of(2)}, monotonic_now() - std::chrono::seconds(1));
     const Time overdue = host.engine.next_deadline();
     worker.turn();
     EXPECT_EQ(host.engine.next_deadline(), overdue);

@@ -36,7 +36,7 @@ public:
     void send(const ManagementDatagram& datagram) override {
         if (sent.size() < most_in_flight) sent.push_back(datagram);
     }
-    Reachability resolve(const Gid& /*address*/) override {
+    Reachability resolve(const AddressPair& /*pair*/) override {
         return input_.PickValueInArray({Reachability::resolved, Reachability::resolved,
                                         Reachability::pending, Reachability::unreachable});
     }

@@ -33,11 +33,11 @@ private:
 };
 
 TEST_F(ACable, OffersTheBurstThatItStates) {
-    EXPECT_EQ(sender.transmit_buffers().size(), sender.capabilities().burst_size);
+    EXPECT_EQ(sender.transmit_buffers().size(), sender.burst_size());
 }
 
 TEST_F(ACable, HasABacklogUntilItsLastFramesAreRead) {
-    const std::size_t burst = receiver.capabilities().burst_size;
+    const std::size_t burst = receiver.burst_size();
     send(burst);
     send(1);
     EXPECT_EQ(receiver.receive().size(), burst);
@@ -75,7 +75,7 @@ TEST_F(ACable, KeepsPackedFramesOfEveryLengthWholeAsItsRingWraps) {
 }
 
 TEST_F(ACable, HasNoBacklogOnceUnplugged) {
-    send(receiver.capabilities().burst_size);
+    send(receiver.burst_size());
     receiver.receive();
     receiver.plug(nullptr);
     EXPECT_TRUE(receiver.receive().empty());

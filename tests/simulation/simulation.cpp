@@ -120,8 +120,8 @@ private:
         for (Node& asker : nodes_) {
             for (const Node& node : nodes_) {
                 for (const LinkAddress& address : node.host.engine.config().addresses) {
-                    all &= asker.host.engine.resolve(address.gid, network_.now()) ==
-                           Reachability::resolved;
+                    all &= asker.host.engine.resolve({.destination = address.gid},
+                                                     network_.now()) == Reachability::resolved;
                 }
             }
         }

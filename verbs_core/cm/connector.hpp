@@ -20,6 +20,7 @@ struct OutgoingRequest {
     std::uint64_t service;
     abi::CmRoute route;
     abi::CmParameters parameters;
+    std::uint16_t padded_bytes;  // as in abi::CmConnect
 };
 
 // A connection that a peer asks for, which exists only if it is admitted.

@@ -35,10 +35,11 @@ bool suits(abi::CmPortSpace space, QpType type) {
 }  // namespace
 
 void Ids::poll_resolutions() {
-    std::map<Gid, Reachability> asked;  // a thousand ids may wait for one neighbour
+    std::map<AddressPair, Reachability> asked;  // a thousand ids may wait for one neighbour
     while (!resolutions_.empty() && resolutions_.begin()->first <= now_) {
         Id& id = ids_.at(resolutions_.extract(resolutions_.begin()).value().second);
-        const auto [answer, first] = asked.try_emplace(id.route.destination.ip);
+        const auto [answer, first] =
+            asked.try_emplace({id.route.source.ip, id.route.destination.ip});
         if (first) answer->second = host_.resolve(answer->first);
         go_on_resolving(id, answer->second);
     }
@@ -94,7 +95,7 @@ Ids::Done Ids::run(Id& id, const abi::CmResolveAddress& request) {
     // A little early, so that the error reaches the program within its timeout.
     const Time patience = Time(milliseconds(request.timeout_ms)) / 16 * 15;
     id.resolution = {now_, now_ + std::max(patience, least_resolution_time)};
-    go_on_resolving(id, host_.resolve(request.destination.ip));
+    go_on_resolving(id, host_.resolve({source, request.destination.ip}));
     return 0;
 }
 
@@ -175,15 +176,19 @@ Ids::Done Ids::run(Id& id, const abi::CmConnect& request) {
         is_multicast(id.route.destination.ip)) {
         return EINVAL;
     }
+    if (request.padded_bytes > link_.max_path_mtu_bytes) return EMSGSIZE;
     // The link's addresses and MTU may have changed since the route was resolved.
     const auto source_index = index_of(id.route.source.ip);
     if (!source_index) return EADDRNOTAVAIL;
     id.route.path.source_index = *source_index;
     id.route.path_mtu_bytes =
         std::min<std::uint32_t>(id.route.path_mtu_bytes, link_.max_path_mtu_bytes);
-    const OutgoingRequest outgoing{id.handle, id.type,
-                                   service_id(id.port_space, id.route.destination.port), id.route,
-                                   request.parameters};
+    const OutgoingRequest outgoing{id.handle,
+                                   id.type,
+                                   service_id(id.port_space, id.route.destination.port),
+                                   id.route,
+                                   request.parameters,
+                                   request.padded_bytes};
     if (const int error = connector().connect(outgoing, now_, id.connection)) return error;
     id.stage = Stage::connecting;
     return 0;
@@ -200,7 +205,8 @@ Admission Ids::admit(const IncomingRequest& request) {
     const abi::AddressVector& path = request.path;
     const Gid& own_address = link_.addresses[path.source_index].gid;
     const abi::Handle handle = ports_.listener(request.service, own_address);
-    if (handle == 0 && may_listen_again(static_cast<std::uint16_t>(request.service))) {
+    if (handle == 0 && (may_listen_again(static_cast<std::uint16_t>(request.service)) ||
+                        host_.awaits_listener(request.service))) {
         return {Verdict::busy};
     }
     if (!request.peer_port || handle == 0) return {Verdict::no_service};

@@ -16,7 +16,9 @@ namespace uroce::cm {
 // Whoever runs the ids. It must not call back into them from these.
 class IdsHost {
 public:
-    virtual Reachability resolve(const Gid& address) = 0;
+    virtual Reachability resolve(const AddressPair& pair) = 0;
+    // Whether a program that listens on all links has yet to notice this one.
+    virtual bool awaits_listener(std::uint64_t /*service*/) { return false; }
     // The channel was empty, and now holds an event.
     virtual void wake(abi::Handle channel) = 0;
     // The channel's last event has been taken or withdrawn.

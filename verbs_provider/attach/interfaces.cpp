@@ -1,5 +1,5 @@
-// libfabric finds a device's addresses among the kernel's interfaces, where a link has none, and
-// passes over `lo`. So it is shown one more interface for each link, under the link's name.
+// libfabric finds a device's addresses among the kernel's interfaces, where a link may have none,
+// and passes over `lo`. So it is shown one more interface for each link, under the link's name.
 #include <ifaddrs.h>
 #include <net/if.h>
 

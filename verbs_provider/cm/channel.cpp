@@ -1,7 +1,5 @@
 #include "verbs_provider/cm/channel.hpp"
 
-#include <sys/epoll.h>
-
 #include <algorithm>
 
 namespace uroce::provider::cm {
@@ -10,6 +8,9 @@ namespace {
 // Linux lets a file wake at most 500 epoll sets that are themselves in a set, and 100 or 50 where
 // they are nested more deeply. So each descriptor for a session's end serves only a few channels.
 constexpr long channels_for_each_end_of_session = 32;
+
+// In a key of the epoll set, beside a listener's number.
+constexpr std::uint64_t news_bit = 1ULL << 63;
 
 }  // namespace
 
@@ -45,23 +46,29 @@ EventSource& Channel::source_on(const std::shared_ptr<Session>& session) {
     fail(error, created.explanation);
 }
 
-EventSource* Channel::ready_source() {
+Channel::Ready Channel::ready() {
     epoll_event ready{};
     require(::epoll_wait(fd(), &ready, 1, 0) >= 0, EBADF);
+    const std::uint64_t key = ready.data.u64;
+    if ((key & news_bit) != 0) return {.listener = static_cast<std::uint32_t>(key)};
     // A signal can outlive its source, while a program that is being spawned holds a copy of it.
-    const auto found = sources_.find(std::uint64_t{ready.data.u64});  // the field is packed
-    return found == sources_.end() ? nullptr : &found->second;
+    const auto found = sources_.find(key);
+    return {found == sources_.end() ? nullptr : &found->second};
+}
+
+void Channel::watch_news(const UniqueFd& news, std::uint32_t listener) {
+    watch(news, news_bit | listener, EPOLLHUP);
 }
 
 void Channel::drop_if_spent(EventSource& source) {
     if (!source.gone || !source.ids.empty()) return;
-    stop_watching(source);
+    stop_watching(*source.end_of_session);
     sources_.erase(std::ranges::find(sources_, &source, [](auto& entry) { return &entry.second; }));
 }
 
 void Channel::close() {
     for (const auto& [key, source] : sources_) {
-        stop_watching(source);
+        stop_watching(*source.end_of_session);
         source.session->control.try_call(abi::CmDestroyChannel{source.handle});
     }
     sources_.clear();
@@ -76,13 +83,13 @@ void Channel::disown() {
 }
 
 // Returns an errno, or 0.
-int Channel::watch(const UniqueFd& file, std::uint64_t key) {
-    epoll_event interest{EPOLLIN, {.u64 = key}};
+int Channel::watch(const UniqueFd& file, std::uint64_t key, std::uint32_t events) {
+    epoll_event interest{events, {.u64 = key}};
     return ::epoll_ctl(fd(), EPOLL_CTL_ADD, file.get(), &interest) == 0 ? 0 : errno;
 }
 
-void Channel::stop_watching(const EventSource& source) {
-    ::epoll_ctl(fd(), EPOLL_CTL_DEL, source.end_of_session->get(), nullptr);
+void Channel::stop_watching(const UniqueFd& file) {
+    ::epoll_ctl(fd(), EPOLL_CTL_DEL, file.get(), nullptr);
 }
 
 }  // namespace uroce::provider::cm

@@ -3,7 +3,11 @@
 //
 // The link keeps each signal open, so that it costs the program no descriptor. But the signal then
 // leaves the set unnoticed when the link dies, so the set also watches the end of the session.
+// That, and news of a link for a listener on a wildcard, can make it readable with no event to
+// show.
 #pragma once
+
+#include <sys/epoll.h>
 
 #include <map>
 #include <set>
@@ -29,8 +33,15 @@ public:
 
     int fd() const { return epoll_.get(); }
     EventSource& source_on(const std::shared_ptr<Session>& session);
-    // Returns null if no link has an event waiting or has stopped.
-    EventSource* ready_source();
+    // A source whose link has an event waiting or has stopped, or else the number of a listener
+    // that has news of a link, or neither.
+    struct Ready {
+        EventSource* source = nullptr;
+        std::optional<std::uint32_t> listener;
+    };
+    Ready ready();
+    void watch_news(const UniqueFd& news, std::uint32_t listener);
+    void stop_watching_news(const UniqueFd& news) { stop_watching(news); }
     // Lets go of a link that has stopped, once no id is left to hear of it.
     void drop_if_spent(EventSource& source);
 
@@ -47,8 +58,8 @@ public:
     std::set<std::uint32_t> id_numbers;
 
 private:
-    int watch(const UniqueFd& file, std::uint64_t key);
-    void stop_watching(const EventSource& source);
+    int watch(const UniqueFd& file, std::uint64_t key, std::uint32_t events = EPOLLIN);
+    void stop_watching(const UniqueFd& file);
 
     UniqueFd epoll_;
     std::map<std::uint64_t, EventSource> sources_;  // by their keys in the epoll set

@@ -95,6 +95,10 @@ rdma_ucm_query_route_resp query_route(const Id& id) {
     const Session& session = *id.twins.front().source->session;
     rdma_ucm_query_route_resp response = to_kernel(route, id.wildcard ? 0 : session.info.guid);
     if (!id.wildcard) response.ibdev_index = session.control.device.index;
+    if (needs_scope(route.source.ip))
+        response.src_addr.sin6_scope_id = session.info.interface_index;
+    if (needs_scope(route.destination.ip))
+        response.dst_addr.sin6_scope_id = session.info.interface_index;
     return response;
 }
 
@@ -269,7 +273,7 @@ rdma_ucm_destroy_id_resp Commands::destroy_id(Id& id) {
     return response;
 }
 
-void Commands::bind(Id& id, const abi::CmAddress& address) {
+void Commands::bind(Id& id, const ScopedAddress& address) {
     refresh(sessions_);
     id.bind(sessions_, address);
 }
@@ -277,13 +281,13 @@ void Commands::bind(Id& id, const abi::CmAddress& address) {
 void Commands::resolve_address(Id& id, const rdma_ucm_resolve_ip& command) {
     const bool has_source = command.src_addr.sin6_family != AF_UNSPEC;
     require(!has_source || command.src_addr.sin6_family == command.dst_addr.sin6_family);
-    id.resolve_address(sessions_, has_source ? address_from(command.src_addr) : abi::CmAddress{},
+    id.resolve_address(sessions_, has_source ? address_from(command.src_addr) : ScopedAddress{},
                        address_from(command.dst_addr), command.timeout_ms);
 }
 
 void Commands::listen(Id& id, std::uint32_t backlog) {
-    if (!id.is_bound()) bind(id, {any_ipv4, 0});
-    id.call(abi::CmListen{.backlog = backlog});
+    if (!id.is_bound()) bind(id, {{any_ipv4, 0}});
+    id.listen(sessions_, backlog);
 }
 
 rdma_ucm_create_id_resp Commands::join(Id& id, const rdma_ucm_join_ip_mcast& command) {
@@ -307,7 +311,13 @@ rdma_ucm_destroy_id_resp Commands::leave(std::uint32_t number) {
 }
 
 std::optional<rdma_ucm_event_resp> Commands::take_event(const std::shared_ptr<Channel>& channel) {
-    while (EventSource* source = channel->ready_source()) {
+    for (;;) {
+        const auto [source, listener] = channel->ready();
+        if (listener) {
+            id(*listener).spread(sessions_);
+            continue;
+        }
+        if (source == nullptr) return std::nullopt;
         const auto answer = source->session->control.try_call(abi::CmTakeEvent{source->handle});
         if (answer.error == 0) return deliver(*source, answer.reply);
         // It was not the signal that was ready, but the end of the session: the link has stopped.
@@ -319,7 +329,6 @@ std::optional<rdma_ucm_event_resp> Commands::take_event(const std::shared_ptr<Ch
             return report_to(*orphan, {CmEventType::device_removal});
         }
     }
-    return std::nullopt;
 }
 
 rdma_ucm_event_resp Commands::deliver(EventSource& source, const abi::CmEvent& event) {

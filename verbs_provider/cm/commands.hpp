@@ -35,7 +35,7 @@ private:
     rdma_ucm_create_id_resp create_id(const std::shared_ptr<Channel>& channel,
                                       const rdma_ucm_create_id& command);
     rdma_ucm_destroy_id_resp destroy_id(Id& id);
-    void bind(Id& id, const abi::CmAddress& address);
+    void bind(Id& id, const ScopedAddress& address);
     void resolve_address(Id& id, const rdma_ucm_resolve_ip& command);
     void listen(Id& id, std::uint32_t backlog);
     rdma_ucm_create_id_resp join(Id& id, const rdma_ucm_join_ip_mcast& command);

@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include "common/net/address.hpp"
+#include "host_abi/link_news.hpp"
+#include "verbs_provider/descriptor_identity.hpp"
+#include "verbs_provider/link/running_links.hpp"
 
 namespace uroce::provider::cm {
 namespace {
@@ -10,15 +13,19 @@ namespace {
 // How often a port that the first link picked may turn out to be taken on another.
 constexpr int max_port_attempts = 64;
 
+Sessions owners_of(const Sessions& sessions, const ScopedAddress& address) {
+    Sessions owners = within_scope(sessions, address);
+    std::erase_if(owners, [&](const auto& session) { return !session->owns(address.ip); });
+    return owners;
+}
+
 }  // namespace
 
-void Id::bind(const Sessions& sessions, const abi::CmAddress& address) {
+void Id::bind(const Sessions& sessions, const ScopedAddress& address) {
     require(!is_bound());
     if (address.is_wildcard()) return bind_everywhere(sessions, address);
-    const auto owner = std::ranges::find_if(
-        sessions, [&](const auto& session) { return session->owns(address.ip); });
-    if (owner != sessions.end()) {
-        bind_on(*owner, address);
+    if (const Sessions owners = owners_of(sessions, address); !owners.empty()) {
+        bind_on(owners.front(), address);
         return;
     }
     // To the kernel a loopback address is a wildcard, and libfabric starts by binding to one.
@@ -38,35 +45,40 @@ std::uint16_t Id::bind_on(const std::shared_ptr<Session>& session, const abi::Cm
 void Id::bind_everywhere(const Sessions& sessions, const abi::CmAddress& address) {
     require(!sessions.empty(), ENODEV);
     for (int attempts = 1;; ++attempts) {
+        abi::CmAddress chosen = address;
         const int error = attempt([&] {
-            abi::CmAddress chosen = address;
             for (const auto& session : sessions) {
                 if (session->is_responsive || !sessions.front()->is_responsive)
                     chosen.port = bind_on(session, chosen);
             }
         });
-        if (error == 0) break;
+        if (error == 0) {
+            wildcard = chosen;
+            return;
+        }
         unbind();
         require(error == EADDRINUSE && address.port == 0 && attempts < max_port_attempts, error);
     }
-    wildcard = true;
 }
 
-void Id::resolve_address(Sessions& sessions, const abi::CmAddress& source,
-                         abi::CmAddress destination, std::uint32_t timeout_ms) {
+void Id::resolve_address(Sessions& sessions, const ScopedAddress& source, ScopedAddress destination,
+                         std::uint32_t timeout_ms) {
     require(!removed, ENODEV);
-    if (!is_bound()) {
+    Sessions candidates;
+    if (is_bound()) {
+        for (const Twin& twin : twins) candidates.push_back(twin.source->session);
+    } else {
         refresh(sessions);
-        if (source.is_wildcard()) {
-            const Way way = choose_way(sessions, destination.ip);
-            bind_on(way.session, {way.source, source.port});
-        } else {
+        // Several links may have the source. If none has, binding says what that means.
+        candidates = source.is_wildcard() ? sessions : owners_of(sessions, source);
+        if (candidates.empty() && !source.is_wildcard()) {
             bind(sessions, source);
+            return resolve_address(sessions, source, destination, timeout_ms);
         }
     }
-    Sessions candidates;
-    for (const Twin& twin : twins) candidates.push_back(twin.source->session);
-    const Way way = choose_way(candidates, destination.ip);
+    const Way way = choose_way(within_scope(candidates, destination), destination.ip);
+    if (!is_bound())
+        bind_on(way.session, {source.is_wildcard() ? way.source : source.ip, source.port});
     destination.ip = way.destination;
 
     // The other twins go only after the link agrees. It refuses a listener, which must stay bound.
@@ -75,7 +87,34 @@ void Id::resolve_address(Sessions& sessions, const abi::CmAddress& source,
     way.session->control.call(
         abi::CmResolveAddress{chosen.handle, way.source, destination, timeout_ms});
     unbind(way.session.get());
-    wildcard = false;
+    wildcard.reset();
+}
+
+void Id::listen(Sessions& sessions, std::uint32_t wanted_backlog) {
+    call(abi::CmListen{.backlog = wanted_backlog});
+    backlog = wanted_backlog;
+    if (wildcard && !link_news) spread(sessions);
+}
+
+// The news is renewed before the links are listed, so that none can start unnoticed.
+void Id::spread(Sessions& sessions) {
+    set_link_news(abi::await_links(runtime_dir(), port_space, wildcard->port));
+    attempt([&] { refresh(sessions); });
+    for (const auto& session : sessions) {
+        const auto is_there = [&](const Twin& twin) { return twin.source->session == session; };
+        if (!session->is_responsive || std::ranges::any_of(twins, is_there)) continue;
+        // Another program may have been quicker to take the port.
+        attempt([&] {
+            bind_on(session, *wildcard);
+            session->control.call(abi::CmListen{twins.back().handle, backlog});
+        });
+    }
+}
+
+void Id::set_link_news(UniqueFd news) {
+    if (link_news) channel->stop_watching_news(link_news);
+    link_news = std::move(news);
+    if (link_news) channel->watch_news(link_news, number);
 }
 
 void Id::migrate(const std::shared_ptr<Channel>& new_channel) {
@@ -88,8 +127,10 @@ void Id::migrate(const std::shared_ptr<Channel>& new_channel) {
         old_source.ids.erase(twin.handle);
         adopt(new_source, twin.handle);
     }
+    if (link_news) channel->stop_watching_news(link_news);
     channel->id_numbers.erase(number);
     channel = new_channel;
+    if (link_news) channel->watch_news(link_news, number);
     channel->id_numbers.insert(number);
 }
 
@@ -99,6 +140,7 @@ void Id::adopt(EventSource& source, abi::Handle handle) {
 }
 
 void Id::unbind(const Session* kept) {
+    set_link_news({});
     std::erase_if(twins, [&](const Twin& twin) {
         EventSource& source = *twin.source;
         if (source.session.get() == kept) return false;
@@ -114,7 +156,11 @@ void Id::lose(EventSource& source) {
     const auto twin = std::ranges::find(twins, &source, &Twin::source);
     source.ids.erase(twin->handle);
     twins.erase(twin);
-    removed = twins.empty();
+    if (!twins.empty()) return;
+    // A program that has lost its way to the folder, as by chroot, will never find another link.
+    const UniqueFd present_news = abi::open_link_news(runtime_dir(), O_RDONLY);
+    if (identity_of(present_news.get()) != identity_of(link_news.get())) set_link_news({});
+    removed = !link_news;
 }
 
 }  // namespace uroce::provider::cm

@@ -1,5 +1,6 @@
 // A program's rdma_cm_id. Until it is bound it exists only here. Bound to an address, it has a
-// twin in the link that owns the address, and bound to a wildcard, one in every link.
+// twin in the link that owns the address, and bound to a wildcard, one in every link. A listener on
+// a wildcard outlives its links, and spreads to those that start later.
 #pragma once
 
 #include "verbs_provider/cm/channel.hpp"
@@ -15,7 +16,7 @@ struct Id {
     // Sends the request to every twin, and returns the last one's reply.
     template <typename Request>
     typename Request::Reply call(Request request) const {
-        require(!twins.empty(), removed ? ENODEV : EINVAL);
+        require(!twins.empty(), is_bound() ? ENODEV : EINVAL);
         typename Request::Reply reply{};
         for (const Twin& twin : twins) {
             request.id = twin.handle;
@@ -24,11 +25,14 @@ struct Id {
         return reply;
     }
 
-    bool is_bound() const { return !twins.empty() || removed; }
-    void bind(const Sessions& sessions, const abi::CmAddress& address);
+    bool is_bound() const { return !twins.empty() || removed || link_news; }
+    void bind(const Sessions& sessions, const ScopedAddress& address);
     // Binds to the link that reaches `destination`, unless an address has decided that already.
-    void resolve_address(Sessions& sessions, const abi::CmAddress& source,
-                         abi::CmAddress destination, std::uint32_t timeout_ms);
+    void resolve_address(Sessions& sessions, const ScopedAddress& source, ScopedAddress destination,
+                         std::uint32_t timeout_ms);
+    void listen(Sessions& sessions, std::uint32_t wanted_backlog);
+    // For a listener on a wildcard, once `link_news` has hung up.
+    void spread(Sessions& sessions);
     void migrate(const std::shared_ptr<Channel>& new_channel);
 
     void adopt(EventSource& source, abi::Handle handle);
@@ -44,12 +48,15 @@ struct Id {
     abi::QpType qp_type;
     abi::CmOptions options{};
     std::vector<Twin> twins;
-    bool wildcard = false;
+    std::optional<abi::CmAddress> wildcard;  // that it is bound to
+    std::uint32_t backlog = 0;
+    UniqueFd link_news;    // while it listens on a wildcard, and can hear of new links
     bool removed = false;  // all its links have stopped
     std::uint32_t events_reported = 0;
     std::set<std::uint32_t> join_numbers;
 
 private:
+    void set_link_news(UniqueFd news);
     std::uint16_t bind_on(const std::shared_ptr<Session>& session, const abi::CmAddress& address);
     void bind_everywhere(const Sessions& sessions, const abi::CmAddress& address);
 };

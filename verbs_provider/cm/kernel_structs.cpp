@@ -37,10 +37,11 @@ void put_private_data(auto& target, const abi::CmParameters& parameters) {
 
 }  // namespace
 
-abi::CmAddress address_from(const sockaddr_in6& socket_address) {
+ScopedAddress address_from(const sockaddr_in6& socket_address) {
     const std::optional<Gid> ip = gid_of(reinterpret_cast<const sockaddr*>(&socket_address));
     require(ip.has_value(), EAFNOSUPPORT);
-    return {*ip, ntohs(socket_address.sin6_port)};
+    return {{*ip, ntohs(socket_address.sin6_port)},
+            needs_scope(*ip) ? socket_address.sin6_scope_id : 0};
 }
 
 abi::CmParameters private_data_from(std::span<const std::uint8_t> data) {

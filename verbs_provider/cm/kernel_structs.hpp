@@ -9,12 +9,12 @@
 
 #include <span>
 
-#include "host_abi/cm.hpp"
+#include "verbs_provider/cm/sessions.hpp"
 
 namespace uroce::provider::cm {
 
 // The kernel passes either family in the larger one's struct. Fails for any other family.
-abi::CmAddress address_from(const sockaddr_in6& socket_address);
+ScopedAddress address_from(const sockaddr_in6& socket_address);
 
 abi::CmParameters parameters_from(const rdma_ucm_conn_param& parameters);
 abi::CmParameters private_data_from(std::span<const std::uint8_t> data);

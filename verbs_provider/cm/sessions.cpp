@@ -1,26 +1,34 @@
 #include "verbs_provider/cm/sessions.hpp"
 
 #include <algorithm>
-#include <optional>
 
 #include "common/net/address.hpp"
+#include "host_abi/ways.hpp"
 #include "verbs_provider/link/running_links.hpp"
 
 namespace uroce::provider::cm {
 namespace {
 
-// The first address of the destination's family, on any link, that is `suitable`.
-template <typename Predicate>
-std::optional<Way> first_way(const Sessions& sessions, const Gid& destination, Predicate suitable) {
-    for (const auto& session : sessions) {
-        for (const LinkAddress& own : session->info.gid_table()) {
-            if (own.gid == Gid{}) continue;
-            if (is_ipv4(own.gid) == is_ipv4(destination) && suitable(*session, own)) {
-                return Way{session, own.gid, destination};
-            }
-        }
+// A suspended link cannot be asked for its routes.
+abi::Way way_through(Session& session, const Gid& destination) {
+    const abi::LinkInfo& link = session.info;
+    const abi::Way guess = abi::way_by_addresses(link.gid_table(), link.loopback, destination);
+    if (!session.is_responsive || guess.reach <= abi::Reach::only_nearby) return guess;
+    const auto answer = session.control.try_call(abi::FindWay{destination});
+    return answer.error == 0 ? answer.reply : guess;
+}
+
+// Any address of the family will do, but a loopback one is best.
+abi::Way way_to_itself(const Session& session, const Gid& destination) {
+    abi::Way best{};
+    for (const LinkAddress& own : session.info.gid_table()) {
+        if (own.gid == Gid{} || is_ipv4(own.gid) != is_ipv4(destination)) continue;
+        const abi::Reach reach = own.gid == destination ? abi::Reach::own_address
+                                 : is_loopback(own.gid) ? abi::Reach::on_subnet
+                                                        : abi::Reach::unknown;
+        if (reach > best.reach) best = {reach, own.gid};
     }
-    return std::nullopt;
+    return best;
 }
 
 // A link drops a program that leaves its answers unread, and may go on running.
@@ -63,26 +71,31 @@ void refresh(Sessions& sessions) {
 }
 
 Way choose_way(const Sessions& sessions, const Gid& destination) {
-    const auto any = [](const Session&, const LinkAddress&) { return true; };
-    auto way =
-        first_way(sessions, destination, [&](const Session& session, const LinkAddress& own) {
-            if (session.owns(destination)) return own.gid == destination;
-            return !session.info.loopback && on_subnet(own, destination);
-        });
-    if (way) return *way;
-
     const bool this_machine = is_loopback(destination) || is_wildcard(destination);
-    if (!is_multicast(destination)) {
-        way = first_way(sessions, destination, [&](const Session& session, const LinkAddress& own) {
-            if (this_machine) return is_loopback(own.gid);
-            // No router passes on a link-local source.
-            return !session.info.loopback && !is_link_local(own.gid);
-        });
+    abi::Reach best = abi::Reach::none;
+    Way way;
+    for (const auto& session : sessions) {
+        const auto [reach, source] = this_machine ? way_to_itself(*session, destination)
+                                                  : way_through(*session, destination);
+        if (reach <= best) continue;
+        best = reach;
+        way = {session, source, this_machine ? source : destination};
     }
-    if (!way) way = first_way(sessions, destination, any);
-    if (!way) fail(ENETUNREACH);
-    if (this_machine) way->destination = way->source;
-    return *way;
+    require(best != abi::Reach::none, ENETUNREACH);
+    return way;
+}
+
+// A link that shares no interface has no index, so any that is not another link's may mean it.
+Sessions within_scope(const Sessions& sessions, const ScopedAddress& address) {
+    if (address.interface_index == 0) return sessions;
+    Sessions found;
+    for (const std::uint32_t index : {address.interface_index, 0U}) {
+        std::ranges::copy_if(sessions, std::back_inserter(found), [&](const auto& session) {
+            return session->info.interface_index == index;
+        });
+        if (!found.empty()) break;
+    }
+    return found;
 }
 
 }  // namespace uroce::provider::cm

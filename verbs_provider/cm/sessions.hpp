@@ -9,6 +9,10 @@
 
 namespace uroce::provider::cm {
 
+struct ScopedAddress : abi::CmAddress {
+    std::uint32_t interface_index;  // 0 unless the address needs one, and has been given it
+};
+
 struct Session {
     explicit Session(const Device& device);
 
@@ -34,8 +38,10 @@ struct Way {
     Gid destination;  // differs from the one asked for where that meant "this machine"
 };
 
-// Chooses the first link that has the destination as its own or on its subnet, or else the first
-// that may have a route to it. Fails if none has an address of its family.
+// Chooses the first of the links that are best placed. Fails if none has an address of its family.
 Way choose_way(const Sessions& sessions, const Gid& destination);
+
+// The links that an address may mean, if it came with the index of an interface.
+Sessions within_scope(const Sessions& sessions, const ScopedAddress& address);
 
 }  // namespace uroce::provider::cm

@@ -150,12 +150,16 @@ void explain_if_user_has_changed() {
 
 }  // namespace
 
+abi::RuntimeDir runtime_dir() {
+    return abi::RuntimeDir(chosen_folder.value());
+}
+
 std::vector<RunningLink> running_links() {
     // The connection manager calls this with its lock held, so a fork must take that lock first.
     // Fork handlers run in reverse order of installation, so this one is installed early.
     process_wide<SilentLinks>();
     const std::vector<const Device*> out_of_reach = entered_links_out_of_reach();
-    const abi::RuntimeDir runtime(chosen_folder.value());
+    const abi::RuntimeDir runtime = runtime_dir();
     const bool has_folder = is_usable(runtime, out_of_reach.empty());
 
     // All links are asked before any is waited for, so that the silent ones share one wait.

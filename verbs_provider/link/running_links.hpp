@@ -14,6 +14,9 @@ struct RunningLink {
     std::optional<abi::LinkInfo> info;  // none if the link does not answer
 };
 
+// Where this program looks for links.
+abi::RuntimeDir runtime_dir();
+
 // Lists them in the order of UROCE_LINKS, or else by name. A link that does not answer is included
 // only if it has answered this process before.
 std::vector<RunningLink> running_links();

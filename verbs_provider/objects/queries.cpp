@@ -83,7 +83,8 @@ ibv_gid_entry gid_entry(const abi::LinkInfo& link, std::uint32_t port, std::uint
     return {.gid = std::bit_cast<ibv_gid>(link.addresses[index].gid),
             .gid_index = index,
             .port_num = port,
-            .gid_type = link.lid != 0 ? IBV_GID_TYPE_IB : IBV_GID_TYPE_ROCE_V2};
+            .gid_type = link.lid != 0 ? IBV_GID_TYPE_IB : IBV_GID_TYPE_ROCE_V2,
+            .ndev_ifindex = link.interface_index};
 }
 
 }  // namespace

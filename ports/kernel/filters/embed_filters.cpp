@@ -1,5 +1,5 @@
 // A step of the build, so that users need neither libpcap nor a compiler. It compiles the packet
-// socket's filter, and prints it as C++ beside the XDP object that comes on its standard input.
+// sockets' filters, and prints them as C++ beside the XDP object that comes on its standard input.
 #include <linux/filter.h>
 #include <linux/if_packet.h>
 #include <pcap/pcap.h>
@@ -33,25 +33,35 @@ std::string expression() {
     return for_this_host + " and (" + on_no_vlan + ") and (" + pause + " or " + roce + ")";
 }
 
-}  // namespace
-
-int main() {
-    pcap_t* pcap = pcap_open_dead(DLT_EN10MB, max_frame_bytes);
+bool print_filter(const std::string& name, const std::string& comparison) {
+    const std::string text =
+        "len " + comparison + ' ' + to_string(max_frame_bytes) + " and " + expression();
+    const int whole_frames = 1 << 17;
+    pcap_t* pcap = pcap_open_dead(DLT_EN10MB, whole_frames);
     bpf_program program{};
     const int optimize = 1;  // which makes offsets constants, as the special ones must be
-    if (pcap_compile(pcap, &program, expression().c_str(), optimize, PCAP_NETMASK_UNKNOWN) != 0) {
-        pcap_perror(pcap, "the packet filter");
-        return 1;
+    if (pcap_compile(pcap, &program, text.c_str(), optimize, PCAP_NETMASK_UNKNOWN) != 0) {
+        pcap_perror(pcap, name.c_str());
+        return false;
     }
-    std::cout << "#include \"ports/kernel/filters/filters.hpp\"\nconst sock_filter packet[]{\n";
+    std::cout << "const sock_filter " << name << "_steps[]{\n";
     for (const bpf_insn& step : std::span(program.bf_insns, program.bf_len))
         std::cout << '{' << step.code << ',' << +step.jt << ',' << +step.jf << ',' << step.k
                   << "},\n";
-    std::cout << "};\nalignas(8) const unsigned char xdp[]{";
-    for (int byte = 0; (byte = std::cin.get()) != EOF;) std::cout << byte << ',';
-    std::cout << "};\nconst std::span<const sock_filter> uroce::packet_filter = packet;\n"
-                 "const std::span<const unsigned char> uroce::xdp_filter = xdp;\n";
+    std::cout << "};\nconst std::span<const sock_filter> uroce::" << name << " = " << name
+              << "_steps;\n";
     pcap_freecode(&program);
     pcap_close(pcap);
+    return true;
+}
+
+}  // namespace
+
+int main() {
+    std::cout << "#include \"ports/kernel/filters/filters.hpp\"\n";
+    if (!print_filter("frame_filter", "<=") || !print_filter("long_batch_filter", ">")) return 1;
+    std::cout << "alignas(8) const unsigned char xdp[]{";
+    for (int byte = 0; (byte = std::cin.get()) != EOF;) std::cout << byte << ',';
+    std::cout << "};\nconst std::span<const unsigned char> uroce::xdp_filter = xdp;\n";
     return std::cout.flush() ? 0 : 1;
 }

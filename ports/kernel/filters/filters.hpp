@@ -5,10 +5,16 @@
 
 #include <span>
 
+#include "common/net/ethernet.hpp"
+
 namespace uroce {
 
-// For an AF_PACKET socket. It is classic BPF, since loading eBPF takes more than CAP_NET_RAW.
-extern const std::span<const sock_filter> packet_filter;
+inline constexpr std::uint32_t longest_batch_frame =
+    wire::ethernet_bytes + wire::ipv6_bytes + UINT16_MAX;
+
+// For AF_PACKET sockets. They are classic BPF, since loading eBPF takes more than CAP_NET_RAW. The
+// first takes what is up to max_frame_bytes long, and the second the rest.
+extern const std::span<const sock_filter> frame_filter, long_batch_filter;
 // The ELF object of xdp_filter.bpf.c.
 extern const std::span<const unsigned char> xdp_filter;
 

@@ -1,4 +1,4 @@
-// Hands a link's RoCE and pause frames to its AF_XDP socket, and all others to the kernel.
+// Hands a link's RoCE and pause frames to its AF_XDP sockets, and all others to the kernel.
 #include <linux/bpf.h>
 #include <linux/if_ether.h>
 #include <linux/in.h>
@@ -14,7 +14,7 @@ enum { roce_udp_port = 4791, ipv4_fragment_bits = 0x3fff };
 
 struct {
     __uint(type, BPF_MAP_TYPE_XSKMAP);
-    __uint(max_entries, 1);
+    __uint(max_entries, 1024);
     __type(key, int);  // the receive queue
     __type(value, int);
 } sockets SEC(".maps");

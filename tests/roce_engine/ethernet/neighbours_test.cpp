@@ -24,7 +24,9 @@ protected:
         config.mac = {2, 0, 0, 0, 0, 0x11};
         return config;
     }
-    Reachability resolve(const Gid& address) { return host.engine.resolve(address, network.now()); }
+    Reachability resolve(const Gid& address) {
+        return host.engine.resolve({.destination = address}, network.now());
+    }
     MacAddress destination_mac() const { return wire::load<MacAddress>(frames.at(0).data()); }
 };
 

@@ -64,7 +64,9 @@ private:
     void send(const ManagementDatagram& datagram) override {
         host.engine.send_management(datagram);
     }
-    Reachability resolve(const Gid& address) override { return host.engine.resolve(address, now_); }
+    Reachability resolve(const AddressPair& pair) override {
+        return host.engine.resolve(pair, now_);
+    }
     void wake(Handle) override {}
     void lull(Handle) override {}
 

@@ -31,7 +31,7 @@ public:
     virtual ~Host() = default;
 
     void send(const ManagementDatagram& datagram) override { outbox.push_back(datagram); }
-    Reachability resolve(const Gid&) override { return neighbours; }
+    Reachability resolve(const AddressPair&) override { return neighbours; }
     void wake(Handle channel) override { awake.insert(channel); }
     void lull(Handle channel) override { awake.erase(channel); }
 

@@ -1,4 +1,4 @@
-#include "roce_engine/wire/icrc.hpp"
+#include "common/icrc/icrc.hpp"
 
 #include <gtest/gtest.h>
 

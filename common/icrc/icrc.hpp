@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <span>
 
-#include "roce_engine/wire/layout.hpp"
+#include "common/net/ethernet.hpp"
 
 namespace uroce::wire {
 

@@ -4,7 +4,7 @@
 // steps. Each is folded to 128 bits; the head is then carried across the bulk in one
 // multiplication. Leading zeros do not change a CRC, so the head is padded at its front and there
 // is no tail.
-#include "roce_engine/wire/icrc.hpp"
+#include "common/icrc/icrc.hpp"
 
 #ifdef __x86_64__
 
@@ -12,6 +12,8 @@
 
 #include <cstring>
 #include <utility>
+
+#include "common/icrc/polynomial.hpp"
 
 // The 128-bit kernel shares these functions. It uses none of VPCLMULQDQ's intrinsics, and the
 // compiler never emits that instruction unasked.
@@ -24,14 +26,6 @@ namespace {
 constexpr std::size_t block_bytes = 16, lane_bytes = 32, line_bytes = 64, step_bytes = 128;
 
 enum class Stores { none, cached, non_temporal };
-
-// Polynomials are bit-reflected, so x^0 is the top bit.
-constexpr std::uint32_t one = 0x80000000, polynomial = 0xedb88320;
-
-constexpr std::uint32_t times_x_to(std::uint32_t value, std::size_t power) {
-    for (; power != 0; --power) value = (value >> 1) ^ ((value & 1) != 0 ? polynomial : 0);
-    return value;
-}
 
 // Multiplying a block's two halves by these moves it forward by a fixed distance.
 struct alignas(block_bytes) Distance {

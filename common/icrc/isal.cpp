@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "roce_engine/wire/icrc.hpp"
+#include "common/icrc/icrc.hpp"
 
 namespace uroce::wire {
 namespace {

@@ -1,0 +1,37 @@
+// Sends whole frames through an AF_PACKET socket, past the kernel's IP stack but through its
+// queues.
+#pragma once
+
+#include <linux/if_packet.h>
+
+#include "common/net/port_spec.hpp"
+#include "ports/kernel/batches/batch_sender.hpp"
+#include "ports/kernel/virtio_header.hpp"
+
+namespace uroce {
+
+class PacketSender final : public BatchSender {
+public:
+    PacketSender(unsigned interface, const PortSpec& spec);
+
+private:
+    struct Front {
+        VirtioHeader offload;
+        Envelope::Bytes envelope;
+        sockaddr_ll to;
+    };
+
+    Lane lane_of(const Frame& frame) const override { return {.priority = frame.priority}; }
+    msghdr compose(const Draft& draft) override;
+    const UniqueFd& socket_set_to(const Lane& lane) override;
+
+    int interface_;
+    bool only_roce_;
+    UniqueFd socket_;
+    std::uint8_t priority_ = 0;
+    std::array<Front, max_burst_frames> fronts_{};
+};
+
+UniqueFd open_packet_socket();
+
+}  // namespace uroce
