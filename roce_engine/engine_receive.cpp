@@ -114,7 +114,7 @@ RoceQp* Engine::handle_frame(const Frame& bytes, wire::Packet& packet, bool hand
         handle_other_frame(*frame);
     } else if (result == wire::ParseResult::malformed) {
         ++counters_.rx_malformed;
-    } else if (!packet.icrc_holds()) {
+    } else if (!bytes.icrc_holds && !packet.icrc_holds()) {
         ++counters_.rx_icrc_encapsulated;
     } else if ((packet.pkey() & pkey_partition_bits) != pkey_partition_bits) {
         ++counters_.rx_bad_pkey;

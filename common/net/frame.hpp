@@ -18,6 +18,8 @@ struct Frame {
     bool packable = false;
     // For a frame to send, from 0 to 7.
     std::uint8_t priority = 0;
+    // For a received frame: the port had to check its ICRC, and found it right. No copy has this.
+    bool icrc_holds = false;
 };
 
 // How far apart packed frames lie, which keeps each one's place in a cache line.

@@ -17,6 +17,9 @@ constexpr Time streaming_time = 2ms;
 
 constexpr Time census_interval = 1ms;
 
+// A yield that takes this long has let another thread do real work, and not just poll.
+constexpr Time crowded_yield = 15us;
+
 }  // namespace
 
 void IdlePolicy::note_burst(std::size_t frames, Time now) {
@@ -37,6 +40,7 @@ void IdlePolicy::note_news(Pollers::Whereabouts told, Time now) {
 void IdlePolicy::note_yield(Time began, Time returned) {
     lingers_until_ = returned + lingering_time;
     yields_.note(began, returned);
+    crowded_yields_ = returned - began >= crowded_yield ? crowded_yields_ + 1 : crowded_yields_ / 2;
 }
 
 IdlePolicy::Action IdlePolicy::choose(Time now) const {
@@ -47,16 +51,22 @@ IdlePolicy::Action IdlePolicy::choose(Time now) const {
 }
 
 bool IdlePolicy::should_take_census(Time now) {
-    if (pinned_ || now < next_census_ || is_streaming(now) || yields_.advise_blocking(now))
-        return false;
+    if (pinned_ || now < next_census_ || yields_.advise_blocking(now)) return false;
+    if (is_streaming(now) && crowded_yields_ < 2) return false;
     next_census_ = now + census_interval;
     return true;
 }
 
-// On another core than its program, the dataplane works on a message while the program's core is
-// being handed over. On the same one, the two costs add up.
+// On another core than its program, the dataplane works on a lone message while the program's core
+// is being handed over. On the same one, the two costs add up.
+//
+// In a stream it is the other way round. The program lends its core, but only to a dataplane that
+// is there, and the scheduler takes a polling program's core to be as busy as a crowded one.
 bool IdlePolicy::should_move(Pollers::Whereabouts pollers, Time now) {
-    return pollers.here && !pollers.elsewhere && moves_.allows_move(now);
+    const bool is_misplaced =
+        is_streaming(now) ? pollers.elsewhere && !pollers.here : pollers.here && !pollers.elsewhere;
+    crowded_yields_ = 0;
+    return is_misplaced && moves_.allows_move(now);
 }
 
 }  // namespace uroce

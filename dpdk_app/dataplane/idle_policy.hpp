@@ -41,6 +41,7 @@ private:
     bool pinned_;
     bool has_own_core_ = false;
     bool pollers_are_elsewhere_ = false;
+    unsigned crowded_yields_ = 0;  // lately
     Time worked_at_{};
     Time lingers_until_{};
     Time streaming_until_{};

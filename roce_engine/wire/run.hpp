@@ -1,5 +1,6 @@
-// MIDDLE packets that came one after another, and whose headers differ only in their PSNs. Nearly
-// all the packets of a long message come so, and a run of them is checked and placed as one.
+// MIDDLE packets that came one after another, and whose headers differ only in their PSNs and IPv4
+// ids. Nearly all the packets of a long message come so, and a run of them is checked and placed as
+// one.
 #pragma once
 
 #include "common/net/frame.hpp"

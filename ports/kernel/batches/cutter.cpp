@@ -29,27 +29,29 @@ std::uint32_t copy_and_check(const Envelope& envelope, std::span<const std::byte
 }  // namespace
 
 bool Cutter::cut(ReceivedBatch& batch) {
-    const std::uint32_t room = max_frame_bytes - batch.envelope.bytes();
-    Sender& sender = sender_at(batch.envelope.source());
-    while (has_room()) {
+    const Envelope& model = batch.envelope;
+    const std::uint32_t room = max_frame_bytes - model.bytes();
+    Sender& sender = sender_at(model.source());
+    model.clear_checksum();
+    for (std::optional<std::uint32_t> closed_for; has_room();) {
         const auto bytes =
             std::min(batch.packet_bytes, static_cast<std::uint32_t>(batch.rest.size()));
-        const std::uint32_t kept = std::min(bytes, room);
-        std::byte* frame = &buffers_->bytes[used_bytes_];
-        const Envelope envelope = batch.envelope.copy_to(frame);
-        if (!envelope.is_ipv6()) envelope.set_id(batch.likely_id++);
-        envelope.clear_checksum();
-        envelope.close(bytes);
-        // The engine refuses and counts whatever is malformed.
-        if (envelope.is_ipv6() || bytes != kept || bytes < least_packet_bytes || bytes % 4 != 0) {
-            std::memcpy(envelope.payload(), batch.rest.data(), kept);
+        if (std::exchange(closed_for, bytes) != bytes) model.close(bytes);
+        Frame& frame = frames_[count_++] = {&buffers_->bytes[used_bytes_],
+                                            model.bytes() + std::min(bytes, room)};
+        const Envelope envelope = model.copy_to(frame.data);
+        if (!model.is_ipv6())
+            envelope.change_id(batch.likely_id++, model.id(), model.ip_checksum());
+        // The engine refuses and counts whatever is malformed or damaged.
+        if (bytes > room || bytes < least_packet_bytes || bytes % 4 != 0) {
+            std::memcpy(envelope.payload(), batch.rest.data(), std::min(bytes, room));
         } else if (const std::uint32_t error = copy_and_check(envelope, batch.rest.first(bytes))) {
-            restore_id(envelope, bytes, error, sender);
-        } else if (sender.small_ids < small_ids_that_tell) {
+            frame.icrc_holds = !model.is_ipv6() && restore_id(envelope, bytes, error, sender);
+        } else {
+            frame.icrc_holds = true;
             ++sender.small_ids;
         }
-        add({frame, envelope.bytes() + kept});
-        used_bytes_ += packed_stride(envelope.bytes() + kept);
+        used_bytes_ += packed_stride(frame.length);
         batch.rest = batch.rest.subspan(bytes);
         if (batch.rest.empty()) return true;
     }
@@ -63,21 +65,21 @@ Cutter::Sender& Cutter::sender_at(const Gid& address) {
 }
 
 // A sender that turns to large ids, as when another stack takes its address, loses one packet.
-void Cutter::restore_id(const Envelope& envelope, std::uint32_t payload_bytes,
+bool Cutter::restore_id(const Envelope& envelope, std::uint32_t payload_bytes,
                         std::uint32_t icrc_error, Sender& sender) const {
     const std::byte* icrc = envelope.payload() + payload_bytes - icrc_bytes;
     const auto change =
         field_change_behind(icrc_error, static_cast<std::uint32_t>(icrc - envelope.id_field()));
-    if (!change) return;
+    if (!change) return false;
     const auto id = static_cast<std::uint16_t>(envelope.id() ^ swap_bytes(*change));
     if (id < max_batch_packets) {
-        sender.small_ids = std::min(sender.small_ids + 1, small_ids_that_tell);
-    } else if (std::exchange(sender.small_ids, 0) == small_ids_that_tell ||
+        ++sender.small_ids;
+    } else if (std::exchange(sender.small_ids, 0) >= small_ids_that_tell ||
                ids_ == Ids::of_batches) {
-        return;
+        return false;
     }
     envelope.set_id(id);
-    envelope.close(payload_bytes);
+    return true;
 }
 
 // The second packet is for the first one's QP, and the first ends in its ICRC.

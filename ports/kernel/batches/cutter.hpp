@@ -38,11 +38,11 @@ public:
 private:
     struct Sender {
         Gid address;
-        std::uint32_t small_ids;  // in a row
+        std::uint64_t small_ids;  // in a row
     };
 
     Sender& sender_at(const Gid& address);
-    void restore_id(const Envelope& envelope, std::uint32_t payload_bytes, std::uint32_t icrc_error,
+    bool restore_id(const Envelope& envelope, std::uint32_t payload_bytes, std::uint32_t icrc_error,
                     Sender& sender) const;
 
     Ids ids_;

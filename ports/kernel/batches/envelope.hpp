@@ -35,8 +35,13 @@ public:
     // With an id of 0, and no lengths or checksums yet.
     static Envelope write(Bytes& bytes, const Fields& fields);
     Envelope copy_to(std::byte* frame) const {
-        std::memcpy(frame, frame_, bytes());
-        return Envelope(frame);
+        // Constant sizes, so that no call is made.
+        constexpr std::size_t ipv4_envelope_bytes = max_bytes - wire::ipv6_bytes + wire::ipv4_bytes;
+        ipv6_ ? std::memcpy(frame, frame_, max_bytes)
+              : std::memcpy(frame, frame_, ipv4_envelope_bytes);
+        Envelope copy = *this;
+        copy.frame_ = frame;
+        return copy;
     }
 
     std::uint16_t ether_type() const { return wire::load_be<std::uint16_t>(ip() - 2); }
@@ -61,7 +66,16 @@ public:
     // IPv4 only.
     std::byte* id_field() const { return ip() + 4; }
     std::uint16_t id() const { return wire::load_be<std::uint16_t>(id_field()); }
-    void set_id(std::uint16_t id) const { wire::store_be(id_field(), id); }
+    std::uint16_t ip_checksum() const { return wire::load<std::uint16_t>(ip() + 10); }
+    // Keeps the header's checksum right, given the id and checksum that the header has now.
+    void change_id(std::uint16_t id, std::uint16_t old_id, std::uint16_t old_checksum) const {
+        wire::store_be(id_field(), id);
+        const std::uint64_t sum = std::uint64_t{old_checksum ^ 0xffffU} +
+                                  wire::swap_bytes(static_cast<std::uint16_t>(~old_id)) +
+                                  wire::swap_bytes(id);
+        wire::store(ip() + 10, wire::finish_checksum(sum));
+    }
+    void set_id(std::uint16_t id) const { change_id(id, this->id(), ip_checksum()); }
 
     // Writes both lengths, and an IPv4 header's checksum.
     void close(std::uint32_t payload_bytes) const;
