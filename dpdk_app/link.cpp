@@ -12,7 +12,7 @@ static_assert(DeviceFacts::max_addresses <= abi::max_addresses);
 // The peer is assumed to be like us. Its ring must hold a window of requests and one of replies. A
 // socket charges each packet for its overhead too, and frees a quarter of its room late.
 std::uint32_t window_for(const DeviceFacts& facts, std::uint32_t path_mtu) {
-    constexpr std::uint32_t overhead_bytes = 896;
+    constexpr std::uint32_t overhead_bytes = 640;
     std::uint32_t window = EngineConfig{}.window_packets;
     if (facts.receive_ring_frames != 0) window = std::min(window, facts.receive_ring_frames / 2);
     if (facts.receive_buffer_bytes != 0) {
@@ -30,6 +30,7 @@ void apply_facts(const DeviceFacts& facts, bool device_decides_speed, EngineConf
     if (facts.addresses) config.addresses = *facts.addresses;
     config.neighbour_source = facts.neighbours;
     config.window_packets = window_for(facts, config.max_path_mtu);
+    config.least_read_piece = facts.batch_bytes / config.max_path_mtu;
     if (device_decides_speed && facts.speed_megabits != 0)
         config.congestion.link_bits_per_second = facts.speed_megabits * 1e6;
     config.congestion.port_sends_pauses = facts.sends_pauses;

@@ -25,6 +25,7 @@ struct DeviceFacts {
     NeighbourSource* neighbours = nullptr;
     std::uint32_t receive_ring_frames = 0;   // 0 also for a ring that cannot overflow
     std::uint32_t receive_buffer_bytes = 0;  // if frames wait in a socket, and not in a ring
+    std::uint32_t batch_bytes = 0;  // of payload, which cost little more to send than one packet
     std::uint32_t speed_megabits = 0;
     bool sends_pauses = false;
 };

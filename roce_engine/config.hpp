@@ -32,6 +32,8 @@ struct EngineConfig {
 
     // The packets that a QP may have unacknowledged, unless it has lost some lately.
     std::uint32_t window_packets = 256;
+    // A READ's pieces are not made shorter than this, unless that is over half the window.
+    std::uint32_t least_read_piece = 0;
 
     // Unlike hardware, a peer that is a process can be off its core for several time slices.
     Time min_ack_timeout = std::chrono::milliseconds(30);

@@ -163,6 +163,7 @@ DeviceFacts KernelDevice::current_facts() {
         .neighbours = &*neighbours_,
         .receive_ring_frames = driver_ == NetdevDriver::udp ? 0 : spec_.receive_ring_frames,
         .receive_buffer_bytes = socket_buffer_bytes_,
+        .batch_bytes = std::bit_ceil(max_batch_bytes),
         .speed_megabits = speed_megabits_};
 }
 

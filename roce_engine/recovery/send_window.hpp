@@ -18,9 +18,11 @@ public:
 
     // How many of a READ's `left` packets to ask for with one request, if `depth` requests may be
     // in flight. They fill the window together, and the smaller they are the fuller it stays.
-    std::uint32_t read_piece(std::uint32_t full, std::uint32_t depth, std::uint32_t left) const {
+    std::uint32_t read_piece(std::uint32_t full, std::uint32_t least, std::uint32_t depth,
+                             std::uint32_t left) const {
         const std::uint32_t window = packets(full);
-        const std::uint32_t piece = (window - 1) / std::min(depth, most_pieces) + 1;
+        const std::uint32_t piece =
+            std::max((window - 1) / std::min(depth, most_pieces) + 1, std::min(least, window / 2));
         // A short rest would take a request, and leave most of its share of the window unused.
         return left <= std::min(piece + piece / 2, window) ? left : piece;
     }

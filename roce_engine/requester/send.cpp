@@ -95,8 +95,8 @@ std::uint32_t Requester::psns_to_ask_for(RoceQp& qp, Psn end) const {
     } else {
         const std::uint32_t depth = std::max<std::uint32_t>(qp.attributes.initiator_depth, 1);
         if (qp.requester.awaited_replies.size() >= depth) return 0;
-        psns =
-            qp.recovery.window().read_piece(config_.window_packets, depth, end.since(state.next));
+        psns = qp.recovery.window().read_piece(config_.window_packets, config_.least_read_piece,
+                                               depth, end.since(state.next));
     }
     // A retry may be larger than the window has become, and then goes alone.
     const bool fits =
