@@ -11,6 +11,7 @@
 #include "common/os/cores.hpp"
 #include "common/os/shared_memory.hpp"
 #include "ports/cable/cable_port.hpp"
+#include "roce_engine/wire/layout.hpp"
 
 namespace uroce {
 namespace {

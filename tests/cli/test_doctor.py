@@ -88,7 +88,8 @@ def test_advice(sandbox, changes, fact, remedy):
 
 
 @pytest.mark.parametrize("port, changes, fact, remedy", [
-    ("--netdev", {"proc/self/status": "CapEff: 0"}, "lack CAP_NET_RAW", "sudo"),
+    ("--netdev", {"sys/class/net/eth1/brport/bridge": "->../../br0"}, "member of the bridge",
+     "--netdev br0"),
     ("--netdev", {"sys/class/net/eth1/flags": "0x1002"}, "is down", "set eth1 up"),
     ("--netdev", {"sys/class/net/eth1/mtu": "300"}, "no RoCE packet", "mtu 4200"),
     ("--pci", {f"{DEVICE}/driver": "->../ice"}, "bound to ice", f"--bind=vfio-pci {NIC}"),

@@ -26,11 +26,19 @@ class Network:
                 "link set dev port0 master bridge0 up",
                 f"address add {OUTSIDE.ipv4}/24 dev {INTERFACE}",
                 f"address add {OUTSIDE.ipv6}/64 dev {INTERFACE} nodad")
+        # A batch is cut up before the bridge, which then loses packets singly, as a switch does.
+        sandbox.call("ethtool", "--features", INTERFACE, "tx-udp-segmentation", "off")
         if path := os.environ.get("UROCE_INTEROP_CAPTURE"):
             capture = sandbox.spawn("dumpcap", "-q", "-i", "port0", "-w", os.path.abspath(path))
             capture.wait_until(lambda: "File:" in capture.output, "dumpcap captures")
-        sandbox.uroce("link", "add", OUTSIDE.link, "--netdev", INTERFACE)
-        sandbox.wait_for_state(OUTSIDE.link, "up")
+        self.add_link(privileged=True)
+
+    def add_link(self, privileged):
+        prefix = [] if privileged else ["setpriv", "--bounding-set=-all"]
+        said = self.sandbox.call(*prefix, self.sandbox.executable, "link", "add", OUTSIDE.link,
+                                 "--netdev", INTERFACE).stdout
+        assert ("driver af_packet" if privileged else "driver udp") in said
+        self.sandbox.wait_for_state(OUTSIDE.link, "up")
 
     def ip(self, *lines):
         self.sandbox.call("ip", "-batch", "-", input="\n".join(lines))

@@ -8,7 +8,7 @@ import pytest
 
 from guest import sides
 from guest.machine import RXE_MODULES, boot
-from guest.network import bring_up_eth0, open_network
+from guest.network import OUTSIDE, bring_up_eth0, open_network
 from guest.sides import cases, only_in_full
 
 ROLES = ["uroce_serves", "rxe_serves"]
@@ -33,8 +33,10 @@ def network():
         yield made
 
 
-@pytest.fixture(scope="module")
-def uroce(network):
+@pytest.fixture(scope="module", params=["privileged", "unprivileged"])
+def uroce(request, network):
+    network.sandbox.uroce("link", "del", OUTSIDE.link)
+    network.add_link(request.param == "privileged")
     return sides.UroceOutside(network)
 
 

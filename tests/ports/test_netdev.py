@@ -27,9 +27,16 @@ for _ in range(10000):
     print(".", end="", flush=True)
     time.sleep(0.01)
 """
+HOLD_ROCE_PORT = """
+import signal, socket
+holder = socket.socket(type=socket.SOCK_DGRAM)
+holder.bind(("", 4791))
+print("bound", flush=True)
+signal.pause()
+"""
 
 
-@pytest.fixture(params=["af_packet", "af_xdp"])
+@pytest.fixture(params=["af_packet", "af_xdp", "udp"])
 def driver(request):
     return request.param
 
@@ -73,7 +80,9 @@ def test_rdma_runs_beside_tcp(network, driver, topology):
         counters = host.stat("roce")["counters"]
         assert counters["port_rcv_packets"] == counters["rx_roce_packets"] > 50 * 64
         assert counters["port_rcv_missed"] == counters["port_xmit_discards"] == 0
-        assert host.unreachables_sent() == 0
+        assert counters["port_xmit_batches"] > 0 == counters["rx_icrc_encapsulated"]
+        # Without a ping, a link makes the kernel find a neighbour by a datagram that is refused.
+        assert driver == "udp" or host.unreachables_sent() == 0
 
 
 def test_gids_follow_addresses_and_keep_their_indices(network, driver):
@@ -97,8 +106,9 @@ def test_gids_follow_addresses_and_keep_their_indices(network, driver):
     rping(server, client, "198.18.6.1")
 
 
-def test_path_mtu_follows_the_interface(network):
-    server, client = share("af_packet", *network.pair())
+@pytest.mark.parametrize("driver", ["af_packet", "udp"])
+def test_path_mtu_follows_the_interface(network, driver):
+    server, client = share(driver, *network.pair())
     for mtu, path_mtu in ((9000, 4096), (1300, 1024), (1000, 512)):
         for host in (server, client):
             host.ip(f"link set eth0 mtu {mtu}")
@@ -131,12 +141,13 @@ def test_an_address_that_comes_after_the_link_local_one_crosses_a_router(network
     rping(server, client, server.ipv6)
 
 
-def test_two_ports_of_one_machine_may_be_wired_together(network):
+@pytest.mark.parametrize("driver", ["af_packet", "udp"])
+def test_two_ports_of_one_machine_may_be_wired_together(network, driver):
     host = network.host()
     network.join(host, host, "eth1")
     for number, end in enumerate((LEFT, RIGHT)):
         host.take_addresses(0, number + 1, f"eth{number}")
-        host.uroce("link", "add", end.link, "--netdev", f"eth{number}")
+        host.uroce("link", "add", end.link, "--netdev", f"eth{number}", "--driver", driver)
     for gid_index in (0, 1):
         host.run_pair((LEFT, RIGHT), "ibv_rc_pingpong", "-g", gid_index, "-n", "5", "-c")
     assert host.counter(LEFT.link, "port_rcv_packets") > 0
@@ -193,8 +204,9 @@ def test_a_port_goes_down_and_up_under_load(network, driver):
     assert client.stat("roce")["pid"] == pid
 
 
-def test_frames_that_outgrow_the_mtu_are_dropped(network):
-    server, client = share("af_packet", *network.pair())
+@pytest.mark.parametrize("driver", ["af_packet", "udp"])
+def test_frames_that_outgrow_the_mtu_are_dropped(network, driver):
+    server, client = share(driver, *network.pair())
     options = ["ib_write_bw", "-F", "-D", "30", "-p", "18600"]
     sink = server.start(*options)
     sink.wait_until(lambda: is_listening(18600, sink.pid), "the server listens")
@@ -215,9 +227,25 @@ def test_mistakes_are_explained(network):
                          status=1).stderr
     assert "there is no interface eth9" in refusal("--netdev", "eth9")
     assert "not an Ethernet interface" in refusal("--netdev", "lo")
-    assert "needs CAP_NET_RAW" in refusal("--netdev", "eth0",
+    assert "needs CAP_NET_RAW" in refusal("--netdev", "eth0", "--driver", "af_packet",
                                           prefix=["setpriv", "--bounding-set=-all"])
+    assert "--pfc needs pause frames" in refusal("--netdev", "eth0", "--pfc", "3",
+                                                 prefix=["setpriv", "--bounding-set=-all"])
+    holder = host.spawn(sys.executable, "-c", HOLD_ROCE_PORT)
+    holder.wait_until(lambda: "bound" in holder.output, "the port is held")
+    assert "UDP port 4791 is in use" in refusal("--netdev", "eth0", "--driver", "udp")
+    holder.kill()
+
+    host.ip("link add name br0 type bridge")
+    host.ip("link set eth0 master br0")
+    assert "eth0 is a member of br0" in (said := refusal("--netdev", "eth0"))
+    assert "use --netdev br0" in said
+    host.ip("link set eth0 nomaster")
+
     host.ip("link set eth0 mtu 9000")
     assert "its MTU is above" in refusal("--netdev", "eth0", "--driver", "af_xdp")
     assert "driver af_packet, MTU 9000, path MTU 4096" in host.share()
     assert "another uroce link is on eth0" in refusal("--netdev", "eth0")
+    host.ip("link set eth0 master br0")
+    wait_until(lambda: "use --netdev br0" in (host.runtime_dir / "roce.log").read_text(),
+               "the log points to the bridge")

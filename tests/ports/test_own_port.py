@@ -83,7 +83,7 @@ def test_a_driver_that_refuses_every_frame_does_not_stop_the_link(sandbox):
     ("--vdev net_null0 --address 198.18.0.1/24 --rx-ring 1000", "a power of two"),
     ("--netdev absent0 --vlan 5", "the VLAN's interface"),
     ("--netdev absent0 --address 198.18.0.1/24", "ip address add"),
-    ("--netdev absent0 --driver dpdk", "give auto, af_packet or af_xdp"),
+    ("--netdev absent0 --driver dpdk", "give auto, af_packet, af_xdp or udp"),
     ("--pci eth0 --address 198.18.0.1/24", "not a PCI address"),
     ("--pci fffe:ff:1f.7 --address 198.18.0.1/24", "there is no PCI device"),
 ])

@@ -43,6 +43,22 @@ TEST_F(Traffic, IsCountedForItsQpAndItsPriority) {
     EXPECT_EQ(counters().priorities[0].rx_bytes, 62U);  // the scripted peer sends with DSCP 0
 }
 
+TEST_F(Failing, OfLongPacketsAloneIsToldFromAPeerThatHasGone) {
+    for (const bool peer_answers : {true, false}) {
+        attributes.retry_count = 1;
+        Qp& qp = open();
+        qp.post(work(1, WorkOpcode::write, mtu));
+        EXPECT_EQ(sent(), "write_only 0");
+        EXPECT_EQ(sent(ack_timeout + slack), "write_only 16777215, write_only 0");
+        EXPECT_EQ(packet(0).payload_bytes() + packet(0).reth().length, 0U);
+        if (peer_answers) give(qp, ack(0xffffff));
+        sent(ack_timeout + slack);
+        expect_failure(qp,
+                       peer_answers ? QpFailure::long_packets_lost : QpFailure::retries_exceeded);
+    }
+    EXPECT_EQ(counters().req_long_packets_lost, 1U);
+}
+
 TEST_F(Failing, EachFatalNakIsItsOwnCause) {
     for (const auto& [syndrome, failure] : {std::pair{0x61, QpFailure::remote_invalid_request},
                                             {0x62, QpFailure::remote_access_error},

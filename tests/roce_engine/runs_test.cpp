@@ -51,6 +51,20 @@ TEST_P(Runs, AreCountedAsTheirPackets) {
     EXPECT_EQ(counters().bytes_mapped + counters().bytes_copied, length);
 }
 
+// Adapters count their IPv4 ids up, and so does the kernel in a batch.
+TEST_P(Runs, MayDifferInTheirIdsButNeedRightHeaderChecksums) {
+    std::vector<Bytes> burst = frames_of(Code::write_first);
+    for (std::size_t i = 0; i != burst.size(); ++i) {
+        wire::store_be(&burst[i][ip_at + 4], static_cast<std::uint16_t>(0xfffc + i));
+        burst[i] = resealed(burst[i]);
+    }
+    burst[5][ip_at + 10] ^= std::byte{1};
+    give_frames(burst);
+    EXPECT_EQ(sent(), "nak 0x60 5");
+    EXPECT_EQ(counters().rx_malformed, 1U);
+    EXPECT_TRUE(has_landed(5));
+}
+
 TEST_P(Runs, EndBeforeAWrongIcrc) {
     std::vector<Bytes> burst = frames_of(Code::write_first);
     burst[4][extensions_at + 100] ^= std::byte{1};

@@ -10,10 +10,12 @@ from pathlib import Path
 
 import pytest
 
+from support.installed import NOBODY, output_of
 from support.sandbox import Sandbox
 from support.system import is_listening, wait_until
 
 PERFTEST_PORT = 18515
+AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 
 
 class Host(Sandbox):
@@ -28,11 +30,14 @@ class Host(Sandbox):
         # Otherwise a new IPv6 address cannot be used for a second.
         self.set("ipv6/conf/default/accept_dad", 0)
 
+    def as_root(self, *command, **options):
+        return output_of("nsenter", f"--net=/proc/{self.pid}/ns/net", *command, **options)
+
     def ip(self, line):
-        return self.call("ip", *line.split()).stdout
+        return self.as_root("ip", *line.split())
 
     def set(self, setting, value):
-        self.call("tee", f"/proc/sys/net/{setting}", input=str(value))
+        self.as_root("tee", f"/proc/sys/net/{setting}", input=str(value))
 
     def take_addresses(self, subnet, number, interface="eth0"):
         """With no interface, they are for a link that owns its port."""
@@ -45,6 +50,18 @@ class Host(Sandbox):
     def wait_for_carrier(self, interface="eth0"):
         wait_until(lambda: json.loads(self.ip(f"-json link show {interface}"))[0]["operstate"]
                    == "UP", f"{interface} is up")
+
+    def become_nobody(self, install):
+        """From here on, commands other than as_root()'s have no privilege."""
+        install(self, "prefix")
+        for path in (self.folder, *self.folder.rglob("*")):
+            os.chown(path, NOBODY, NOBODY, follow_symlinks=False)
+        self.env.update(HOME=str(self.folder), PATH=f"{self.executable.parent}:/usr/bin:/bin")
+        self.prefix = [*self.prefix, *AS_NOBODY]
+
+    def segment_in_software(self):
+        """The peer then gets packets, as it would from a wire, and not batches."""
+        self.as_root("ethtool", "--features", "eth0", "tx-udp-segmentation", "off", "tx", "off")
 
     def share(self, *options):
         """Puts the link on eth0, beside the kernel, and returns what `link add` said."""
@@ -104,11 +121,14 @@ class Network(contextlib.ExitStack):
         return self.enter_context(Host(holder.pid))
 
     @staticmethod
-    def join(host, other, other_interface="eth0"):
-        host.ip(f"link add name eth0 type veth peer name {other_interface} netns {other.pid}")
-        host.ip("link set eth0 up")
-        other.ip(f"link set {other_interface} up")
-        host.wait_for_carrier()
+    def join(host, other, other_interface="eth0", interface="eth0"):
+        queues = "numrxqueues 4 numtxqueues 4"
+        host.ip(f"link add name {interface} {queues} type veth "
+                f"peer name {other_interface} {queues} netns {other.pid}")
+        for end, name in ((host, interface), (other, other_interface)):
+            end.as_root("ethtool", "--set-channels", name, "rx", "1", "tx", "1")
+            end.ip(f"link set {name} up")
+        host.wait_for_carrier(interface)
         other.wait_for_carrier(other_interface)
 
     def pair(self, interface="eth0"):
@@ -145,7 +165,7 @@ def share(driver, *hosts):
                                  str(failure)):
                 pytest.skip(lack[0])
             raise
-        assert said == f"roce: netdev eth0, driver {driver}, MTU 1500, path MTU 1024\n"
+        assert said.startswith(f"roce: netdev eth0, driver {driver}, MTU 1500, path MTU 1024\n")
     return hosts
 
 
@@ -158,14 +178,22 @@ def converse(server_host, client_host, *command, meet_at=None):
     return output
 
 
-def rping(server_host, client_host, address):
-    """Checks every byte of some messages of several packets."""
-    options = ["-a", address, "-V", "-v", "-C", "5", "-S", "5001"]
-
+def start_rping_server(host, address, size=5001, link="roce"):
     def listeners():
-        return server_host.stat("roce")["objects"]["cm_listeners"]
+        return host.stat(link)["objects"]["cm_listeners"]
     others = listeners()
-    server = server_host.start("rping", "-s", *options)
+    server = host.start("rping", "-s", "-a", address, "-V", "-C", 5, "-S", size)
     server.wait_until(lambda: listeners() > others, "rping listens")
-    assert "rdma-ping-4" in client_host.start("rping", "-c", *options).finish()
-    server.finish()
+    return server
+
+
+def run_rping_client(host, address, *options, size=5001):
+    client = host.start("rping", "-c", "-a", address, "-V", "-v", "-C", 5, "-S", size, *options)
+    assert "rdma-ping-4" in client.finish()
+
+
+def rping(server_host, client_host, address, *client_options, size=5001):
+    """Checks every byte of some messages of several packets."""
+    server = start_rping_server(server_host, address, size)
+    run_rping_client(client_host, address, *client_options, size=size)
+    assert "mismatch" not in server.finish()

@@ -283,6 +283,19 @@ TEST_F(Librdmacm, ARestartedLinkServesNewIds) {
     EXPECT_EQ(ibv_dealloc_pd(pd), 0);
 }
 
+// The request comes before the server has looked at its channel, and must not be refused.
+TEST_F(Librdmacm, AWildcardListenerServesARestartedLink) {
+    rdma_cm_id* listener = client.listen("0.0.0.0");
+    ASSERT_EQ(rdma_migrate_id(listener, server.raw), 0);
+    const std::uint16_t port = port_of(listener);
+    run_uroce("link del right");
+    restart_right();
+    connect(client.route({right, port}, Address(left)));
+    EXPECT_FALSE(client.readable(300));
+    EXPECT_EQ(link_of(server.expect(RDMA_CM_EVENT_CONNECT_REQUEST)), "right");
+    EXPECT_FALSE(server.readable());
+}
+
 // More than Linux lets one file wake through a nested epoll set.
 TEST_F(Librdmacm, EachOfManyChannelsInAnEpollSetHearsOfItsLinksEnd) {
     const int set = ::epoll_create1(EPOLL_CLOEXEC);
@@ -316,7 +329,10 @@ TEST_F(Librdmacm, AStoppedLinkIsARemovedDevice) {
     connect(client.route({left, port_of(everywhere)}));
     server.destroy(server.expect(RDMA_CM_EVENT_CONNECT_REQUEST));
     run_uroce("link del left");
-    EXPECT_EQ(server.expect(RDMA_CM_EVENT_DEVICE_REMOVAL), everywhere);
+    // As with the kernel, a listener on a wildcard belongs to no device.
+    rdma_cm_event* event = nullptr;
+    ASSERT_EQ(::fcntl(server.raw->fd, F_SETFL, O_NONBLOCK), 0);
+    EXPECT_EQ(error_of(rdma_get_cm_event(server.raw, &event)), EAGAIN);
     EXPECT_FALSE(server.readable());
 }
 
