@@ -84,7 +84,7 @@ TEST(Batches, StampingGivesWhatWritingThoseHeadersWould) {
 
 TEST(Batches, AreCutIntoTheFramesThatWereSent) {
     for (const bool ipv6 : {false, true}) {
-        for (const std::uint16_t first_id : {0, 5, 0xffe0}) {
+        for (const std::uint16_t first_id : std::array<std::uint16_t, 3>{0, 5, 0xffe0}) {
             Cutter cutter(Cutter::Ids::of_any_sender);
             const std::vector<Bytes> frames = numbered(100, 256, first_id, ipv6);
             EXPECT_EQ(received(cutter, frames), frames) << first_id;

@@ -38,13 +38,13 @@ def exchange_everything(server, client):
 def frames_arriving(host, action):
     """Returns the frames that reach the host during `action`."""
     path = host.folder / "wire.pcap"
-    capture = host.spawn("tshark", "-i", "eth0", "-B", "64", "-f", "udp and inbound", "-nlP",
-                         "-F", "pcap", "-w", path)
+    capture = host.spawn("tshark", "-i", "eth0", "-B", "64", "-f", f"udp and dst {host.ipv4}",
+                         "-nlP", "-F", "pcap", "-w", path)
     capture.wait_until(lambda: "Capture started" in capture.output, "tshark captures")
     before = host.counter("roce", "port_rcv_packets")
     action()
     count = host.counter("roce", "port_rcv_packets") - before
-    capture.wait_until(lambda: capture.output.count("\n") > count, "tshark has caught up")
+    capture.wait_until(lambda: capture.output.count(host.ipv4) >= count, "tshark has caught up")
     os.kill(capture.pid, signal.SIGINT)
     capture.finish()
     return [frame for frame in rdpcap(str(path)) if frame[UDP].dport == 4791]
@@ -160,12 +160,13 @@ def test_frames_carry_their_class_and_priority(network, driver, gid, family):
     assert server.counter("roce", "rx_prio3_packets") >= 5 * 64
 
 
-@pytest.mark.parametrize("gid, family", [(0, "ip"), (1, "ip6")])
-def test_dcqcn_works_through_udp_sockets(network, gid, family):
+# nftables 1.0.6 gets `ip6 ecn set ce` wrong.
+@pytest.mark.parametrize("gid, mark", [(0, "ip ecn set ce"), (1, "ip6 version 6 @nh,8,8 set 0x30")])
+def test_dcqcn_works_through_udp_sockets(network, gid, mark):
     server, client, router = network.routed()
     share("udp", server, client)
     router.as_root("nft", "-f", "-", input=f"""table inet marking {{ chain passing {{
-        type filter hook forward priority 0\nudp dport 4791 {family} ecn set ce\n}}\n}}""")
+        type filter hook forward priority 0\nudp dport 4791 {mark}\n}}\n}}""")
     converse(server, client, "ib_write_bw", "-F", "-n", "5", "-x", gid)
     assert server.counter("roce", "np_ecn_marked_roce_packets") >= 5 * 64
     wait_until(lambda: client.counter("roce", "rp_cnp_handled"), "the sender has heard a CNP")

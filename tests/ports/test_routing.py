@@ -85,6 +85,10 @@ def test_a_wildcard_listener_serves_a_link_that_is_added_again(network, wildcard
     listener.finish()
 
 
+def let_time_pass(host, neighbour):
+    host.ip(f"neighbour change {neighbour} dev eth0 nud stale")
+
+
 def neighbour_of(host, address):
     entries = json.loads(host.ip(f"-json neighbour show {address}"))
     return entries[0] if entries else {}
@@ -96,33 +100,32 @@ def change_mac(host, driver):
     share(driver, host)
 
 
-def make_neighbours_age_quickly(host):
+def make_checks_quick(host):
     for family in FAMILIES:
-        for setting, value in (("base_reachable_time_ms", 200), ("retrans_time_ms", 100),
-                               ("delay_first_probe_time", 1)):
+        for setting, value in (("retrans_time_ms", 100), ("delay_first_probe_time", 1)):
             host.set(f"{family}/neigh/eth0/{setting}", value)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_an_idle_peer_returns_with_another_mac(network, driver, family):
     server, client = network.pair()
-    # A raw link need not wait for the kernel to lose faith.
-    if driver == "udp":
-        make_neighbours_age_quickly(client)
+    make_checks_quick(client)
     share(driver, server, client)
     address = getattr(server, family)
     rping(server, client, address)
     change_mac(server, driver)
+    # A raw link need not wait for the kernel to lose faith.
+    if driver == "udp":
+        let_time_pass(client, address)
     rping(server, client, address)
 
 
 def test_a_gateway_returns_with_another_mac(network):
     server, client, router = network.routed()
-    make_neighbours_age_quickly(client)
+    make_checks_quick(client)
     share("af_packet", server, client)
     rping(server, client, server.ipv4)
-    wait_until(lambda: neighbour_of(client, client.gateways[0])["state"] == ["STALE"],
-               "the kernel's answer is stale")
+    let_time_pass(client, client.gateways[0])
     router.ip("link set eth1 address 02:00:00:00:00:42")
     # Its own ARP requests would give it away.
     mac = json.loads(client.ip("-json link show eth0"))[0]["address"]

@@ -29,7 +29,7 @@ def test_open_mpi_across_two_hosts(network, install):
         host.prefix += ["unshare", "--uts", "sh", "-c", f'hostname host{number}; exec "$@"', "sh"]
         host.become_nobody(install)
         host.env["TMPDIR"] = str(host.folder)
-        assert "driver udp" in host.share()
+        assert "driver udp" in host.uroce("link", "add", "roce0", "--netdev", "eth0").stdout
     assert first.call("id", "-u").stdout == f"{NOBODY}\n"
 
     second.spawn("sh", "-c", REMOTE_SHELL.format(pipe=pipe))
@@ -38,4 +38,4 @@ def test_open_mpi_across_two_hosts(network, install):
         assert f"rank {rank} of 4: {8 * WORDS * (3 + 4 + 1)} bytes are right" in output
     # Point-to-point and all-to-all bring each of two ranks this much from each of two others.
     for host in hosts:
-        assert host.counter("roce", "port_rcv_bytes") >= 2 * 2 * 2 * 8 * WORDS
+        assert host.counter("roce0", "port_rcv_bytes") >= 2 * 2 * 2 * 8 * WORDS
