@@ -9,17 +9,12 @@ namespace {
 
 static_assert(DeviceFacts::max_addresses <= abi::max_addresses);
 
-// The peer is assumed to be like us. Its ring must hold a window of requests and one of replies. A
-// socket charges each packet for its overhead too, and frees a quarter of its room late.
+// The peer is assumed to be like us. Its ring must hold a window of requests and one of replies.
 std::uint32_t window_for(const DeviceFacts& facts, std::uint32_t path_mtu) {
-    constexpr std::uint32_t overhead_bytes = 640;
     std::uint32_t window = EngineConfig{}.window_packets;
     if (facts.receive_ring_frames != 0) window = std::min(window, facts.receive_ring_frames / 2);
-    if (facts.receive_buffer_bytes != 0) {
-        const std::uint32_t fitting =
-            facts.receive_buffer_bytes / 4 * 3 / (path_mtu + overhead_bytes);
-        window = std::min(window, std::max(fitting / packets_per_turn, 1U) * packets_per_turn);
-    }
+    if (facts.window_bytes != 0)
+        window = std::min(window, std::max(facts.window_bytes / path_mtu, packets_per_turn));
     return window;
 }
 

@@ -23,9 +23,9 @@ struct DeviceFacts {
     // An address keeps its index while others come and go, so an entry may be zero.
     std::optional<std::vector<LinkAddress>> addresses;
     NeighbourSource* neighbours = nullptr;
-    std::uint32_t receive_ring_frames = 0;   // 0 also for a ring that cannot overflow
-    std::uint32_t receive_buffer_bytes = 0;  // if frames wait in a socket, and not in a ring
-    std::uint32_t batch_bytes = 0;  // of payload, which cost little more to send than one packet
+    std::uint32_t receive_ring_frames = 0;  // 0 also for a ring that cannot overflow
+    std::uint32_t window_bytes = 0;  // the payload that one flow may have waiting in a socket
+    std::uint32_t batch_bytes = 0;   // of payload, which cost little more to send than one packet
     std::uint32_t speed_megabits = 0;
     bool sends_pauses = false;
 };

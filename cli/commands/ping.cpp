@@ -46,6 +46,8 @@ std::string describe_path_mtu(Prober& prober, const Source& source, const Gid& p
         passes = mtu;
     }
     if (passes == source.path_mtu) return fmt::format("path MTU {}, as the link has", passes);
+    if (!prober.probe(timeout, 0).milliseconds)
+        return "path MTU unknown: plain probes are lost too";
     if (passes == 0) {
         return fmt::format(
             "path MTU unknown: only uroce answers padded probes; try `ping -M do -s {} {}`",

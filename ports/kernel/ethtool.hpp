@@ -7,6 +7,8 @@
 #include <sys/ioctl.h>
 
 #include <algorithm>
+#include <optional>
+#include <string>
 
 #include "common/os/unique_fd.hpp"
 
@@ -19,6 +21,11 @@ bool ask_ethtool(unsigned interface, Question& question) {
     request.ifr_data = reinterpret_cast<char*>(&question);
     return ::if_indextoname(interface, request.ifr_name) != nullptr &&
            ::ioctl(any_socket.get(), SIOCETHTOOL, &request) == 0;
+}
+
+inline std::string driver_of(unsigned interface) {
+    ethtool_drvinfo facts{ETHTOOL_GDRVINFO};
+    return ask_ethtool(interface, facts) ? facts.driver : "";
 }
 
 // 0 if the driver does not say.

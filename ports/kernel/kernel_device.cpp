@@ -50,9 +50,10 @@ std::vector<UniqueFd> hold_roce_port(unsigned interface, bool is_virtual) {
     return sockets;
 }
 
-// Other virtual interfaces hand XDP a whole batch, which does not fit its buffers.
-bool keeps_batches_from_xdp(const InterfaceState& state) {
-    return state.kind.empty() || state.kind == "veth" || state.kind == "bond";
+// Other virtual interfaces hand XDP a whole batch, which does not fit its buffers. A bond or
+// Hyper-V's NIC passes the program to a lower interface, whose frames no socket of ours may have.
+bool suits_xdp(const InterfaceState& state, unsigned interface) {
+    return state.kind.empty() ? driver_of(interface) != "hv_netvsc" : state.kind == "veth";
 }
 
 bool same_table(const std::vector<LinkAddress>& a, const std::vector<LinkAddress>& b) {
@@ -98,8 +99,8 @@ void KernelDevice::open_port() {
 void KernelDevice::open_raw_port() {
     roce_sockets_ = hold_roce_port(interface_, !state_.kind.empty());
     const bool insists = spec_.driver == NetdevDriver::af_xdp;
-    if (insists ? keeps_batches_from_xdp(state_)
-                : spec_.driver == NetdevDriver::automatic && state_.kind.empty()) {
+    const bool prefers = spec_.driver == NetdevDriver::automatic && state_.kind.empty();
+    if ((insists || prefers) && suits_xdp(state_, interface_)) {
         try {
             return open_xdp_port();
         } catch (const Error& error) {
@@ -129,7 +130,7 @@ void KernelDevice::open_udp_port() {
                     "out, or use a --driver that has CAP_NET_RAW");
     }
     auto port = std::make_unique<UdpPort>(interface_, spec_);
-    socket_buffer_bytes_ = port->buffer_bytes();
+    udp_window_bytes_ = port->window_bytes();
     port_ = std::move(port);
     driver_ = NetdevDriver::udp;
 }
@@ -141,7 +142,7 @@ std::string KernelDevice::driver() const {
 
 std::vector<std::string> KernelDevice::notes() const {
     if (spec_.driver == NetdevDriver::af_xdp && driver_ != spec_.driver)
-        return {"af_xdp could not read batches on a " + state_.kind + ", so af_packet stands in."};
+        return {"af_xdp would lose frames on this kind of interface, so af_packet stands in."};
     if (driver_ != NetdevDriver::udp) return {};
     return {"UDP sockets neither send nor obey pause frames.",
             "The host's firewall must let in UDP port 4791, and NAT in the path breaks RoCE.",
@@ -162,7 +163,7 @@ DeviceFacts KernelDevice::current_facts() {
         .addresses = addresses_,
         .neighbours = &*neighbours_,
         .receive_ring_frames = driver_ == NetdevDriver::udp ? 0 : spec_.receive_ring_frames,
-        .receive_buffer_bytes = socket_buffer_bytes_,
+        .window_bytes = udp_window_bytes_,
         .batch_bytes = std::bit_ceil(max_batch_bytes),
         .speed_megabits = speed_megabits_};
 }

@@ -42,7 +42,7 @@ private:
     std::vector<LinkAddress> addresses_;
     std::optional<KernelNeighbours> neighbours_;
     NetdevDriver driver_ = NetdevDriver::af_packet;
-    std::uint32_t socket_buffer_bytes_ = 0;  // with UDP
+    std::uint32_t udp_window_bytes_ = 0;
     std::unique_ptr<SocketPort> port_;
     std::vector<UniqueFd> roce_sockets_;
     std::map<Gid, UniqueFd> memberships_;

@@ -8,7 +8,8 @@
 namespace uroce {
 namespace {
 
-constexpr std::uint32_t frames_per_batch_slot = 4;
+// Each of these slots takes 73 KiB of the kernel's memory.
+constexpr std::uint32_t frames_per_batch_slot = 4, most_batch_slots = 1024;
 
 // Before Linux 6.2, a socket that asks for virtio headers loses every batch.
 bool kernel_describes_batches() {
@@ -26,7 +27,8 @@ PacketPort::PacketPort(unsigned interface, const PortSpec& spec)
                           kernel_describes_batches_}),
       long_batches_(interface,
                     {long_batch_filter, longest_batch_frame,
-                     spec.receive_ring_frames / frames_per_batch_slot, kernel_describes_batches_}) {
+                     std::min(spec.receive_ring_frames / frames_per_batch_slot, most_batch_slots),
+                     kernel_describes_batches_}) {
     watch(frames_.socket());
     watch(long_batches_.socket());
 }

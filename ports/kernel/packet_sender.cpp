@@ -19,6 +19,13 @@ PacketSender::PacketSender(unsigned interface, const PortSpec& spec)
     set_send_buffer(socket_, spec.transmit_ring_frames);
 }
 
+// A pause must not wait behind the traffic that it is about.
+BatchSender::Lane PacketSender::lane_of(const Frame& frame) const {
+    constexpr std::uint8_t highest = 7;
+    const bool is_pause = Envelope(frame.data).ether_type() == wire::ether_type_mac_control;
+    return {.priority = is_pause ? highest : frame.priority};
+}
+
 msghdr PacketSender::compose(const Draft& draft) {
     const Frame& first = draft.frames.front();
     const Envelope envelope(first.data);

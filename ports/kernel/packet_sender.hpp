@@ -21,7 +21,7 @@ private:
         sockaddr_ll to;
     };
 
-    Lane lane_of(const Frame& frame) const override { return {.priority = frame.priority}; }
+    Lane lane_of(const Frame& frame) const override;
     msghdr compose(const Draft& draft) override;
     const UniqueFd& socket_set_to(const Lane& lane) override;
 

@@ -12,9 +12,17 @@ namespace {
 // Only <linux/in6.h> has it, which cannot be included beside the C library's header.
 constexpr int ipv6_flowinfo = 11;
 
-// Of --rx-ring. With 128 frames, this asks for what an untuned host allows.
+// A socket's buffer is sized by the frames that a ring would have. An untuned host allows what
+// this makes of 128.
 constexpr std::uint32_t buffer_bytes_per_frame = 1664;
-constexpr std::uint32_t widest_window_bytes = 1100 << 10;
+
+// A socket is charged for the NIC's buffers, which are over twice the size of their payloads.
+constexpr std::uint32_t charge_for(std::uint32_t payload_bytes) {
+    return payload_bytes / 4 * 9;
+}
+
+// No QP sends more than 256 packets of 4096 bytes ahead.
+constexpr std::uint32_t widest_window_bytes = 1 << 20;
 
 // Every socket of the port would get a copy of a multicast, unless it declines.
 void set_up(const UniqueFd& socket, bool ipv6, bool takes_multicast) {
@@ -98,9 +106,16 @@ std::uint64_t UdpPort::missed_frames() {
     return missed;
 }
 
+// The kernel frees up to a quarter of the buffer late.
+std::uint32_t UdpPort::window_bytes() const {
+    std::uint32_t bytes = widest_window_bytes;
+    while (charge_for(bytes) > buffer_bytes_ / 4 * 3) bytes /= 2;
+    return bytes;
+}
+
 // One QP's window may take most of a small buffer, and is no sign of congestion.
 double UdpPort::receive_fill() {
-    const std::uint32_t window = std::min(buffer_bytes_ / 3 * 2, widest_window_bytes);
+    const std::uint32_t window = charge_for(window_bytes());
     const std::uint32_t used = std::max(memory_of(socket_)[SK_MEMINFO_RMEM_ALLOC], window);
     return static_cast<double>(used - window) / (buffer_bytes_ - window);
 }

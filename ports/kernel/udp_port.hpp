@@ -15,8 +15,8 @@ class UdpPort final : public SocketPort {
 public:
     UdpPort(unsigned interface, const PortSpec& spec);
 
-    // Of each socket, in the kernel's reckoning. All of a flow's packets wait in one.
-    std::uint32_t buffer_bytes() const { return buffer_bytes_; }
+    // The payload that is sure to fit a socket, in which all of a flow's packets wait.
+    std::uint32_t window_bytes() const;
 
     void follow(const InterfaceFacts& facts) override;
     std::uint64_t missed_frames() override;

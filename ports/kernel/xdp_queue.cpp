@@ -38,8 +38,11 @@ int XdpQueue::open_socket(unsigned interface, unsigned queue) {
 
     std::array<char, IF_NAMESIZE> name{};
     if (::if_indextoname(interface, name.data()) == nullptr) return errno;
+    // Without a copy, all of the queue's traffic would need our buffers, and stop when the link
+    // did.
     const xsk_socket_config rings{.rx_size = frames,
-                                  .libxdp_flags = XSK_LIBXDP_FLAGS__INHIBIT_PROG_LOAD};
+                                  .libxdp_flags = XSK_LIBXDP_FLAGS__INHIBIT_PROG_LOAD,
+                                  .bind_flags = XDP_COPY};
     xsk_socket* socket = nullptr;
     const int result =
         xsk_socket__create(&socket, name.data(), queue, umem, &receive_ring_, nullptr, &rings);

@@ -50,6 +50,7 @@ private:
 
     // responses.cpp
     bool acknowledge_before(RoceQp& qp, Psn end);
+    static bool takes_for_probes_answer(RoceQp& qp, const wire::Packet& packet);
     Status take_read_response(RoceQp& qp, const wire::Packet& packet);
     Status take_atomic_response(RoceQp& qp, const wire::Packet& packet);
 

@@ -66,10 +66,19 @@ Status Requester::take_atomic_response(RoceQp& qp, const wire::Packet& packet) {
     return placed ? Status::success : Status::local_protection_error;
 }
 
+// The probe's ACK may name the peer's latest PSN. That passes a READ whose retry is still on its
+// way, and must not count as the loss of that retry.
+[[gnu::noinline]] bool Requester::takes_for_probes_answer(RoceQp& qp, const wire::Packet& packet) {
+    qp.requester.probe = RequesterState::Probe::answered;
+    return packet.traits().operation == wire::Operation::acknowledge &&
+           (packet.syndrome() & syndrome::kind_mask) == syndrome::kind_ack &&
+           awaits_data(qp.requester.started_at(qp.sends.head()).opcode());
+}
+
 void Requester::handle_response(RoceQp& qp, const wire::Packet& packet) {
-    RequesterState& state = qp.requester;
+    const RequesterState& state = qp.requester;
     const Psn psn = packet.psn();
-    if (state.probe == RequesterState::Probe::sent) state.probe = RequesterState::Probe::answered;
+    if (state.probe == RequesterState::Probe::sent && takes_for_probes_answer(qp, packet)) return;
     if (!psn.within(state.unacknowledged, state.sent_end)) return;  // stale, or a duplicate
 
     const wire::Operation operation = packet.traits().operation;

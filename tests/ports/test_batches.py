@@ -161,7 +161,7 @@ def test_frames_carry_their_class_and_priority(network, driver, gid, family):
 
 
 # nftables 1.0.6 gets `ip6 ecn set ce` wrong.
-@pytest.mark.parametrize("gid, mark", [(0, "ip ecn set ce"), (1, "ip6 version 6 @nh,8,8 set 0x30")])
+@pytest.mark.parametrize("gid, mark", [(0, "ip ecn set ce"), (1, "@nh,0,16 set 0x6030")])
 def test_dcqcn_works_through_udp_sockets(network, gid, mark):
     server, client, router = network.routed()
     share("udp", server, client)
@@ -223,7 +223,7 @@ def test_af_packet_stands_in_where_xdp_would_get_batches(network):
     server.ip("link set eth0 master br0")
     server.take_addresses(0, 1, "br0")
     said = server.uroce("link", "add", "roce", "--netdev", "br0", "--driver", "af_xdp").stdout
-    assert "driver af_packet" in said and "af_xdp could not read batches on a bridge" in said
+    assert "driver af_packet" in said and "af_packet stands in" in said
     share("udp", client)
     server.wait_for_state("roce", "up")
     exchange_everything(server, client)

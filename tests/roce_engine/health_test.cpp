@@ -59,6 +59,18 @@ TEST_F(Failing, OfLongPacketsAloneIsToldFromAPeerThatHasGone) {
     EXPECT_EQ(counters().req_long_packets_lost, 1U);
 }
 
+TEST_F(Failing, IsNotBroughtOnByTheAnswerToTheShortProbe) {
+    attributes.retry_count = 1;
+    Qp& qp = open();
+    qp.post(work(1, WorkOpcode::read, mtu));
+    qp.post(work(2, WorkOpcode::write, 8));
+    sent();
+    EXPECT_EQ(sent(ack_timeout + slack), "write_only 16777215, read 0 of 1024, write_only 1");
+    give_all(qp, {ack(1), {Code::read_response_only, 0, pattern(mtu)}, ack(1)});
+    EXPECT_EQ(qp.pair.failure, QpFailure::none);
+    EXPECT_EQ(qp.pair.requester.unacknowledged, Psn(2));
+}
+
 TEST_F(Failing, EachFatalNakIsItsOwnCause) {
     for (const auto& [syndrome, failure] : {std::pair{0x61, QpFailure::remote_invalid_request},
                                             {0x62, QpFailure::remote_access_error},

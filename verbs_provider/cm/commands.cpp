@@ -313,21 +313,22 @@ rdma_ucm_destroy_id_resp Commands::leave(std::uint32_t number) {
 std::optional<rdma_ucm_event_resp> Commands::take_event(const std::shared_ptr<Channel>& channel) {
     for (;;) {
         const auto [source, listener] = channel->ready();
-        if (listener) {
-            id(*listener).spread(sessions_);
-            continue;
+        if (source == nullptr && !listener) return std::nullopt;
+        Id* affected = listener ? &id(*listener) : nullptr;
+        if (source != nullptr) {
+            const auto answer = source->session->control.try_call(abi::CmTakeEvent{source->handle});
+            if (answer.error == 0) return deliver(*source, answer.reply);
+            // It was not the signal that was ready, but the end of the session: the link has
+            // stopped.
+            source->gone = true;
+            affected = source->ids.empty() ? nullptr : source->ids.begin()->second;
+            if (affected != nullptr) affected->lose(*source);
+            channel->drop_if_spent(*source);
         }
-        if (source == nullptr) return std::nullopt;
-        const auto answer = source->session->control.try_call(abi::CmTakeEvent{source->handle});
-        if (answer.error == 0) return deliver(*source, answer.reply);
-        // It was not the signal that was ready, but the end of the session: the link has stopped.
-        source->gone = true;
-        Id* orphan = source->ids.empty() ? nullptr : source->ids.begin()->second;
-        if (orphan != nullptr) orphan->lose(*source);
-        channel->drop_if_spent(*source);
-        if (orphan != nullptr && orphan->removed && orphan->user != 0) {
-            return report_to(*orphan, {CmEventType::device_removal});
-        }
+        if (affected == nullptr) continue;
+        if (affected->link_news) affected->spread(sessions_);
+        if (affected->removed && affected->user != 0)
+            return report_to(*affected, {CmEventType::device_removal});
     }
 }
 

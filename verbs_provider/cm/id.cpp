@@ -4,7 +4,6 @@
 
 #include "common/net/address.hpp"
 #include "host_abi/link_news.hpp"
-#include "verbs_provider/descriptor_identity.hpp"
 #include "verbs_provider/link/running_links.hpp"
 
 namespace uroce::provider::cm {
@@ -99,16 +98,24 @@ void Id::listen(Sessions& sessions, std::uint32_t wanted_backlog) {
 // The news is renewed before the links are listed, so that none can start unnoticed.
 void Id::spread(Sessions& sessions) {
     set_link_news(abi::await_links(runtime_dir(), port_space, wildcard->port));
-    attempt([&] { refresh(sessions); });
+    int error = attempt([&] { refresh(sessions); });
     for (const auto& session : sessions) {
         const auto is_there = [&](const Twin& twin) { return twin.source->session == session; };
         if (!session->is_responsive || std::ranges::any_of(twins, is_there)) continue;
         // Another program may have been quicker to take the port.
-        attempt([&] {
+        const int refusal = attempt([&] {
             bind_on(session, *wildcard);
             session->control.call(abi::CmListen{twins.back().handle, backlog});
         });
+        if (refusal != 0) error = refusal;
     }
+    if (error != 0) {
+        report("cannot listen on port " + std::to_string(wildcard->port) +
+               " of a new link: " + std::strerror(error));
+    }
+    // One that has lost its way to the folder, as by chroot, would wait in vain too.
+    removed = twins.empty() && (error != 0 || !link_news);
+    if (removed) set_link_news({});
 }
 
 void Id::set_link_news(UniqueFd news) {
@@ -156,11 +163,7 @@ void Id::lose(EventSource& source) {
     const auto twin = std::ranges::find(twins, &source, &Twin::source);
     source.ids.erase(twin->handle);
     twins.erase(twin);
-    if (!twins.empty()) return;
-    // A program that has lost its way to the folder, as by chroot, will never find another link.
-    const UniqueFd present_news = abi::open_link_news(runtime_dir(), O_RDONLY);
-    if (identity_of(present_news.get()) != identity_of(link_news.get())) set_link_news({});
-    removed = !link_news;
+    removed = twins.empty() && !link_news;
 }
 
 }  // namespace uroce::provider::cm

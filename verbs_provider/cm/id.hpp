@@ -31,7 +31,7 @@ struct Id {
     void resolve_address(Sessions& sessions, const ScopedAddress& source, ScopedAddress destination,
                          std::uint32_t timeout_ms);
     void listen(Sessions& sessions, std::uint32_t wanted_backlog);
-    // For a listener on a wildcard, once `link_news` has hung up.
+    // For a listener on a wildcard, when a link has started or stopped. It may leave it `removed`.
     void spread(Sessions& sessions);
     void migrate(const std::shared_ptr<Channel>& new_channel);
 

@@ -9,10 +9,12 @@
 namespace uroce::provider::cm {
 namespace {
 
-// A suspended link cannot be asked for its routes.
+// A suspended link cannot be asked for its routes. Having the address is no better than being
+// beside it, so that the order of the links decides which end of a cable a program gets.
 abi::Way way_through(Session& session, const Gid& destination) {
     const abi::LinkInfo& link = session.info;
     const abi::Way guess = abi::way_by_addresses(link.gid_table(), link.loopback, destination);
+    if (guess.reach == abi::Reach::own_address) return {abi::Reach::on_subnet, guess.source};
     if (!session.is_responsive || guess.reach <= abi::Reach::only_nearby) return guess;
     const auto answer = session.control.try_call(abi::FindWay{destination});
     return answer.error == 0 ? answer.reply : guess;
@@ -85,7 +87,7 @@ Way choose_way(const Sessions& sessions, const Gid& destination) {
     return way;
 }
 
-// A link that shares no interface has no index, so any that is not another link's may mean it.
+// If no link shares that interface, the links that share none are taken.
 Sessions within_scope(const Sessions& sessions, const ScopedAddress& address) {
     if (address.interface_index == 0) return sessions;
     Sessions found;

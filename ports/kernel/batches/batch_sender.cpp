@@ -8,6 +8,7 @@ static_assert(max_burst_frames <= max_batch_packets);
 
 std::span<Frame> BatchSender::buffers() {
     if (has_waiting()) return {};
+    burst_goes_singly_ = false;
     for (std::size_t i = 0; i < frames_.size(); ++i)
         frames_[i] = {.data = &memory_->bytes[i * FrameBuffers::stride], .packable = i != 0};
     return frames_;
@@ -33,8 +34,10 @@ void BatchSender::send_waiting() {
             }
         } else if ((errno == EAGAIN || errno == ENOBUFS) && !refusals_.is_hopeless()) {
             return;
-        } else if ((errno == EINVAL || errno == EIO) && frames_in_[0] > 1) {
-            longest_batched_frame_ = 0;  // the kernel is too old, or the route has IPsec
+        } else if (errno == EINVAL && frames_in_[0] > 1) {
+            longest_batched_frame_ = 0;  // the kernel is too old
+        } else if (errno == EIO && frames_in_[0] > 1) {
+            burst_goes_singly_ = true;  // this route has IPsec, or no checksum offload
         } else {
             refusals_.note_dropped(frames_in_[0]);
             waiting_ = waiting_.subspan(frames_in_[0]);
@@ -57,7 +60,8 @@ std::size_t BatchSender::compose_messages(const Lane& lane) {
 // The kernel checks a lone frame against the MTU, but not always those of a batch.
 std::size_t BatchSender::batch_length(std::span<const Frame> frames) const {
     const Frame& first = frames.front();
-    if (first.length > longest_batched_frame_ || !Envelope::is_around(first)) return 1;
+    if (burst_goes_singly_ || first.length > longest_batched_frame_ || !Envelope::is_around(first))
+        return 1;
     const Envelope envelope(first.data);
     const std::size_t most =
         std::min<std::size_t>(frames.size(), max_batch_bytes / (first.length - envelope.bytes()));

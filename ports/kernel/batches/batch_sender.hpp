@@ -65,6 +65,7 @@ private:
     std::size_t compose_messages(const Lane& lane);
 
     bool may_batch_;
+    bool burst_goes_singly_ = false;
     std::uint32_t longest_batched_frame_ = 0;
     std::unique_ptr<FrameBuffers> memory_ = std::make_unique_for_overwrite<FrameBuffers>();
     std::array<Frame, max_burst_frames> frames_{};

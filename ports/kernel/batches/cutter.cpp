@@ -10,7 +10,7 @@ namespace {
 
 using namespace wire;
 
-// An adapter counts through all ids. A sender whose last so many were small is not one.
+// An adapter counts through all ids, so it never sends this many small ones in a row.
 constexpr std::uint32_t small_ids_that_tell = 1024;
 
 constexpr std::uint32_t least_packet_bytes = bth_bytes + icrc_bytes;

@@ -47,13 +47,17 @@ void Envelope::begin_checksum() const {
     store(udp() + 6, static_cast<std::uint16_t>(~finish_checksum(pseudo_header)));
 }
 
-// Lengths, ids and checksums may differ. The BTH's second word holds the QP's number.
+// Only the lengths, the id and the checksums may differ.
 bool Envelope::is_like(const Envelope& other) const {
-    const auto is_same = [&](std::size_t from, std::size_t to) {
-        return std::memcmp(frame_ + from, other.frame_ + from, to - from) == 0;
+    const auto is_same = [&](const std::byte* from, const std::byte* to) {
+        return std::memcmp(from, other.frame_ + (from - frame_), to - from) == 0;
     };
-    return ipv6_ ? is_same(0, 18) && is_same(20, 58) && is_same(66, 70)
-                 : is_same(0, 16) && is_same(20, 24) && is_same(26, 38) && is_same(46, 50);
+    const std::byte* after_ports = udp() + 4;
+    const std::byte* qp_number = payload() + 4;
+    const bool same_flow = ipv6_ ? is_same(frame_, ip() + 4) && is_same(ip() + 6, after_ports)
+                                 : is_same(frame_, ip() + 2) && is_same(ip() + 6, ip() + 10) &&
+                                       is_same(ip() + 12, after_ports);
+    return same_flow && is_same(qp_number, qp_number + 4);
 }
 
 void stamp_batch(std::span<const Frame> frames, std::uint16_t source_port) {
