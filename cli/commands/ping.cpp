@@ -104,8 +104,10 @@ int ping(const PingOptions& options) {
                                            *ms, *ms > first_resend_ms ? " (perhaps resent)" : "")
                              : fmt::format("nothing from {}: seq={} {}", name, sent, trouble))
                       << std::endl;
-            if (ms && times.size() == 1 && finds_path_mtu)
-                std::cout << describe_path_mtu(prober, source, peer.address, timeout) << std::endl;
+            if (!ms || times.size() != 1 || !finds_path_mtu) continue;
+            // A second and ten round trips, since silence is the usual answer of other stacks.
+            const auto patience = std::min(timeout, duration_of(1 + *ms / 100));
+            std::cout << describe_path_mtu(prober, source, peer.address, patience) << std::endl;
         }
     } catch (const Interrupted&) {
         // The statistics follow, as they do after the last probe.

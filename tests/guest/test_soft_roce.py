@@ -85,6 +85,7 @@ def test_udaddy(way):
 def test_uroce_ping(network, uroce, rxe, family):
     output = network.sandbox.uroce("ping", rxe.address(family), "-c2", "-i0.01", "-W30").stdout
     assert "2 probes sent, 2 answered" in output
+    assert "only uroce answers padded probes" in output
 
 
 @ways(short=OTHER_TWO_WAYS[1:])
