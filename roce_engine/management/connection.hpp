@@ -18,6 +18,9 @@ inline constexpr std::uint8_t service_timeout = 24;
 
 // An early duplicate is harmless, so retries start here and double up to the response timeout.
 inline constexpr Time first_retry_after = duration_of(14);
+// These make up for that, so that we wait as long as Linux does. Its neighbour table may take 53 s
+// to find a peer's new Ethernet address.
+inline constexpr std::uint8_t extra_retries = 5;
 // However many MRAs a peer sends.
 inline constexpr Time longest_wait = std::chrono::minutes(15);
 // How long a finished connection still answers duplicates.

@@ -313,7 +313,7 @@ void Connections::send_once(Connection& connection, const Message& message) {
 
 void Connections::send_until_answered(Connection& connection, const Message& message, Time now) {
     send_once(connection, message);
-    connection.retries_left = max_retries;
+    connection.retries_left = max_retries + extra_retries;
     connection.retry_interval = first_retry_after;
     connection.first_sent_at = connection.patient_until = now;
     set_deadline(connection, now + first_retry_after);

@@ -114,10 +114,10 @@ TEST_F(Connecting, TheSmallerPathMtuWins) {
 TEST_F(Connecting, SilenceEndsInUnreachableAfterFifteenRetries) {
     send_req();
     pass(45s);
-    EXPECT_EQ(client.outbox.size(), 16U);
+    EXPECT_EQ(client.outbox.size(), 21U);
     EXPECT_EQ(client.program.take_all(), Types{});
     pass(5s);
-    EXPECT_EQ(client.outbox.size(), 16U);
+    EXPECT_EQ(client.outbox.size(), 21U);
     client.program.expect(Type::unreachable, -ETIMEDOUT);
 }
 
