@@ -111,9 +111,9 @@ TEST_F(Connecting, TheSmallerPathMtuWins) {
     EXPECT_EQ(change(client, active, QpState::rtr).attributes.path_mtu_bytes, 1024U);
 }
 
-TEST_F(Connecting, SilenceEndsInUnreachableAfterFifteenRetries) {
+TEST_F(Connecting, SilenceEndsInUnreachableAfterAsLongAsLinuxWaits) {
     send_req();
-    pass(45s);
+    pass(66s);
     EXPECT_EQ(client.outbox.size(), 21U);
     EXPECT_EQ(client.program.take_all(), Types{});
     pass(5s);
