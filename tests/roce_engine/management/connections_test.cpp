@@ -279,7 +279,7 @@ TEST_F(Disconnecting, AnyDreqGetsADrep) {
 TEST_F(Disconnecting, FromASilentPeerStillEnds) {
     establish();
     client.program.must(abi::CmDisconnect{active});
-    pass(1min);
+    pass(70s);
     EXPECT_EQ(client.program.take_all(), (Types{Type::disconnected, Type::time_wait_exit}));
 }
 
