@@ -28,8 +28,7 @@ PortSpec choose_port(const LinkRequest& request) {
     }
     return {.kind = kind,
             .mtu = kind == loopback || kind == cable ? full_path_mtu_ethernet_mtu : ethernet_mtu,
-            .decides_speed = kind == netdev || kind == pci,
-            .only_roce = true};
+            .decides_speed = kind == netdev || kind == pci};
 }
 
 void check_fits_port(const Setting& setting, const GivenValue& value, PortKind port) {

@@ -26,8 +26,6 @@ struct PortSpec {
     std::uint32_t mtu = 0;  // a kernel interface keeps its own
     unsigned most_queues = 1;
     bool decides_speed = false;  // the speed that the device reports is the link's
-    // It sends only its own RoCE packets, so a kernel interface may batch them, or use UDP sockets.
-    bool only_roce = false;
 
     // Only a DPDK device heeds the rest, as far as its driver allows.
     std::uint8_t lossless_priorities = 0;  // a bit for each that the device is to pause

@@ -78,8 +78,7 @@ KernelDevice::KernelDevice(const PortSpec& spec, EventLoop& loop)
                                 " is not an Ethernet interface; for a link within this machine, "
                                 "leave out --netdev");
     }
-    if (spec.only_roce && state_.master != 0)
-        throw Error(EINVAL, advice_on_master(name, state_.master));
+    if (state_.master != 0) throw Error(EINVAL, advice_on_master(name, state_.master));
     open_port();
     port_->follow(interface_facts());
     neighbours_.emplace(loop, netlink_, interface_, driver_ != NetdevDriver::udp,
@@ -90,9 +89,10 @@ void KernelDevice::open_port() {
     if (spec_.driver == NetdevDriver::udp) return open_udp_port();
     if (UniqueFd(::socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0)) || errno != EPERM)
         return open_raw_port();
-    if (spec_.only_roce && spec_.driver == NetdevDriver::automatic) return open_udp_port();
-    throw Error(EPERM, std::string(spec_.only_roce ? "every --driver but udp" : "--netdev") +
-                           " needs CAP_NET_RAW; run it as root, or grant that capability");
+    if (spec_.driver == NetdevDriver::automatic) return open_udp_port();
+    throw Error(
+        EPERM,
+        "every --driver but udp needs CAP_NET_RAW; run it as root, or grant that capability");
 }
 
 // On a virtual interface XDP gains little, and it limits the MTU and offloads of other traffic.
@@ -191,7 +191,7 @@ void KernelDevice::handle(const Netlink::News& news) {
         const auto previous = std::exchange(addresses_, gids_.follow(netlink_.addresses()));
         const std::uint32_t former_speed =
             std::exchange(speed_megabits_, speed_in_megabits(interface_));
-        if (spec_.only_roce && state_.master != 0 && before.master == 0)
+        if (state_.master != 0 && before.master == 0)
             spdlog::warn("{}", advice_on_master(spec_.argument, state_.master));
         try {
             const InterfaceFacts facts = interface_facts();

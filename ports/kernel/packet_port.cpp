@@ -37,7 +37,8 @@ std::span<const Frame> PacketPort::receive_burst() {
     cutter_.begin_burst();
     while (cutter_.has_room()) {
         if (!batch_) {
-            if ((ring_ = ring_with_oldest()) == nullptr) break;
+            ring_ = ring_with_oldest();
+            if (ring_ == nullptr) break;
             tpacket2_hdr& slot = *ring_->peek();
             const Frame frame{reinterpret_cast<std::byte*>(&slot) + slot.tp_mac, slot.tp_snaplen};
             if (const std::uint32_t packet_bytes = packet_bytes_in(frame)) {

@@ -11,10 +11,7 @@ UniqueFd open_packet_socket() {
 }
 
 PacketSender::PacketSender(unsigned interface, const PortSpec& spec)
-    : BatchSender(spec.only_roce),
-      interface_(static_cast<int>(interface)),
-      only_roce_(spec.only_roce),
-      socket_(open_packet_socket()) {
+    : interface_(static_cast<int>(interface)), socket_(open_packet_socket()) {
     set_option(socket_, SOL_PACKET, PACKET_VNET_HDR, 1, "let a packet socket send batches");
     set_send_buffer(socket_, spec.transmit_ring_frames);
 }
@@ -32,8 +29,7 @@ msghdr PacketSender::compose(const Draft& draft) {
     Front& front = fronts_[draft.number];
     front.to = {AF_PACKET, htons(envelope.ether_type()), interface_};
     // A lone packet may have had a place in a batch that the kernel refused.
-    if (draft.frames.size() > 1 || (only_roce_ && Envelope::is_around(first)))
-        stamp_batch(draft.frames, envelope.source_port());
+    if (Envelope::is_around(first)) stamp_batch(draft.frames, envelope.source_port());
 
     if (draft.frames.size() == 1) {
         front.offload = {};

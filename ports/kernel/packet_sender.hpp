@@ -26,7 +26,6 @@ private:
     const UniqueFd& socket_set_to(const Lane& lane) override;
 
     int interface_;
-    bool only_roce_;
     UniqueFd socket_;
     std::uint8_t priority_ = 0;
     std::array<Front, max_burst_frames> fronts_{};

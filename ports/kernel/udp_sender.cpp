@@ -46,8 +46,7 @@ void add_control(msghdr& message, int level, int type, const Value& value) {
 
 }  // namespace
 
-UdpSender::UdpSender(unsigned interface, const PortSpec& spec)
-    : BatchSender(true), interface_(interface) {
+UdpSender::UdpSender(unsigned interface, const PortSpec& spec) : interface_(interface) {
     for (unsigned place = 0; place < sources_.size(); ++place) {
         const bool ipv6 = place >= ports_per_family;
         Source& source = sources_[place];

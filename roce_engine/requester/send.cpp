@@ -177,6 +177,10 @@ bool Requester::send_packets(RoceQp& qp, const SendWork& work, std::uint32_t& bu
     const bool takes_resource = takes_responder_resource(request.opcode());
     const Psn end = request.first() + psns_of(qp, request);
 
+    if (state.probe == RequesterState::Probe::due) {
+        send_short_probe(qp, work);
+        --budget;
+    }
     while (budget != 0 && is_in_window(qp, state.next)) {
         if (state.next != request.first() && state.next != end - 1 && carries_data) {
             const std::uint32_t in_run = send_run(qp, work, end - 1, budget);
@@ -271,12 +275,7 @@ bool Requester::may_send(const RoceQp& qp) const {
             ++state.sending;
             retire(qp);
             --budget;
-        } else if (!has_open_route(qp, work.entry)) {
-            break;
-        } else if (state.probe == RequesterState::Probe::due) {
-            send_short_probe(qp, work);
-            --budget;
-        } else if (!send_packets(qp, work, budget)) {
+        } else if (!has_open_route(qp, work.entry) || !send_packets(qp, work, budget)) {
             break;
         }
     }

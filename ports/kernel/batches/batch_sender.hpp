@@ -18,9 +18,7 @@ public:
     virtual ~BatchSender() = default;
 
     // While no frame is being sent. A kernel that has refused a batch gets another chance.
-    void follow(std::uint32_t mtu) {
-        longest_batched_frame_ = may_batch_ ? wire::ethernet_bytes + mtu : 0;
-    }
+    void follow(std::uint32_t mtu) { longest_batched_frame_ = wire::ethernet_bytes + mtu; }
 
     // As in Port. There are no buffers while frames wait.
     std::span<Frame> buffers();
@@ -49,8 +47,6 @@ protected:
         iovec* pieces;
     };
 
-    explicit BatchSender(bool may_batch) : may_batch_(may_batch) {}
-
     virtual Lane lane_of(const Frame& frame) const = 0;
     virtual msghdr compose(const Draft& draft) = 0;
     virtual const UniqueFd& socket_set_to(const Lane& lane) = 0;
@@ -64,7 +60,6 @@ private:
     std::size_t batch_length(std::span<const Frame> frames) const;
     std::size_t compose_messages(const Lane& lane);
 
-    bool may_batch_;
     bool burst_goes_singly_ = false;
     std::uint32_t longest_batched_frame_ = 0;
     std::unique_ptr<FrameBuffers> memory_ = std::make_unique_for_overwrite<FrameBuffers>();
