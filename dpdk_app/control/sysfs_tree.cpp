@@ -1,6 +1,5 @@
 #include "dpdk_app/control/sysfs_tree.hpp"
 
-#include <net/if.h>
 #include <sched.h>
 #include <spdlog/spdlog.h>
 
@@ -10,6 +9,7 @@
 #include <span>
 
 #include "common/os/errors.hpp"
+#include "common/os/interface_name.hpp"
 
 namespace uroce {
 namespace {
@@ -100,10 +100,8 @@ void SysfsTree::update(const abi::LinkInfo& link) const {
         write_line(paths_.verbs + "/ibdev", name_);
         write_device(paths_.device, link);
         // Where there is no interface, libfabric is shown one with the link's name.
-        std::array<char, IF_NAMESIZE> interface {};
-        const bool has_interface =
-            ::if_indextoname(link.interface_index, interface.data()) != nullptr;
-        write_gids(port, link, has_interface ? interface.data() : name_);
+        const std::string shared = interface_name(link.interface_index);
+        write_gids(port, link, shared.empty() ? name_ : shared);
         write_port(port, link);
     } catch (const std::runtime_error& error) {
         spdlog::warn("UCX and NCCL may not find this link: {}", error.what());

@@ -36,8 +36,8 @@ Worker::Worker(Engine& engine, const std::vector<Doorbells*>& clients, FaultPlan
 }
 
 void Worker::set_port(Port& port) {
-    assert(port.burst_size() <=
-           max_burst_frames);  // which the relays and instruments have room for
+    // The relays and instruments have room for one burst.
+    assert(port.burst_size() <= max_burst_frames);
     own_frames_.reserve(port.burst_size());
     port_ = &port;
 }

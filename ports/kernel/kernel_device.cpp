@@ -3,6 +3,7 @@
 #include <netinet/udp.h>
 #include <spdlog/spdlog.h>
 
+#include "common/os/interface_name.hpp"
 #include "common/os/sockets.hpp"
 #include "ports/kernel/ethtool.hpp"
 #include "ports/kernel/packet_port.hpp"
@@ -24,11 +25,9 @@ UniqueFd claim_interface(unsigned index, const std::string& name) {
 }
 
 std::string advice_on_master(const std::string& name, unsigned master) {
-    std::array<char, IF_NAMESIZE> found{};
-    ::if_indextoname(master, found.data());
     return fmt::format(
         "{0} is a member of {1}, which has its addresses and neighbours; use --netdev {1}", name,
-        found.data());
+        interface_name(master));
 }
 
 // The kernel answers with an ICMP error unless some socket has the port, whoever owns it. It would

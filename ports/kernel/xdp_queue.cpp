@@ -1,6 +1,5 @@
 #include "ports/kernel/xdp_queue.hpp"
 
-#include <net/if.h>
 #include <sys/socket.h>
 
 #include <atomic>
@@ -8,6 +7,7 @@
 
 #include "common/os/clock.hpp"
 #include "common/os/errors.hpp"
+#include "common/os/interface_name.hpp"
 
 namespace uroce {
 
@@ -36,8 +36,8 @@ int XdpQueue::open_socket(unsigned interface, unsigned queue) {
     }
     umem_.reset(umem);
 
-    std::array<char, IF_NAMESIZE> name{};
-    if (::if_indextoname(interface, name.data()) == nullptr) return errno;
+    const std::string name = interface_name(interface);
+    if (name.empty()) return errno;
     // Without a copy, all of the queue's traffic would need our buffers, and stop when the link
     // did.
     const xsk_socket_config rings{.rx_size = frames,
@@ -45,7 +45,7 @@ int XdpQueue::open_socket(unsigned interface, unsigned queue) {
                                   .bind_flags = XDP_COPY};
     xsk_socket* socket = nullptr;
     const int result =
-        xsk_socket__create(&socket, name.data(), queue, umem, &receive_ring_, nullptr, &rings);
+        xsk_socket__create(&socket, name.c_str(), queue, umem, &receive_ring_, nullptr, &rings);
     socket_.reset(socket);
     return -result;
 }

@@ -109,15 +109,6 @@ def test_the_release_is_a_peer_once_the_interface_segments(network):
     exchange_everything(new, old)
 
 
-SEND_FRAMES = """
-import socket, sys
-port = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
-port.bind(("eth0", 0))
-for line in sys.stdin:
-    port.send(bytes.fromhex(line))
-"""
-
-
 def test_udp_takes_any_id_and_still_refuses_damage(network):
     host, sender = network.pair()
     share("udp", host)
@@ -129,8 +120,7 @@ def test_udp_takes_any_id_and_still_refuses_damage(network):
                      / UDP(sport=50000, dport=4791, chksum=0) / BTH(opcode=4, dqpn=99) / bytes(64))
     good = [frame(ip_id) for ip_id in (0, 1, 64, 0x1234, 0xffff)]
     damaged = [frame[:60] + b"\1" + frame[61:] for frame in good]
-    sender.call(sys.executable, "-c", SEND_FRAMES,
-                input="\n".join(frame.hex() for frame in good + damaged))
+    sender.send_frames(good + damaged)
     wait_until(lambda: host.counter("roce", "port_rcv_packets") == 10, "all have arrived")
     counters = host.stat("roce")["counters"]
     assert counters["rx_no_qp"] == counters["rx_icrc_encapsulated"] == 5

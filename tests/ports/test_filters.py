@@ -1,8 +1,6 @@
 """Which frames the kernel's filters hand to a link that shares an interface."""
 
 import json
-import os
-import sys
 
 import pytest
 from scapy.layers.inet import IP, TCP, UDP, IPOption_NOP
@@ -12,13 +10,6 @@ from scapy.layers.l2 import ARP, Dot1Q, Ether
 from support.capture import start_capture
 from support.network import rping, share
 
-SEND = """
-import socket, sys
-port = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
-port.bind(("eth0", 0))
-for line in sys.stdin:
-    port.send(bytes.fromhex(line))
-"""
 BOTH, NEITHER = {"af_packet", "af_xdp"}, set()
 PACKET, XDP = {"af_packet"}, {"af_xdp"}
 
@@ -81,13 +72,11 @@ def test_a_link_gets_only_its_own_frames(network, driver):
     wanted = [name for name, (_, drivers) in frames.items() if driver in drivers]
 
     # The last byte of the source MAC tells which frame it is.
-    lines = [(bytes(frame)[:11] + bytes([number]) + bytes(frame)[12:]).hex()
-             for number, (frame, _) in enumerate(frames.values())]
+    numbered = [bytes(frame)[:11] + bytes([number]) + bytes(frame)[12:]
+                for number, (frame, _) in enumerate(frames.values())]
     path = host.folder / "taken.pcapng"
     capture = start_capture(host, "roce", "-w", path, "-c", len(wanted), "--duration", 20)
-    # One core keeps the frames in order.
-    core = min(os.sched_getaffinity(0))
-    sender.call("taskset", "-c", core, sys.executable, "-c", SEND, input="\n".join(lines))
+    sender.send_frames(numbered)
     capture.finish()
     sources = host.call("tshark", "-n", "-r", path, "-T", "fields", "-eeth.src").stdout
     assert [list(frames)[int(source[-2:], 16)] for source in sources.split()] == wanted

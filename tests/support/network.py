@@ -6,6 +6,7 @@ import json
 import os
 import re
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,13 @@ from support.system import is_listening, wait_until
 
 PERFTEST_PORT = 18515
 AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+SEND_FRAMES = """
+import socket, sys
+port = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+port.bind(("eth0", 0))
+for line in sys.stdin:
+    port.send(bytes.fromhex(line))
+"""
 
 
 class Host(Sandbox):
@@ -58,6 +66,11 @@ class Host(Sandbox):
             os.chown(path, NOBODY, NOBODY, follow_symlinks=False)
         self.env.update(HOME=str(self.folder), PATH=f"{self.executable.parent}:/usr/bin:/bin")
         self.prefix = [*self.prefix, *AS_NOBODY]
+
+    def send_frames(self, frames):
+        """Out of eth0, from one core, which keeps them in order."""
+        self.call("taskset", "-c", min(os.sched_getaffinity(0)), sys.executable, "-c", SEND_FRAMES,
+                  input="\n".join(frame.hex() for frame in frames))
 
     def segment_in_software(self):
         """The peer then gets packets, as it would from a wire, and not batches."""
