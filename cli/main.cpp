@@ -22,8 +22,8 @@ void define_program(CLI::App& app, Request& request, std::vector<std::string>& w
     add_command(app, name, summary, request, [name, flags] { return hand_over(name, flags); });
 }
 
-// Cuts COMMAND off the words of `uroce run`. CLI11 must not see it, since it rewrites words such
-// as "[a,b]".
+// Cuts COMMAND off the words of `uroce run` or `uroce doctor`. CLI11 must not see it, since it
+// rewrites words such as "[a,b]".
 std::vector<std::string> take_command(std::vector<std::string>& words, const CLI::App& run) {
     auto end = words.begin() + 1;
     while (end != words.end() && end->starts_with('-') && *end != "--") {
@@ -77,6 +77,8 @@ int dispatch(std::vector<std::string> words) {
 
     const bool runs = !words.empty() && words.front() == run_command.get_name();
     if (runs) request.run.command = take_command(words, run_command);
+    if (!words.empty() && words.front() == "doctor")
+        request.doctor.command = take_command(words, *app.get_subcommand("doctor"));
     try {
         std::reverse(words.begin(), words.end());  // as CLI11 takes them
         app.parse(words);

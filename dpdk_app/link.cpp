@@ -116,6 +116,7 @@ abi::LinkInfo Link::describe() {
                        .loopback = config.loopback,
                        .interface_index = device_->interface_index()};
     std::copy(config.addresses.begin(), config.addresses.end(), info.addresses.begin());
+    std::ranges::copy(config.gateways, info.gateways.begin());
     const Counters counters = dataplane_.counters().engines;
     info.bad_pkeys = counters.rx_bad_pkey;
     info.bad_qkeys = counters.rx_bad_qkey;

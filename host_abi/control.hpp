@@ -17,7 +17,7 @@ namespace uroce::abi {
 
 // This rises with any change to a layout in this folder. RequestHeader and ReplyHeader never
 // change, so that a mismatch can be reported.
-inline constexpr std::uint32_t version = 8;
+inline constexpr std::uint32_t version = 9;
 
 enum class Operation : std::uint32_t {
     describe_link,
@@ -125,6 +125,7 @@ struct LinkInfo {
     bool loopback;
     std::uint32_t interface_index;  // of the kernel's interface that the link shares, or 0
     std::array<LinkAddress, max_addresses> addresses;  // the GID table; a zero GID is a gap
+    std::array<Gid, 2> gateways;  // one for each kind of address at most, and else zero
 
     std::span<const LinkAddress> gid_table() const { return {addresses.data(), address_count}; }
     bool has_address_at(std::uint32_t index) const {

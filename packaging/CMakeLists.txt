@@ -2,7 +2,7 @@
 install(TARGETS uroce uroced uroce-lab uroce-switch DESTINATION bin)
 
 # In a folder of its own, where the loader looks only under `uroce run`.
-install(TARGETS verbs_provider LIBRARY DESTINATION lib/uroce NAMELINK_SKIP)
+install(TARGETS provider_code provider_handle verbs_provider LIBRARY DESTINATION lib/uroce)
 install(FILES ${PROJECT_BINARY_DIR}/lib/uroce/libibverbs-real.so.1 DESTINATION lib/uroce)
 install(TARGETS checked_exchange DESTINATION lib/uroce)
 if(TARGET uroce-lab-mpi)

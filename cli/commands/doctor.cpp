@@ -4,8 +4,20 @@
 #include "cli/failure.hpp"
 
 namespace uroce::cli {
+namespace {
+
+int examine_command(const DoctorOptions& options) {
+    Examination exam{options};
+    check_command(exam, options.command, open_view(options.view, Hold::while_we_live));
+    std::cout << '\n';
+    print_table(exam.findings);
+    return exam.problems != 0 ? 1 : 0;
+}
+
+}  // namespace
 
 int doctor(const DoctorOptions& options) {
+    if (!options.command.empty()) return examine_command(options);
     Examination exam{options};
     if (exam.read("/proc/self/status").empty()) {
         throw Failure("cannot read " + options.root + "/proc/self/status; is /proc mounted there?");

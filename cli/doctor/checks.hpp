@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/link/view.hpp"
 #include "cli/table.hpp"
 #include "common/os/files.hpp"
 
@@ -13,6 +14,8 @@ struct DoctorOptions {
     std::string netdev;
     std::string pci;
     std::string root;  // what stands before /proc, /sys and /dev
+    std::vector<std::string> command;
+    ViewOptions view;
 };
 
 struct Examination {
@@ -61,5 +64,7 @@ void check_copied_path(Examination& exam);
 void check_hugepages(Examination& exam);
 void check_interfaces(Examination& exam);
 void check_pci(Examination& exam);
+// This one runs the command, and the others change nothing.
+void check_command(Examination& exam, const std::vector<std::string>& command, View view);
 
 }  // namespace uroce::cli

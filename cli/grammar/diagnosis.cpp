@@ -133,14 +133,26 @@ void define_ping(CLI::App& app, Request& request) {
 
 void define_doctor(CLI::App& app, Request& request) {
     DoctorOptions& options = request.doctor;
-    auto& command = add_command(app, "doctor", "Check this machine, and change nothing", request,
-                                [&] { return doctor(options); });
+    auto& command =
+        add_command(app, "doctor", "Check this machine, or why a command does not use RDMA",
+                    request, [&] { return doctor(options); });
     command.add_option("--netdev", options.netdev, "Ask whether a link can use this interface")
         ->type_name("IFACE");
     command.add_option("--pci", options.pci, "Ask whether a link can use this NIC")
         ->type_name("BDF");
     command.add_option("--root", options.root, "Read /proc, /sys and /dev below this folder")
         ->type_name("DIR");
+    add_view_options(command, options.view);
+    command.add_option("COMMAND", "A program to run and watch, after --")->expected(1, -1);
+    command.parse_complete_callback([&command, &options] {
+        const bool runs = !options.command.empty();
+        for (const char* flag : runs ? std::array{"--netdev", "--pci", "--root"}
+                                     : std::array{"--link", "--lid", "--no-preload"}) {
+            if (command.count(flag) != 0)
+                throw CLI::ValidationError(flag, runs ? "it excludes COMMAND" : "it needs COMMAND");
+        }
+    });
+    command.footer("Without a COMMAND, the doctor changes nothing.");
 }
 
 }  // namespace uroce::cli

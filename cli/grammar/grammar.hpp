@@ -29,6 +29,7 @@ struct Request {
 };
 
 // links.cpp
+void add_view_options(CLI::App& command, ViewOptions& view);
 CLI::App& define_run(CLI::App& app, Request& request);
 void define_env(CLI::App& app, Request& request);
 void define_link(CLI::App& app, Request& request);

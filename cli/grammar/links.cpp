@@ -5,14 +5,6 @@
 namespace uroce::cli {
 namespace {
 
-void add_view_options(CLI::App& command, ViewOptions& view) {
-    auto* links = command.add_option("--link", view.links, "Show only this link (repeatable)");
-    links->type_name("NAME")->allow_extra_args(false);
-    command.add_flag("--lid", view.lid, "Show a loopback link that has a LID and needs no GID")
-        ->excludes(links);
-    command.add_flag("--no-preload", view.no_preload, "Leave LD_PRELOAD alone, as ASan requires");
-}
-
 void define_link_add(CLI::App& parent, Request& request) {
     LinkAddOptions& options = request.link_add;
     auto& command = add_command(parent, "add", "Start a link, on loopback unless given a port",
@@ -31,6 +23,14 @@ void define_link_add(CLI::App& parent, Request& request) {
 }
 
 }  // namespace
+
+void add_view_options(CLI::App& command, ViewOptions& view) {
+    auto* links = command.add_option("--link", view.links, "Show only this link (repeatable)");
+    links->type_name("NAME")->allow_extra_args(false);
+    command.add_flag("--lid", view.lid, "Show a loopback link that has a LID and needs no GID")
+        ->excludes(links);
+    command.add_flag("--no-preload", view.no_preload, "Use LD_LIBRARY_PATH in place of LD_PRELOAD");
+}
 
 CLI::App& define_run(CLI::App& app, Request& request) {
     auto& command = add_command(app, "run", "Run a program with the links as its RDMA devices",

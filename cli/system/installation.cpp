@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* provider_file = "libibverbs.so.1";
+constexpr const char* provider_file = "liburoce.so";
 constexpr const char* provider_folder_name = "uroce";
 
 // A list of paths in the environment. The loader knows no way to escape its separators.
@@ -88,15 +88,15 @@ std::string installed_path(const std::string& from_bin) {
     return path;
 }
 
-// The library path serves dlopen, and the preload serves programs that have an RPATH.
+// Only one of the two lists gets the provider. In the library path, its front would hide a
+// libibverbs that the program brings along.
 Variables loader_variables(bool preload) {
     const fs::path folder = provider_folder();
-    Variables variables{{library_path.variable, with_first(library_path, folder)}};
-    if (preload) {
-        variables[preloads.variable] = with_first(preloads, folder / provider_file);
-    } else if (std::getenv(preloads.variable) != nullptr) {
-        variables[preloads.variable] = others_in(preloads);
-    }
+    const LoaderList& chosen = preload ? preloads : library_path;
+    const LoaderList& other = preload ? library_path : preloads;
+    Variables variables{
+        {chosen.variable, with_first(chosen, preload ? folder / provider_file : folder)}};
+    if (std::getenv(other.variable) != nullptr) variables[other.variable] = others_in(other);
     return variables;
 }
 

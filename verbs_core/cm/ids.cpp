@@ -58,6 +58,9 @@ Outcome<abi::CmBound> Ids::run(SessionId session, const abi::CmBind& request) {
         return error;
     }
     add(id);
+    // A server that lets us choose its port may tell a client before it listens.
+    if (request.address.port == 0 && request.address.is_wildcard() && closed_listeners_ != nullptr)
+        closed_listeners_->add(id.route.source.port, session, now_);
     return abi::CmBound{id.handle, id.route.source.port};
 }
 

@@ -1,17 +1,16 @@
 #include "verbs_provider/attach/imports.hpp"
 
 #include <dlfcn.h>
-#include <fnmatch.h>
-#include <link.h>
 #include <sys/mman.h>
 
 #include <atomic>
 #include <cstring>
 #include <mutex>
-#include <string>
-#include <vector>
+#include <unordered_map>
 
+#include "verbs_provider/attach/loaded.hpp"
 #include "verbs_provider/boundary.hpp"
+#include "verbs_provider/kernel_view/next.hpp"
 #include "verbs_provider/memory/address_space.hpp"
 
 namespace uroce::provider {
@@ -25,50 +24,24 @@ constexpr std::uint32_t jump_slot = R_AARCH64_JUMP_SLOT, global_data = R_AARCH64
 #error "name this architecture's relocations for imported functions"
 #endif
 
+using Replacements = std::unordered_map<std::string_view, void*>;
+
 struct Library {
     std::string path;
     std::uintptr_t base;
     // The pages that the loader made read-only once it had filled them in (RELRO).
     std::uintptr_t sealed_begin = 0;
     std::uintptr_t sealed_end = 0;
-    std::vector<Redirection> redirections;
 };
 
-struct Search {
-    std::span<const Redirection> redirections;
-    std::vector<Library> found;
-};
-
-void consider(const dl_phdr_info& info, Search& search) {
-    const char* slash = std::strrchr(info.dlpi_name, '/');
-    const char* name = slash != nullptr ? slash + 1 : info.dlpi_name;
+Library library_of(const dl_phdr_info& info) {
     Library library{info.dlpi_name, info.dlpi_addr};
-    for (const Redirection& redirection : search.redirections) {
-        if (::fnmatch(redirection.library, name, 0) == 0) {
-            library.redirections.push_back(redirection);
-        }
-    }
-    if (library.redirections.empty()) return;
     for (const Elf64_Phdr& segment : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
         if (segment.p_type != PT_GNU_RELRO) continue;
         library.sealed_begin = page_start(library.base + segment.p_vaddr);
         library.sealed_end = page_start(library.base + segment.p_vaddr + segment.p_memsz);
     }
-    search.found.push_back(std::move(library));
-}
-
-std::uintptr_t dynamic_value(const link_map& map, Elf64_Sxword tag) {
-    for (const Elf64_Dyn* entry = map.l_ld; entry->d_tag != DT_NULL; ++entry) {
-        if (entry->d_tag == tag) return entry->d_un.d_val;
-    }
-    return 0;
-}
-
-// The loader makes these addresses absolute, except in a dynamic section that it cannot write.
-template <typename T>
-const T* dynamic_table(const link_map& map, Elf64_Sxword tag) {
-    const std::uintptr_t address = dynamic_value(map, tag);
-    return reinterpret_cast<const T*>(address < map.l_addr ? map.l_addr + address : address);
+    return library;
 }
 
 void fill_slot(const Library& library, std::uintptr_t address, void* replacement) {
@@ -86,7 +59,10 @@ void fill_slot(const Library& library, std::uintptr_t address, void* replacement
     if (sealed) ::mprotect(page, page_bytes(), PROT_READ);
 }
 
-void redirect(const Library& library, const link_map& map) {
+// A slot that we have filled keeps its function, so that a library's own redirections outlast
+// claim_imports(), unless `insists`.
+void redirect(const Library& library, const link_map& map, const Replacements& replacements,
+              bool insists) {
     const auto* symbols = dynamic_table<Elf64_Sym>(map, DT_SYMTAB);
     const auto* names = dynamic_table<char>(map, DT_STRTAB);
     for (const auto& [table, size] : {std::pair{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}}) {
@@ -95,36 +71,61 @@ void redirect(const Library& library, const link_map& map) {
         for (const Elf64_Rela& relocation : relocations) {
             const auto type = ELF64_R_TYPE(relocation.r_info);
             if (type != jump_slot && type != global_data) continue;
-            const char* name = names + symbols[ELF64_R_SYM(relocation.r_info)].st_name;
-            for (const Redirection& redirection : library.redirections) {
-                if (std::strcmp(name, redirection.symbol) != 0) continue;
-                fill_slot(library, library.base + relocation.r_offset, redirection.replacement);
-            }
+            const Elf64_Sym& symbol = symbols[ELF64_R_SYM(relocation.r_info)];
+            const auto found = replacements.find(names + symbol.st_name);
+            if (symbol.st_shndx != SHN_UNDEF || found == replacements.end()) continue;
+            const std::uintptr_t slot = library.base + relocation.r_offset;
+            if (insists || object_at(*reinterpret_cast<void**>(slot)) != &own_object())
+                fill_slot(library, slot, found->second);
         }
     }
 }
 
-}  // namespace
-
-void redirect_imports(std::span<const Redirection> redirections) {
-    Search search{redirections};
-    ::dl_iterate_phdr(
-        [](dl_phdr_info* info, std::size_t, void* data) {
-            return attempt([&] { consider(*info, *static_cast<Search*>(data)); });
-        },
-        &search);
-    for (const Library& library : search.found) {
+void redirect_all(std::string_view name_start, const Replacements& replacements, bool insists) {
+    std::vector<Library> libraries;
+    for_each_loaded([&](const dl_phdr_info& info) {
+        if (file_name_in(info.dlpi_name).starts_with(name_start))
+            libraries.push_back(library_of(info));
+    });
+    for (const Library& library : libraries) {
         // dlopen waits for a thread that is still relocating the library, and keeps it loaded.
         const char* path = library.path.empty() ? nullptr : library.path.c_str();
-        void* handle = ::dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+        void* handle = UROCE_NEXT(dlopen)(path, RTLD_LAZY | RTLD_NOLOAD);
         if (handle == nullptr) continue;
         link_map* map = nullptr;
         if (::dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0 &&
             map->l_addr == library.base) {
-            redirect(library, *map);
+            redirect(library, *map, replacements, insists);
         }
-        ::dlclose(handle);
+        UROCE_NEXT(dlclose)(handle);
     }
+}
+
+// The loader's own functions are left out: sanitizers must hear of those calls from the caller.
+Replacements own_exports() {
+    const link_map& own = own_object();
+    const std::uint32_t symbol_count = dynamic_table<std::uint32_t>(own, DT_HASH)[1];
+    Replacements exports;
+    for (const auto& symbol : std::span(dynamic_table<Elf64_Sym>(own, DT_SYMTAB), symbol_count)) {
+        const std::string_view name = dynamic_table<char>(own, DT_STRTAB) + symbol.st_name;
+        if (symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC &&
+            !name.starts_with("dl")) {
+            exports[name] = reinterpret_cast<void*>(own.l_addr + symbol.st_value);
+        }
+    }
+    return exports;
+}
+
+}  // namespace
+
+void redirect_imports(std::string_view library, std::span<const Redirection> redirections) {
+    Replacements replacements;
+    for (const auto& [symbol, replacement] : redirections) replacements[symbol] = replacement;
+    redirect_all(library, replacements, true);
+}
+
+void claim_imports() {
+    redirect_all("", own_exports(), false);
 }
 
 }  // namespace uroce::provider

@@ -1,31 +1,30 @@
-// Redirects one library's calls of a C function to ours, and leaves every other caller alone.
+// Redirects calls that the loader has bound elsewhere, in the libraries that are loaded now. Call
+// these again to reach those that come later.
 #pragma once
 
 #include <span>
+#include <string_view>
 
 namespace uroce::provider {
 
 struct Redirection {
-    // `library` is a shell pattern for the file's name, such as "librdmacm.so*". The program itself
-    // has the name "". A replacement reaches the original by calling it in the ordinary way.
+    // A replacement reaches the original by calling it in the ordinary way.
     template <typename Function>
-    Redirection(const char* library_pattern, const char* symbol_name, Function* function)
-        : library(library_pattern),
-          symbol(symbol_name),
-          replacement(reinterpret_cast<void*>(function)) {}
+    Redirection(std::string_view name, Function* function)
+        : symbol(name), replacement(reinterpret_cast<void*>(function)) {}
 
-    const char* library;
-    const char* symbol;
+    std::string_view symbol;
     void* replacement;
 };
 
-// Acts on the libraries that are loaded now. Call it again to reach those that come later.
-void redirect_imports(std::span<const Redirection> redirections);
+// In every library whose file name begins so, and in no other.
+void redirect_imports(std::string_view library, std::span<const Redirection> redirections);
 
-// The three sets of redirections, in interfaces.cpp, kernel_paths.cpp and cm/device_node.cpp.
-void redirect_interface_list();
-void redirect_kernel_paths();
-// From here on, librdmacm's new event channels are ours and not the kernel's.
+// Binds everyone to the functions that we export, as preloading does.
+void claim_imports();
+
+// From here on, librdmacm's new event channels are ours and not the kernel's: see
+// cm/device_node.cpp.
 void redirect_librdmacm();
 
 }  // namespace uroce::provider

@@ -1,18 +1,15 @@
-// The system's own libibverbs, which serves every device that is not ours.
+// The libibverbs that the program has loaded, which serves every device that is not ours.
 #pragma once
-
-#include <dlfcn.h>
 
 #include "verbs_provider/boundary.hpp"
 
 namespace uroce::provider {
 
+// Its handle, which keeps it loaded, or null.
+void* loaded_real_library();
+
 // Returns null if the real library is too old to have the symbol.
-inline void* real_symbol(const char* name) {
-    // RTLD_NEXT would depend on the order in which the program loaded its libraries.
-    static void* const library = ::dlopen("libibverbs-real.so.1", RTLD_LAZY | RTLD_NOLOAD);
-    return library != nullptr ? ::dlsym(library, name) : nullptr;
-}
+void* real_symbol(const char* name);
 
 template <typename Result, typename... Arguments>
 auto real_verb(Result (* /*ours*/)(Arguments...), const char* name) {

@@ -1,5 +1,6 @@
 // Stands in for /dev/infiniband/rdma_cm, below the stock librdmacm.
 #include <fcntl.h>
+#include <netdb.h>
 #include <poll.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
@@ -11,6 +12,7 @@
 
 #include "verbs_provider/attach/imports.hpp"
 #include "verbs_provider/cm/commands.hpp"
+#include "verbs_provider/cm/kernel_structs.hpp"
 
 namespace uroce::provider {
 namespace {
@@ -179,24 +181,38 @@ int device_index(ibv_device* device) {
     return is_ours(device) ? static_cast<int>(ours(device).index) : ::ibv_get_device_index(device);
 }
 
+// libfabric throws away an address to listen on, port and all, if it is exactly 127.0.0.1.
+int look_up(const char* node, const char* service, const addrinfo* hints, addrinfo** found) {
+    const int error = ::getaddrinfo(node, service, hints, found);
+    if (error != 0 || hints == nullptr || (hints->ai_flags & AI_PASSIVE) == 0) return error;
+    for (const addrinfo* entry = *found; entry != nullptr; entry = entry->ai_next) {
+        auto* ipv4 = reinterpret_cast<sockaddr_in*>(entry->ai_addr);
+        if (entry->ai_family == AF_INET && ipv4->sin_port != 0 &&
+            ipv4->sin_addr.s_addr == htonl(INADDR_LOOPBACK)) {
+            ipv4->sin_addr.s_addr = htonl(cm::loopback_in_disguise);
+        }
+    }
+    return 0;
+}
+
 }  // namespace
 
 void redirect_librdmacm() {
     kernel_device_number();
-    constexpr const char* library = "librdmacm*.so*";
-    redirect_imports(std::to_array<Redirection>({
-        {library, "ibv_get_device_index", device_index},
-        {library, "write", write_command},
-        {library, "close", close_node},
-        {library, "fstat", stat_node},
-        {library, "fstat64", stat_node},
-        {library, "__fxstat", stat_node_versioned},
-        {library, "__fxstat64", stat_node_versioned},
-        {library, "open", open_node},
-        {library, "open64", open_node},
-        {library, "__open_2", open_node},
-        {library, "__open64_2", open_node},
-    }));
+    redirect_imports("librdmacm", std::to_array<Redirection>({
+                                      {"ibv_get_device_index", device_index},
+                                      {"getaddrinfo", look_up},
+                                      {"write", write_command},
+                                      {"close", close_node},
+                                      {"fstat", stat_node},
+                                      {"fstat64", stat_node},
+                                      {"__fxstat", stat_node_versioned},
+                                      {"__fxstat64", stat_node_versioned},
+                                      {"open", open_node},
+                                      {"open64", open_node},
+                                      {"__open_2", open_node},
+                                      {"__open64_2", open_node},
+                                  }));
 }
 
 }  // namespace uroce::provider

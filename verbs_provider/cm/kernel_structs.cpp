@@ -38,8 +38,9 @@ void put_private_data(auto& target, const abi::CmParameters& parameters) {
 }  // namespace
 
 ScopedAddress address_from(const sockaddr_in6& socket_address) {
-    const std::optional<Gid> ip = gid_of(reinterpret_cast<const sockaddr*>(&socket_address));
+    std::optional<Gid> ip = gid_of(reinterpret_cast<const sockaddr*>(&socket_address));
     require(ip.has_value(), EAFNOSUPPORT);
+    if (ip == ipv4_gid(htonl(loopback_in_disguise))) ip = ipv4_gid(htonl(INADDR_LOOPBACK));
     return {{*ip, ntohs(socket_address.sin6_port)},
             needs_scope(*ip) ? socket_address.sin6_scope_id : 0};
 }

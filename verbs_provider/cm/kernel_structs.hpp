@@ -13,6 +13,10 @@
 
 namespace uroce::provider::cm {
 
+// What librdmacm is told in place of 127.0.0.1, and what stands for that address when it comes
+// back.
+inline constexpr in_addr_t loopback_in_disguise = 0x7f7f7f01;
+
 // The kernel passes either family in the larger one's struct. Fails for any other family.
 ScopedAddress address_from(const sockaddr_in6& socket_address);
 

@@ -19,7 +19,6 @@ std::atomic<Device*> listed_devices = nullptr;
 
 Device& device_for(const abi::RuntimeDir& runtime, const std::string& name,
                    const abi::LinkInfo& link) {
-    static std::uint32_t last_index = 1U << 30;
     static std::mutex mutex;
     const std::lock_guard lock(mutex);
     std::string socket_path = runtime.socket_path(name);
@@ -34,7 +33,7 @@ Device& device_for(const abi::RuntimeDir& runtime, const std::string& name,
     device.socket_path = std::move(socket_path);
     device.guid = link.guid;
     device.started_at_ns = link.started_at_ns;
-    device.index = ++last_index;
+    device.index = index_beyond_kernels(name + std::to_string(link.started_at_ns));
     device._ops._dummy1 = mark;
     device.node_type = IBV_NODE_CA;
     device.transport_type = IBV_TRANSPORT_IB;
@@ -44,12 +43,6 @@ Device& device_for(const abi::RuntimeDir& runtime, const std::string& name,
     paths.device.copy(device.ibdev_path, sizeof device.ibdev_path - 1);
     device.older = listed_devices;
     listed_devices = &device;
-    return device;
-}
-
-const Device* listed_link(std::string_view name) {
-    const Device* device = listed_devices;
-    while (device != nullptr && device->name != name) device = device->older;
     return device;
 }
 

@@ -26,9 +26,20 @@ struct Device : ibv_device {
     std::string socket_path;
     std::atomic<std::uint64_t> guid;  // in network order
     std::uint64_t started_at_ns;
-    std::uint32_t index;      // for librdmacm alone, and beyond any of the kernel's
+    std::uint32_t index;      // for librdmacm and netlink
     Device* older = nullptr;  // listed before this one
 };
+
+// Every process gives a device or an interface the same index, without having to agree on it.
+inline constexpr std::uint32_t first_own_index = 1U << 30;
+
+inline std::uint32_t index_beyond_kernels(std::string_view identity) {
+    return first_own_index + std::hash<std::string_view>{}(identity) % first_own_index;
+}
+
+inline bool is_beyond_kernels(std::uint32_t index) {
+    return index >= first_own_index;
+}
 
 bool is_ours(const ibv_device* device);
 
@@ -40,8 +51,7 @@ inline Device& ours(ibv_device* device) {
 Device& device_for(const abi::RuntimeDir& runtime, const std::string& name,
                    const abi::LinkInfo& link);
 
-// These find a link that this process has ever seen run, or return null. They take no lock.
-const Device* listed_link(std::string_view name);
+// Finds a link that this process has ever seen run, or returns null. It takes no lock.
 Device* listed_link_at(std::string_view socket_path);
 
 }  // namespace uroce::provider

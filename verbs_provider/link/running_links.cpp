@@ -33,8 +33,20 @@ private:
     const char* at_loading_;
 };
 
-const Variable chosen_folder(abi::runtime_dir_variable);
-const Variable chosen_links(abi::links_variable);
+struct Choices {
+    Variable folder{abi::runtime_dir_variable};
+    Variable links{abi::links_variable};
+};
+
+// Another library's constructor may ask before ours have run.
+const Choices& choices() {
+    static const Choices only;
+    return only;
+}
+
+[[gnu::constructor]] void copy_choices_at_loading() {
+    choices();
+}
 
 // Keeps the requests that links have left unanswered. Until the answer comes, such a link is not
 // asked again, so it costs a process one wait and not one for each rdma_resolve_addr.
@@ -82,7 +94,7 @@ void add_once(std::vector<std::string>& names, std::string_view name) {
 std::vector<std::string> visible_names(const abi::RuntimeDir& runtime,
                                        const std::vector<const Device*>& out_of_reach) {
     std::vector<std::string> names;
-    if (const char* chosen = chosen_links.value()) {
+    if (const char* chosen = choices().links.value()) {
         for (const std::string& name : split(chosen, ",")) add_once(names, name);
         return names;
     }
@@ -151,7 +163,7 @@ void explain_if_user_has_changed() {
 }  // namespace
 
 abi::RuntimeDir runtime_dir() {
-    return abi::RuntimeDir(chosen_folder.value());
+    return abi::RuntimeDir(choices().folder.value());
 }
 
 std::vector<RunningLink> running_links() {

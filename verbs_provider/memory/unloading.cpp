@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "verbs_provider/attach/real_library.hpp"
+#include "verbs_provider/kernel_view/next.hpp"
 #include "verbs_provider/memory/address_space.hpp"
 #include "verbs_provider/memory/unmap_watch.hpp"
 
@@ -16,19 +17,13 @@ namespace {
 // The segments of loaded libraries that hold registered memory.
 std::vector<AddressRange> watched_segments() {
     std::vector<AddressRange> segments;
-    ::dl_iterate_phdr(
-        [](dl_phdr_info* library, std::size_t, void* found) {
-            return attempt([&] {
-                for (const auto& segment : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
-                    const std::uintptr_t start = library->dlpi_addr + segment.p_vaddr;
-                    const AddressRange pages = touched_pages({start, start + segment.p_memsz});
-                    if (segment.p_type == PT_LOAD && is_watched(pages)) {
-                        static_cast<std::vector<AddressRange>*>(found)->push_back(pages);
-                    }
-                }
-            });
-        },
-        &segments);
+    for_each_loaded([&](const dl_phdr_info& library) {
+        for (const auto& segment : std::span(library.dlpi_phdr, library.dlpi_phnum)) {
+            const std::uintptr_t start = library.dlpi_addr + segment.p_vaddr;
+            const AddressRange pages = touched_pages({start, start + segment.p_memsz});
+            if (segment.p_type == PT_LOAD && is_watched(pages)) segments.push_back(pages);
+        }
+    });
     return segments;
 }
 
@@ -37,9 +32,8 @@ std::vector<AddressRange> watched_segments() {
 
 UROCE_EXPORT int dlclose(void* library) noexcept {
     using namespace uroce::provider;
-    const auto next = reinterpret_cast<int (*)(void*)>(::dlsym(RTLD_NEXT, "dlclose"));
     const std::vector<uroce::AddressRange> before = watched_segments();
-    const int result = next(library);
+    const int result = UROCE_NEXT(dlclose)(library);
     if (before.empty()) return result;
     const std::vector<uroce::AddressRange> after = watched_segments();
     for (const uroce::AddressRange segment : before) {

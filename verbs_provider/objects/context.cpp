@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "verbs_provider/attach/journal.hpp"
 #include "verbs_provider/datapath/polling.hpp"
 #include "verbs_provider/datapath/posting.hpp"
 #include "verbs_provider/memory/address_space.hpp"
@@ -94,7 +95,9 @@ void Context::destroy_queue(abi::Handle handle) {
 }
 
 ibv_context* open_device(ibv_device* device) {
-    return &(new Context(ours(device)))->context;
+    ibv_context* opened = &(new Context(ours(device)))->context;
+    note(Step::opened, device->name);
+    return opened;
 }
 
 void close_device(ibv_context* context) {

@@ -116,10 +116,7 @@ void query_device(ibv_context* context, const ibv_query_device_ex_input* input,
     copy_to_caller(device, attributes, size);
 }
 
-void query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attributes,
-                std::size_t size) {
-    require(port == only_port);
-    const abi::LinkInfo link = ours(context).control.call(abi::DescribeLink{}).reply;
+ibv_port_attr port_attributes(const abi::LinkInfo& link) {
     ibv_port_attr state{
         .state = link.up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
         .max_mtu = IBV_MTU_4096,
@@ -143,7 +140,14 @@ void query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attribut
         state.port_cap_flags |= IBV_PORT_IP_BASED_GIDS;
         state.flags = IBV_QPF_GRH_REQUIRED;
     }
-    copy_to_caller(state, attributes, size);
+    return state;
+}
+
+void query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attributes,
+                std::size_t size) {
+    require(port == only_port);
+    const abi::LinkInfo link = ours(context).control.call(abi::DescribeLink{}).reply;
+    copy_to_caller(port_attributes(link), attributes, size);
 }
 
 void query_port_speed(std::uint32_t port, std::uint64_t* speed) {

@@ -7,6 +7,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "host_abi/control.hpp"
+
 namespace uroce::provider {
 
 constexpr ibv_mtu mtu_code(std::uint32_t bytes) {
@@ -17,6 +19,8 @@ constexpr ibv_mtu mtu_code(std::uint32_t bytes) {
 constexpr std::uint32_t mtu_bytes(std::uint32_t code) {
     return code >= IBV_MTU_256 && code <= IBV_MTU_4096 ? 128U << code : 0;
 }
+
+ibv_port_attr port_attributes(const abi::LinkInfo& link);
 
 // Each `size` is that of the caller's struct, which may be older or newer than ours.
 void query_device(ibv_context* context, const ibv_query_device_ex_input* input,
