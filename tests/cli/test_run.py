@@ -211,14 +211,13 @@ def test_the_callers_libraries_are_kept_and_ours_come_once(sandbox):
     theirs = {"LD_PRELOAD": "libm.so.6", "LD_LIBRARY_PATH": "/opt/theirs"}
     result = sandbox.call(*run, *run, "printenv", *theirs, env=theirs)
     folder = sandbox.executable.parents[1] / "lib/uroce"
-    assert result.stdout.splitlines() == [f"{folder}/libibverbs.so.1:libm.so.6",
-                                          f"{folder}:/opt/theirs"]
+    assert result.stdout.splitlines() == [f"{folder}/liburoce.so:libm.so.6", "/opt/theirs"]
 
 
 def test_no_preload(sandbox):
     assert devices(sandbox, "--no-preload") == ["uroce0"]
     nested = sandbox.uroce("run", "--", sandbox.executable, "run", "--no-preload", "--", "env")
-    assert "libibverbs" not in nested.stdout
+    assert "liburoce" not in nested.stdout
 
 
 def test_a_link_started_within_a_run_is_free_of_the_provider(sandbox):
@@ -250,6 +249,6 @@ def test_env_leaves_a_link_that_outlives_the_shell(sandbox):
 
 def test_env_quotes_for_the_shell(sandbox):
     awkward = "/it's $(a) `b` \"c\" \\d"
-    exports = sandbox.uroce("env", env={"LD_LIBRARY_PATH": awkward}).stdout
+    exports = sandbox.uroce("env", "--no-preload", env={"LD_LIBRARY_PATH": awkward}).stdout
     value = sandbox.call("sh", "-c", exports + "printenv LD_LIBRARY_PATH").stdout
     assert value.endswith(f":{awkward}\n")

@@ -8,7 +8,9 @@
 void probe(const char* name) {
     void* (*list_devices)(int*) = NULL;
     *(void**)&list_devices = dlsym(dlopen("libibverbs.so", RTLD_NOW), "ibv_get_device_list");
-    list_devices(NULL);
+    int count = 0;
+    list_devices(&count);
+    printf("%d devices\n", count);
 
     char path[200], type[16] = "";
     snprintf(path, sizeof path, "/sys/class/infiniband/%s/ports/1/gid_attrs/types/0", name);

@@ -12,10 +12,9 @@ from unittest import mock
 
 import pytest
 
+from support.mpi import assert_checked, bytes_between_two
 from support.sandbox import DEFAULT_ENDS, DEFAULT_LINK, Sandbox
 from support.system import free_tcp_port, is_listening
-
-MPI_WORDS = 1 + 300 + 5000 + 100003  # the sizes in mpi_check.c
 
 MPI_PATHS = {
     "ucx": "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any",
@@ -66,6 +65,13 @@ def test_fi_pingpong(links, endpoint, size):
         for output in (client.finish(), server.finish()):
             assert re.search(r"^\w+ +10 +=10 ", output, re.MULTILINE), output
     assert min(risen["port_rcv_bytes"], risen["port_xmit_bytes"]) >= 10 * size
+
+
+def test_libfabric_keeps_the_port_of_a_server_on_127_0_0_1(sandbox):
+    """fabtests' servers ask so by default."""
+    sandbox.call("cc", "-o", "source", Path(__file__).with_name("fabric_source.c"),
+                 "-lfabric")
+    assert sandbox.uroce("run", "--", "./source").stdout == "127.0.0.1:9228\n"
 
 
 @contextlib.contextmanager
@@ -151,13 +157,9 @@ def test_open_mpi(links, mpi_check, path):
                                    sandbox.executable, mpi_check).finish()
         else:
             output = sandbox.start(*mpirun, "-n", 4, mpi_check).finish()
-    for rank in range(4):
-        assert f"rank {rank} of 4: {8 * MPI_WORDS * (3 + 4 + 1)} bytes are right" in output
-
-    # What point-to-point and all-to-all bring one rank from one other.
-    pair_bytes = 2 * 8 * MPI_WORDS
+    assert_checked(output)
     ranks, peers_beyond_port = (2, 2) if on_cable else (4, 3)
     for risen in (first, second):
-        assert risen["port_rcv_bytes"] >= ranks * peers_beyond_port * pair_bytes
+        assert risen["port_rcv_bytes"] >= ranks * peers_beyond_port * bytes_between_two
         # Ranks that share a cabled link bypass its port, but not the NIC.
-        assert risen["bytes_mapped"] + risen["bytes_copied"] >= 2 * ranks * 3 * pair_bytes
+        assert risen["bytes_mapped"] + risen["bytes_copied"] >= 2 * ranks * 3 * bytes_between_two

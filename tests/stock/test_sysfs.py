@@ -1,10 +1,6 @@
-"""The files that stand in for /sys/class/infiniband, and who is led to them."""
+"""The files that stand in for /sys/class/infiniband."""
 
 import os
-import sys
-from pathlib import Path
-
-import pytest
 
 from support.sandbox import LEFT, RIGHT
 
@@ -50,26 +46,3 @@ def test_a_new_link_replaces_a_dead_one_s_tree(sandbox):
                   "--address", "198.18.0.3/24")
     assert read(sandbox, "left", "ports/1/gids/0").endswith("c612:0003")
     assert os.listdir(tree(sandbox, "left") / "ports/1/gid_attrs/types") == ["0"]
-
-
-def probe(sandbox, library_name, link, *run_options):
-    library = sandbox.folder / library_name
-    sandbox.call("cc", "-shared", "-fPIC", "-O2", "-D_FORTIFY_SOURCE=2", "-Wall", "-Werror",
-                 "-o", library, Path(__file__).with_name("like_nccl.c"))
-    script = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).probe(sys.argv[2].encode())"
-    return sandbox.uroce("run", *run_options, "--", sys.executable, "-c", script, library,
-                         link).stdout.splitlines()
-
-
-@pytest.mark.parametrize("options", [[], ["--no-preload"]])
-def test_nccl_s_paths_lead_to_the_tree(sandbox, options):
-    assert probe(sandbox, "libnccl.so.2", "uroce0", *options) == [
-        "RoCE v2", str(tree(sandbox, "uroce0").resolve() / "device")]
-
-
-def test_other_libraries_and_dead_links_are_left_alone(sandbox, cable):
-    nothing = ["no type", "no device"]
-    assert probe(sandbox, "libother.so", "left") == nothing
-    sandbox.kill_process(sandbox.stat("right")["pid"])
-    assert tree(sandbox, "right").exists()
-    assert probe(sandbox, "libnccl.so.2", "right") == nothing

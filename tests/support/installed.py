@@ -37,14 +37,17 @@ def after_mounts(*mounts):
     return ["unshare", "--mount", "sh", "-ec", script + 'exec "$@"', "sh"]
 
 
+def hiding_the_trees():
+    return after_mounts(*(("-t", "tmpfs", "none", tree) for tree in (BUILD_DIR, SOURCE_DIR)))
+
+
 def stranger():
     """A sandbox whose user is not root. If we may mount, it finds the checkout and build empty."""
     sandbox = Sandbox()
     sandbox.env = {"UROCE_RUNTIME_DIR": str(sandbox.runtime_dir), "HOME": "/nonexistent",
                    "PATH": "/usr/bin:/bin"}
     if can_mount():
-        sandbox.prefix = after_mounts(*(("-t", "tmpfs", "none", tree)
-                                        for tree in (BUILD_DIR, SOURCE_DIR)))
+        sandbox.prefix = hiding_the_trees()
     if os.geteuid() == 0:
         os.chown(sandbox.folder, NOBODY, NOBODY)
         sandbox.prefix += ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]

@@ -46,13 +46,14 @@ foreach(library libjemalloc.so.2 libucs.so.0)
     FAIL_REGULAR_EXPRESSION "cannot be preloaded")
 endforeach()
 
-# The provider looks for the real library beside itself, so in this folder it finds an imitation.
+# The front looks for the real library beside itself, so in this folder it finds an imitation.
 set(hca_folder ${CMAKE_CURRENT_BINARY_DIR}/with_hca)
 add_library(imitation_hca MODULE support/imitation_hca.cpp)
 set_target_properties(imitation_hca PROPERTIES
   OUTPUT_NAME ibverbs-real SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${hca_folder})
 add_custom_command(TARGET imitation_hca POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink
-  $<TARGET_FILE:verbs_provider> ${hca_folder}/libibverbs.so.1)
+  $<TARGET_FILE:verbs_provider> ${hca_folder}/libibverbs.so.1
+  COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE:provider_code> ${hca_folder}/liburoce.so)
 add_verbs_test(verbs_front_test attach/front_test.cpp)
 add_dependencies(verbs_front_test imitation_hca)
 set_target_properties(verbs_front_test PROPERTIES BUILD_RPATH ${hca_folder})

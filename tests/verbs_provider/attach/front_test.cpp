@@ -1,5 +1,6 @@
 // The provider in front of the real libibverbs: what it exports, and what it passes on.
 #include <dlfcn.h>
+#include <gnu/lib-names.h>
 
 #include <cstdio>
 #include <regex>
@@ -30,7 +31,7 @@ TEST(Exports, CoverEveryPublicVerbThatTakesOneOfOurObjects) {
         "(ibv_.*_str|ibv_copy_.*_kern|ibv_rate_to_.*|.*_to_ibv_rate|ibv_.*fork.*|ibv_.*sysfs.*|"
         "ibv_dealloc_dmah|"
         "ibv_(destroy|set|inc|read)(_err)?_comp_cntr)@@.*");
-    const std::set<std::string> ours = functions_of("libibverbs.so.1");
+    const std::set<std::string> ours = functions_of("liburoce.so");
     const std::set<std::string> real = functions_of("libibverbs-real.so.1");
     ASSERT_TRUE(real.contains("ibv_open_device@@IBVERBS_1.1"));
     for (const std::string& symbol : real) {
@@ -38,11 +39,14 @@ TEST(Exports, CoverEveryPublicVerbThatTakesOneOfOurObjects) {
     }
 }
 
-TEST(Exports, AreVersionedVerbsAndDlcloseAndNothingElse) {
-    const std::set<std::string> ours = functions_of("libibverbs.so");
+TEST(Exports, AreVersionedVerbsOrStandInForTheCLibrary) {
+    const std::set<std::string> ours = functions_of("liburoce.so");
     EXPECT_TRUE(ours.contains("ibv_query_gid_type"));
-    const std::regex verb("_?ibv_\\w+@@IBVERBS_1\\.\\d+|ibv_query_gid_type|dlclose");
-    for (const std::string& symbol : ours) EXPECT_TRUE(std::regex_match(symbol, verb)) << symbol;
+    void* libc = ::dlopen(LIBC_SO, RTLD_LAZY);
+    const std::regex own(
+        "_?ibv_\\w+@@IBVERBS_1\\.\\d+|ibv_query_gid_type|__asan_default_options|__[lf]?xstat\\w*");
+    for (const std::string& symbol : ours)
+        EXPECT_TRUE(std::regex_match(symbol, own) || ::dlsym(libc, symbol.c_str())) << symbol;
 }
 
 TEST(Exports, CanBeFoundByDlopenAndDlvsym) {
