@@ -81,11 +81,11 @@ void redirect(const Library& library, const link_map& map, const Replacements& r
     }
 }
 
-void redirect_all(std::string_view name_start, const Replacements& replacements, bool insists) {
+template <typename Chooses>
+void redirect_all(Chooses chooses, const Replacements& replacements, bool insists) {
     std::vector<Library> libraries;
     for_each_loaded([&](const dl_phdr_info& info) {
-        if (file_name_in(info.dlpi_name).starts_with(name_start))
-            libraries.push_back(library_of(info));
+        if (chooses(info.dlpi_name)) libraries.push_back(library_of(info));
     });
     for (const Library& library : libraries) {
         // dlopen waits for a thread that is still relocating the library, and keeps it loaded.
@@ -101,17 +101,14 @@ void redirect_all(std::string_view name_start, const Replacements& replacements,
     }
 }
 
-// The loader's own functions are left out: sanitizers must hear of those calls from the caller.
 Replacements own_exports() {
     const link_map& own = own_object();
     const std::uint32_t symbol_count = dynamic_table<std::uint32_t>(own, DT_HASH)[1];
     Replacements exports;
     for (const auto& symbol : std::span(dynamic_table<Elf64_Sym>(own, DT_SYMTAB), symbol_count)) {
         const std::string_view name = dynamic_table<char>(own, DT_STRTAB) + symbol.st_name;
-        if (symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC &&
-            !name.starts_with("dl")) {
+        if (symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC)
             exports[name] = reinterpret_cast<void*>(own.l_addr + symbol.st_value);
-        }
     }
     return exports;
 }
@@ -121,11 +118,13 @@ Replacements own_exports() {
 void redirect_imports(std::string_view library, std::span<const Redirection> redirections) {
     Replacements replacements;
     for (const auto& [symbol, replacement] : redirections) replacements[symbol] = replacement;
-    redirect_all(library, replacements, true);
+    redirect_all([&](const char* path) { return file_name_in(path).starts_with(library); },
+                 replacements, true);
 }
 
-void claim_imports() {
-    redirect_all("", own_exports(), false);
+void claim_imports(std::span<const std::string> except) {
+    redirect_all([&](const char* path) { return std::ranges::count(except, path) == 0; },
+                 own_exports(), false);
 }
 
 }  // namespace uroce::provider

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace uroce::provider {
@@ -21,7 +22,7 @@ struct Redirection {
 void redirect_imports(std::string_view library, std::span<const Redirection> redirections);
 
 // Binds everyone to the functions that we export, as preloading does.
-void claim_imports();
+void claim_imports(std::span<const std::string> except = {});
 
 // From here on, librdmacm's new event channels are ours and not the kernel's: see
 // cm/device_node.cpp.

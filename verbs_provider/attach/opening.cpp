@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "verbs_provider/attach/imports.hpp"
-#include "verbs_provider/attach/real_library.hpp"
+#include "verbs_provider/attach/loaded.hpp"
 #include "verbs_provider/kernel_view/next.hpp"
 
 namespace uroce::provider {
@@ -56,8 +56,9 @@ void* open_verbs(const void* caller, const char* name, int flags) {
 }
 
 void* open_deeply_bound(const void* caller, const char* name, int flags) {
+    const std::vector<std::string> earlier = loaded_paths();
     void* library = open_for(caller, name, flags);
-    if (library != nullptr && loaded_real_library() != nullptr) claim_imports();
+    if (library != nullptr) claim_imports(earlier);
     return library;
 }
 

@@ -6,7 +6,9 @@
 #include "verbs_provider/kernel_view/next.hpp"
 
 namespace uroce::provider {
+namespace {
 
+// Its handle, which keeps it loaded, or null.
 void* loaded_real_library() {
     for (const std::string& path : loaded_paths()) {
         if (!file_name_in(path).starts_with("libibverbs")) continue;
@@ -17,6 +19,8 @@ void* loaded_real_library() {
     }
     return nullptr;
 }
+
+}  // namespace
 
 void* real_symbol(const char* name) {
     void* library = nullptr;

@@ -5,9 +5,6 @@
 
 namespace uroce::provider {
 
-// Its handle, which keeps it loaded, or null.
-void* loaded_real_library();
-
 // Returns null if the real library is too old to have the symbol.
 void* real_symbol(const char* name);
 
