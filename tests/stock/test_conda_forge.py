@@ -17,9 +17,10 @@ pytestmark = slow
 # Ranks on one host would otherwise use shared memory.
 MPIRUN = {
     "mpich": "mpiexec -genv MPIR_CVAR_NOLOCAL 1",
-    "openmpi": "mpirun --oversubscribe --mca btl self --mca pml ucx --mca pml_ucx_tls any "
+    "openmpi": "mpirun --mca btl self --mca pml ucx --mca pml_ucx_tls any "
                "--mca pml_ucx_devices any",
 }
+ON_ONE_HOST = {"mpich": [], "openmpi": ["--oversubscribe"]}
 ACROSS_HOSTS = {
     "mpich": "-launcher rsh -launcher-exec {agent} -iface eth0 -genvlist UCX_TLS "
              "-hosts localhost:2,198.18.0.2:2",
@@ -69,8 +70,8 @@ def compiled_check(host):
 def test_mpi_on_the_default_link(network, conda, mpi, env):
     host, = with_conda([network.host()], conda(mpi))
     host.uroce("env")
-    assert_checked(host.start(*MPIRUN[mpi].split(), "-n", 4, compiled_check(host),
-                              env=env).finish())
+    assert_checked(host.start(*MPIRUN[mpi].split(), *ON_ONE_HOST[mpi], "-n", 4,
+                              compiled_check(host), env=env).finish())
     assert host.counter(DEFAULT_LINK, "port_rcv_bytes") >= 4 * 3 * bytes_between_two
 
 
@@ -78,8 +79,8 @@ def test_mpi_on_the_default_link(network, conda, mpi, env):
 def test_mpi_across_a_cable(network, conda, mpi):
     host, = with_conda([network.host()], conda(mpi))
     host.add_cable()
-    assert_checked(host.spawn(*MPIRUN[mpi].split(), "-n", 4, "sh", "-c", TWO_RANKS_AT_EACH_END,
-                              compiled_check(host)).finish())
+    assert_checked(host.spawn(*MPIRUN[mpi].split(), *ON_ONE_HOST[mpi], "-n", 4, "sh", "-c",
+                              TWO_RANKS_AT_EACH_END, compiled_check(host)).finish())
     for end in (LEFT, RIGHT):
         assert host.counter(end.link, "port_rcv_bytes") >= 2 * 2 * bytes_between_two
 

@@ -36,7 +36,8 @@ int main(void) {
     return ibv_open_device_anew();
 }
 """
-RUNPATH, RPATH = "-Wl,--enable-new-dtags,-rpath,$ORIGIN/own", "-Wl,--disable-new-dtags,-rpath,$ORIGIN/own"
+RUNPATH = "-Wl,--enable-new-dtags,-rpath,$ORIGIN/own"
+RPATH = "-Wl,--disable-new-dtags,-rpath,$ORIGIN/own"
 LINKED = "own/libibverbs.so.1"
 
 
