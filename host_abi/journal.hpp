@@ -8,10 +8,11 @@ namespace uroce::abi::journal {
 inline constexpr const char* variable = "UROCE_JOURNAL";
 
 enum class Step : char {
-    loaded = 'l',   // the provider, into this program
-    library = 'b',  // that a process had when it started or listed the devices
-    listed = 'd',   // a device, or "" for the list itself
-    opened = 'o',   // a link
+    loaded = 'l',     // the provider, into this program
+    library = 'b',    // that a process had when it started or listed the devices
+    listed = 'd',     // a device, or "" for the list itself
+    asked_for = 'a',  // a link, whether or not it then opened
+    opened = 'o',     // a link
 };
 
 }  // namespace uroce::abi::journal

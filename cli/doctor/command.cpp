@@ -79,7 +79,7 @@ Subjects with_name(const Subjects& libraries, std::string_view start) {
 bool check_steps(Examination& exam, std::map<Step, Subjects>& steps, const View& view) {
     if (steps[Step::loaded].empty()) {
         exam.fault(true, "provider", "it was not loaded",
-                   view.variables.at("LD_PRELOAD").empty()
+                   exam.options.view.no_preload
                        ? "leave out --no-preload"
                        : "use a build that is linked dynamically to glibc, and is not setuid");
         return false;
@@ -100,6 +100,11 @@ bool check_steps(Examination& exam, std::map<Step, Subjects>& steps, const View&
     }
     exam.ok("devices", "listed " + listed(steps[Step::listed]) + ", with " +
                            listed(with_name(steps[Step::library], "libibverbs")));
+    if (steps[Step::opened].empty() && !steps[Step::asked_for].empty()) {
+        exam.fault(true, "link", listed(steps[Step::asked_for]) + " could not be opened",
+                   "read what uroce printed above, and the link's log");
+        return false;
+    }
     if (steps[Step::opened].empty()) {
         exam.fault(
             true, "link", "none was opened",
@@ -115,7 +120,6 @@ bool check_steps(Examination& exam, std::map<Step, Subjects>& steps, const View&
 void check_command(Examination& exam, const std::vector<std::string>& command, View view) {
     const Journal journal;
     view.variables[abi::journal::variable] = journal.path;
-    view.variables.try_emplace("LD_PRELOAD");
     const auto [status, packets] = run_watched(command, view);
     auto steps = journal.read();
 

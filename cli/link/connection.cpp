@@ -122,7 +122,11 @@ void LinkConnection::begin_request(std::chrono::milliseconds patience) const {
 bool LinkConnection::succeeded(int error, const std::string& explanation) const {
     if (error == 0) return true;
     if (abi::means_link_has_gone(error)) return false;
-    if (!explanation.empty()) throw Failure("link " + name_ + ": " + explanation);
+    if (!explanation.empty()) {
+        const std::string subject = "link " + name_;
+        throw Failure(explanation.starts_with(subject + ' ') ? explanation
+                                                             : subject + ": " + explanation);
+    }
     if (error == EAGAIN) throw silence();
     throw system_failure("link " + name_ + " refused a request", error);
 }

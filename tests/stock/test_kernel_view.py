@@ -79,6 +79,8 @@ def test_a_link_s_routes_are_beside_the_kernel_s(host):
     routes = json.loads(shell(host, "ip -4 -j route show table all", "--link", "left"))
     assert [(route["dst"], route.get("gateway")) for route in routes if route["dev"] == "left"] == [
         ("198.18.0.0/24", None), ("default", "198.18.0.254")]
+    assert shell(host, "ip route show dev left") == ""
+    assert "198.18.0.0/24" in shell(host, "ip route show table all dev left")
     assert "lo" in {route["dev"] for route in routes}
 
 

@@ -94,3 +94,12 @@ def test_other_libraries_are_still_sought_along_the_caller_s_runpath(theirs, fla
 def test_a_program_that_was_built_with_address_sanitizer(theirs):
     compile_into(theirs, "user", USER, "-fsanitize=address", LINKED, RUNPATH)
     assert_lists_both(theirs, "./user", env={"ASAN_OPTIONS": "detect_leaks=0"})
+
+
+def test_a_deeply_bound_library_keeps_what_its_own_dependencies_define(theirs):
+    compile_into(theirs, "own/libshim.so", "int socket() { return 42; }", "-shared", "-fPIC",
+                 "-Wl,-soname,libshim.so")
+    compile_into(theirs, "deep.so", "int socket(); int ask() { return socket(); }", "-shared",
+                 "-fPIC", "own/libshim.so", RUNPATH)
+    script = "import ctypes, os; print(ctypes.CDLL('./deep.so', os.RTLD_DEEPBIND).ask())"
+    assert theirs.uroce("run", "--", sys.executable, "-c", script).stdout == "42\n"

@@ -1,6 +1,7 @@
 #include "verbs_provider/attach/imports.hpp"
 
 #include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <sys/mman.h>
 
 #include <atomic>
@@ -101,13 +102,15 @@ void redirect_all(Chooses chooses, const Replacements& replacements, bool insist
     }
 }
 
+// Imports are matched by name alone, which is not enough for glob: see exports.map.
 Replacements own_exports() {
     const link_map& own = own_object();
     const std::uint32_t symbol_count = dynamic_table<std::uint32_t>(own, DT_HASH)[1];
     Replacements exports;
     for (const auto& symbol : std::span(dynamic_table<Elf64_Sym>(own, DT_SYMTAB), symbol_count)) {
         const std::string_view name = dynamic_table<char>(own, DT_STRTAB) + symbol.st_name;
-        if (symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC)
+        if (symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC &&
+            !name.starts_with("glob"))
             exports[name] = reinterpret_cast<void*>(own.l_addr + symbol.st_value);
     }
     return exports;
@@ -122,9 +125,20 @@ void redirect_imports(std::string_view library, std::span<const Redirection> red
                  replacements, true);
 }
 
-void claim_imports(std::span<const std::string> except) {
-    redirect_all([&](const char* path) { return std::ranges::count(except, path) == 0; },
-                 own_exports(), false);
+void claim_imports() {
+    redirect_all([](const char*) { return true; }, own_exports(), false);
+}
+
+void claim_imports_below(void* library, std::span<const std::string> earlier) {
+    Replacements replacements = own_exports();
+    std::erase_if(replacements, [library](const auto& entry) {
+        const link_map* definer = object_at(::dlsym(library, entry.first.data()));
+        const std::string_view name = definer != nullptr ? file_name_in(definer->l_name) : LIBC_SO;
+        return name != LIBC_SO && !name.starts_with("libibverbs");
+    });
+    redirect_all([&](const char* path) { return std::ranges::count(earlier, path) == 0; },
+                 replacements, false);
+    ::dlerror();
 }
 
 }  // namespace uroce::provider

@@ -22,7 +22,9 @@ struct Redirection {
 void redirect_imports(std::string_view library, std::span<const Redirection> redirections);
 
 // Binds everyone to the functions that we export, as preloading does.
-void claim_imports(std::span<const std::string> except = {});
+void claim_imports();
+// The same for what came with the handle `library`, but for functions that those define themselves.
+void claim_imports_below(void* library, std::span<const std::string> earlier);
 
 // From here on, librdmacm's new event channels are ours and not the kernel's: see
 // cm/device_node.cpp.

@@ -32,7 +32,8 @@ void note(Step step, std::string_view subject) noexcept {
     const int error = errno;
     attempt([&] {
         const std::string entry = static_cast<char>(step) + std::string(subject) + '\0';
-        const UniqueFd journal(::open(journal_path(), O_WRONLY | O_APPEND | O_CLOEXEC));
+        const UniqueFd journal(
+            ::open(journal_path(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
         require(::write(journal.get(), entry.data(), entry.size()) > 0);
     });
     errno = error;

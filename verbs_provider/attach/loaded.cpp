@@ -58,12 +58,21 @@ bool precedes_libc() {
     return true;
 }
 
-void* next_definition(const char* name) noexcept {
+static void* present_definition(const char* name) {
     void* first = precedes_libc() ? nullptr : ::dlsym(RTLD_DEFAULT, name);
     const link_map* definer = object_at(first);
     if (definer == nullptr || definer == &own_object()) return ::dlsym(RTLD_NEXT, name);
     // What seems to be the program's own may be a stub, which jumps through an import of its.
     return definer->l_prev == nullptr ? libc_function(name) : first;
+}
+
+void* next_definition(const char* name) noexcept {
+    if (void* found = present_definition(name)) return found;
+    // What the C library keeps only for old programs is found only by its version.
+    for (const char* version : {"GLIBC_2.2.5", "GLIBC_2.4", "GLIBC_2.17"}) {
+        if (void* found = ::dlvsym(::dlopen(LIBC_SO, RTLD_LAZY), name, version)) return found;
+    }
+    return nullptr;
 }
 
 }  // namespace uroce::provider

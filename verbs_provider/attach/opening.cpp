@@ -58,14 +58,16 @@ void* open_verbs(const void* caller, const char* name, int flags) {
 void* open_deeply_bound(const void* caller, const char* name, int flags) {
     const std::vector<std::string> earlier = loaded_paths();
     void* library = open_for(caller, name, flags);
-    if (library != nullptr) claim_imports(earlier);
+    if (library != nullptr) claim_imports_below(library, earlier);
     return library;
 }
 
 // Returns null if the loader is to have the call as it was made.
 [[gnu::noinline]] void* open_if_special(const void* caller, const char* name, int flags) {
     if (name == nullptr || std::strchr(name, '$') != nullptr) return nullptr;
-    if (file_name_in(name).starts_with("libibverbs.so")) return open_verbs(caller, name, flags);
+    const std::string_view file = file_name_in(name);
+    if (file == "libibverbs.so" || file.starts_with(verbs_library))
+        return open_verbs(caller, name, flags);
     return (flags & RTLD_DEEPBIND) != 0 ? open_deeply_bound(caller, name, flags) : nullptr;
 }
 

@@ -12,6 +12,7 @@ namespace {
 
 using PathFirst = long (*)(const char*, long, long, long, long);
 using PathSecond = long (*)(long, const char*, long, long, long);
+using PathThird = long (*)(long, long, const char*, long, long);
 
 template <typename Call>
 long with_path(const char* path, long /*second*/, Call call) {
@@ -89,43 +90,43 @@ PATH_FIRST(with_path, canonicalize_file_name)
 
 // What is built for a glibc older than 2.33, as all of conda-forge is, calls these in place of
 // stat.
-#define VERSIONED(function, modern)                                                   \
-    UROCE_INTERPOSE(long, function, int /*version*/, const char* path, long status) { \
-        return our_##modern(path, status, 0, 0, 0);                                   \
-    }
-#define VERSIONED_AT(function, modern)                                                       \
-    UROCE_INTERPOSE(long, function, int /*version*/, long at, const char* path, long status, \
-                    long flags) {                                                            \
-        return our_##modern(at, path, status, flags, 0);                                     \
+#define PATH_THIRD(function)                                                                   \
+    UROCE_INTERPOSE(long, function, long version, long at, const char* path, long a, long b) { \
+        return with_path(path, a, [=](const char* led) {                                       \
+            return UROCE_NEXT_AS(PathThird, function)(version, at, led, a, b);                 \
+        });                                                                                    \
     }
 
-VERSIONED(__xstat, stat)
-VERSIONED(__xstat64, stat64)
-VERSIONED(__lxstat, lstat)
-VERSIONED(__lxstat64, lstat64)
-VERSIONED_AT(__fxstatat, fstatat)
-VERSIONED_AT(__fxstatat64, fstatat64)
+PATH_SECOND(with_path, __xstat)
+PATH_SECOND(with_path, __xstat64)
+PATH_SECOND(with_path, __lxstat)
+PATH_SECOND(with_path, __lxstat64)
+PATH_THIRD(__fxstatat)
+PATH_THIRD(__fxstatat64)
 
-// It is given our functions to search with, so that the matches keep the kernel's spelling.
+// glob is given our functions to search with, so that the matches keep the kernel's spelling.
+static int searching(const char* pattern, int flags, glob_t* matches) {
+    if (!may_name_a_link(pattern) || (flags & GLOB_ALTDIRFUNC) != 0) return flags;
+    matches->gl_opendir = [](const char* path) {
+        return reinterpret_cast<void*>(our_opendir(path, 0, 0, 0, 0));
+    };
+    matches->gl_readdir = [](void* folder) { return ::readdir(static_cast<DIR*>(folder)); };
+    matches->gl_closedir = [](void* folder) { ::closedir(static_cast<DIR*>(folder)); };
+    matches->gl_lstat = matches->gl_stat = [](const char* path, struct stat* status) {
+        return static_cast<int>(our_stat(path, reinterpret_cast<long>(status), 0, 0, 0));
+    };
+    return flags | GLOB_ALTDIRFUNC;
+}
+
 UROCE_INTERPOSE(int, glob, const char* pattern, int flags, int (*on_error)(const char*, int),
                 glob_t* matches) {
-    if (may_name_a_link(pattern) && (flags & GLOB_ALTDIRFUNC) == 0) {
-        flags |= GLOB_ALTDIRFUNC;
-        matches->gl_opendir = [](const char* path) {
-            return reinterpret_cast<void*>(our_opendir(path, 0, 0, 0, 0));
-        };
-        matches->gl_readdir = [](void* folder) { return ::readdir(static_cast<DIR*>(folder)); };
-        matches->gl_closedir = [](void* folder) { ::closedir(static_cast<DIR*>(folder)); };
-        matches->gl_lstat = matches->gl_stat = [](const char* path, struct stat* status) {
-            return static_cast<int>(our_stat(path, reinterpret_cast<long>(status), 0, 0, 0));
-        };
-    }
-    return UROCE_NEXT(glob)(pattern, flags, on_error, matches);
+    return UROCE_NEXT(glob)(pattern, searching(pattern, flags, matches), on_error, matches);
 }
 
 UROCE_INTERPOSE(int, glob64, const char* pattern, int flags, int (*on_error)(const char*, int),
                 glob_t* matches) {
-    return our_glob(pattern, flags, on_error, matches);
+    return UROCE_NEXT_AS(decltype(&our_glob), glob64)(pattern, searching(pattern, flags, matches),
+                                                      on_error, matches);
 }
 
 }  // namespace uroce::provider

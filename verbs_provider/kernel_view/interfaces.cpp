@@ -40,7 +40,8 @@ void append_links(ifaddrs** end, bool caller_uses_verbs) {
         for (const LinkAddress& own : link.gid_table()) {
             // A link-local address is of use only with the index of a real interface.
             if (own.gid == Gid{} || is_link_local(own.gid)) continue;
-            *end = new Entry(device, own, caller_uses_verbs ? IFF_UP | IFF_RUNNING : 0);
+            const unsigned plain_flags = is_loopback(own.gid) ? IFF_LOOPBACK : 0;
+            *end = new Entry(device, own, caller_uses_verbs ? IFF_UP | IFF_RUNNING : plain_flags);
             end = &(*end)->ifa_next;
         }
     }

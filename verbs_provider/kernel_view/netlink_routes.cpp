@@ -81,11 +81,15 @@ void add_routes(const ShownLink& link, const Request& request, Answer& answer) {
 }
 
 std::optional<Answer> about_routes(const Request& request) {
+    if (!request.is_dump()) return std::nullopt;
+    const auto wanted = read_as<std::uint32_t>(request.attribute(RTA_OIF, sizeof(rtmsg)));
     const bool asks_for_one_table = read_as<rtmsg>(request.body).rtm_table != RT_TABLE_UNSPEC ||
                                     !request.attribute(RTA_TABLE, sizeof(rtmsg)).empty();
-    if (!request.is_dump() || asks_for_one_table) return std::nullopt;
-    Answer answer{.is_whole = false};
-    for (const ShownLink& link : shown_links()) add_routes(link, request, answer);
+    Answer answer{.is_whole = is_beyond_kernels(wanted)};
+    if (asks_for_one_table) return answer;
+    for (const ShownLink& link : shown_links()) {
+        if (wanted == 0 || wanted == link.interface().index) add_routes(link, request, answer);
+    }
     return answer;
 }
 

@@ -22,8 +22,10 @@ namespace {
 struct Unread {
     FileIdentity socket;
     std::deque<std::string> datagrams;
-    bool is_whole;
+    std::size_t acknowledgements = 0;
 };
+
+constexpr nlmsghdr do_nothing{sizeof(nlmsghdr), NLMSG_NOOP, NLM_F_REQUEST | NLM_F_ACK, 0x75726f63};
 
 struct Sockets {
     std::mutex mutex;
@@ -78,21 +80,39 @@ std::optional<Answer> answer_to(const Request& request, int protocol) {
 // Returns whether the kernel must not hear of the request.
 bool queue_answer(int socket, std::string_view bytes) {
     const auto header = read_as<nlmsghdr>(bytes);
-    if (header.nlmsg_len > bytes.size()) return false;
+    // A batch of requests is left to the kernel.
+    if (header.nlmsg_len > bytes.size() ||
+        read_as<nlmsghdr>(bytes.substr(header.nlmsg_len)).nlmsg_len != 0) {
+        return false;
+    }
     const Request request{header, bytes.substr(0, header.nlmsg_len).substr(sizeof header)};
     const std::optional<Answer> answer = answer_to(request, option_of(socket, SO_PROTOCOL));
     if (!answer || (!answer->is_whole && answer->messages.empty())) return false;
-    Unread unread{identity_of(socket), datagrams_of(*answer, request, port_of(socket)),
-                  answer->is_whole};
-    if (answer->is_whole) {
-        const nlmsghdr nothing{sizeof nothing, NLMSG_NOOP, NLM_F_REQUEST | NLM_F_ACK};
-        ::syscall(SYS_sendto, socket, &nothing, sizeof nothing, 0, nullptr, 0);
-    }
+    const std::deque<std::string> datagrams = datagrams_of(*answer, request, port_of(socket));
     auto& sockets = process_wide<Sockets>();
     const std::lock_guard lock(sockets.mutex);
-    sockets.unread[socket] = std::move(unread);
+    Unread& unread = sockets.unread[socket];
+    if (unread.socket != identity_of(socket)) unread = {identity_of(socket)};
+    unread.datagrams.insert(unread.datagrams.end(), datagrams.begin(), datagrams.end());
+    if (answer->is_whole &&
+        ::syscall(SYS_sendto, socket, &do_nothing, sizeof do_nothing, 0, nullptr, 0) > 0) {
+        ++unread.acknowledgements;
+    }
     may_have_answers(socket) = true;
     return answer->is_whole;
+}
+
+// Unless something of the program's comes first.
+bool drop_acknowledgement(int socket) {
+    struct {
+        nlmsghdr header;
+        nlmsgerr about;
+    } first{};
+    const auto receive = [&](int flags) {
+        return ::syscall(SYS_recvfrom, socket, &first, sizeof first, flags, nullptr, nullptr) > 0;
+    };
+    return receive(MSG_DONTWAIT | MSG_PEEK) && first.header.nlmsg_type == NLMSG_ERROR &&
+           first.header.nlmsg_seq == do_nothing.nlmsg_seq && receive(MSG_DONTWAIT);
 }
 
 ssize_t copy_out(std::string_view datagram, msghdr& message, int flags) {
@@ -134,15 +154,18 @@ std::optional<ssize_t> give_answer(int socket, msghdr& message, int flags) {
     if (found == sockets.unread.end() || found->second.socket != identity_of(socket))
         return std::nullopt;
     Unread& unread = found->second;
-    const ssize_t given = copy_out(unread.datagrams.front(), message, flags);
-    if ((flags & MSG_PEEK) == 0) unread.datagrams.pop_front();
+    std::optional<ssize_t> given;
     if (!unread.datagrams.empty()) {
-        may_have_answers(socket) = true;
-        return given;
+        given = copy_out(unread.datagrams.front(), message, flags);
+        if ((flags & MSG_PEEK) == 0) unread.datagrams.pop_front();
     }
-    if (unread.is_whole)
-        ::syscall(SYS_recvfrom, socket, nullptr, 0, MSG_DONTWAIT, nullptr, nullptr);
-    sockets.unread.erase(found);
+    while (unread.datagrams.empty() && unread.acknowledgements != 0 && drop_acknowledgement(socket))
+        --unread.acknowledgements;
+    if (unread.datagrams.empty() && unread.acknowledgements == 0) {
+        sockets.unread.erase(found);
+    } else {
+        may_have_answers(socket) = true;
+    }
     return given;
 }
 

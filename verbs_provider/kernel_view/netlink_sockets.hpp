@@ -15,7 +15,7 @@ namespace uroce::provider::netlink {
 // These two are all that any other socket's traffic costs.
 inline bool may_concern_links(const void* bytes, std::size_t size) {
     nlmsghdr header{};
-    if (size < sizeof header) return false;
+    if (bytes == nullptr || size < sizeof header) return false;
     __builtin_memcpy(&header, bytes, sizeof header);
     const auto type = header.nlmsg_type;
     return (header.nlmsg_flags & NLM_F_REQUEST) != 0 && header.nlmsg_len >= sizeof header &&

@@ -33,11 +33,18 @@ private:
     static inline void* const at_loading_ = get();
 };
 
+// Without the `noexcept` of the headers, which would end the process when a thread is cancelled.
+template <typename Result, typename... Arguments>
+auto cancellable(Result (*function)(Arguments...)) -> decltype(function);
+template <typename Result, typename... Arguments>
+auto cancellable(Result (*function)(Arguments..., ...)) -> decltype(function);
+
 }  // namespace uroce::provider
 
 #define UROCE_NEXT_AS(Type, function) \
     reinterpret_cast<Type>(uroce::provider::NextDefinition<#function>::get())
-#define UROCE_NEXT(function) UROCE_NEXT_AS(decltype(&::function), function)
+#define UROCE_NEXT(function) \
+    UROCE_NEXT_AS(decltype(uroce::provider::cancellable(&::function)), function)
 
 // Begins our definition of `function`. In C++ it is `our_function`, which keeps it clear of the
 // headers' macros and inline wrappers.

@@ -37,7 +37,7 @@ std::vector<ShownLink> shown_links() noexcept {
     const HidingLinks hiding;
     const int error = errno;
     attempt([&] {
-        for (const auto& [device, info] : running_links()) {
+        for (const auto& [device, info] : running_links(Explain::nothing)) {
             if (info) links.push_back({*device, *info});
         }
     });

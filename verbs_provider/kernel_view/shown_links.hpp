@@ -35,7 +35,7 @@ struct ShownLink {
     Interface interface() const;
 };
 
-// It never fails, and keeps errno: trouble with links must not cost a caller the kernel's answer.
+// It never fails or prints, and keeps errno, since most callers know nothing of RDMA.
 std::vector<ShownLink> shown_links() noexcept;
 
 }  // namespace uroce::provider

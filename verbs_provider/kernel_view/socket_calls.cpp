@@ -45,7 +45,7 @@ UROCE_INTERPOSE(ssize_t, sendto, int fd, const void* bytes, std::size_t size, in
 }
 
 UROCE_INTERPOSE(ssize_t, sendmsg, int fd, const msghdr* message, int flags) {
-    if (message->msg_iovlen != 0 &&
+    if (message != nullptr && message->msg_iovlen != 0 && message->msg_iov != nullptr &&
         netlink::may_concern_links(message->msg_iov->iov_base, message->msg_iov->iov_len)) {
         if (const auto ours = netlink::take_request(fd, *message)) return *ours;
     }

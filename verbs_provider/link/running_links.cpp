@@ -53,11 +53,13 @@ const Choices& choices() {
 class SilentLinks {
 public:
     // `question` is empty if the link had no room for a connection.
-    void add(const std::string& name, const std::string& path, UniqueFd question) {
+    void add(const std::string& name, const std::string& path, UniqueFd question, Explain explain) {
         const std::lock_guard lock(mutex);
-        if (!questions_.contains(path)) report("link " + name + " does not answer");
         Question& kept = questions_[path];
-        if (!kept.socket) kept = {identity_of(question.get()), std::move(question)};
+        if (explain == Explain::trouble && !std::exchange(kept.is_reported, true))
+            report("link " + name + " does not answer");
+        if (!kept.socket)
+            kept = {identity_of(question.get()), std::move(question), kept.is_reported};
     }
 
     // The answer stays unread, since a forked child may be waiting for it too.
@@ -65,7 +67,7 @@ public:
         const std::lock_guard lock(mutex);
         const auto found = questions_.find(path);
         if (found == questions_.end() || !found->second.socket) return false;
-        auto& [identity, socket] = found->second;
+        auto& [identity, socket, is_reported] = found->second;
         pollfd watched{socket.get(), POLLIN, 0};
         if (identity_of(socket.get()) != identity) {
             socket.release();
@@ -82,6 +84,7 @@ private:
     struct Question {
         FileIdentity identity;
         UniqueFd socket;
+        bool is_reported = false;
     };
 
     std::map<std::string, Question> questions_;  // by the path of the link's socket
@@ -115,12 +118,14 @@ bool is_usable(const abi::RuntimeDir& runtime, bool must_explain) {
 struct Inquiry {
     std::string name;
     std::string path;
+    Explain explain;
     UniqueFd socket;  // if the link has been asked by its path
     std::optional<RunningLink> outcome;
 };
 
 void take_for_silent(Inquiry& inquiry) {
-    process_wide<SilentLinks>().add(inquiry.name, inquiry.path, std::move(inquiry.socket));
+    process_wide<SilentLinks>().add(inquiry.name, inquiry.path, std::move(inquiry.socket),
+                                    inquiry.explain);
     if (Device* device = listed_link_at(inquiry.path)) inquiry.outcome = {device};
 }
 
@@ -147,7 +152,7 @@ void ask_by_path(Inquiry& inquiry) {
 
 void read_answer(Inquiry& inquiry, const abi::RuntimeDir& runtime) {
     const auto answer = abi::receive_answer<abi::LinkInfo>(inquiry.socket.get());
-    report(answer.explanation);
+    if (inquiry.explain == Explain::trouble) report(answer.explanation);
     if (answer.error == 0)
         inquiry.outcome = {&device_for(runtime, inquiry.name, answer.reply), answer.reply};
 }
@@ -166,19 +171,20 @@ abi::RuntimeDir runtime_dir() {
     return abi::RuntimeDir(choices().folder.value());
 }
 
-std::vector<RunningLink> running_links() {
+std::vector<RunningLink> running_links(Explain explain) {
     // The connection manager calls this with its lock held, so a fork must take that lock first.
     // Fork handlers run in reverse order of installation, so this one is installed early.
     process_wide<SilentLinks>();
     const std::vector<const Device*> out_of_reach = entered_links_out_of_reach();
     const abi::RuntimeDir runtime = runtime_dir();
-    const bool has_folder = is_usable(runtime, out_of_reach.empty());
+    const bool has_folder = is_usable(runtime, explain == Explain::trouble && out_of_reach.empty());
 
     // All links are asked before any is waited for, so that the silent ones share one wait.
     std::vector<Inquiry> inquiries;
     std::vector<int> sockets;
     for (const std::string& name : visible_names(runtime, out_of_reach)) {
-        Inquiry& inquiry = inquiries.emplace_back(Inquiry{name, runtime.socket_path(name)});
+        Inquiry& inquiry =
+            inquiries.emplace_back(Inquiry{name, runtime.socket_path(name), explain});
         ask_through_entrance(inquiry, out_of_reach);
         if (!inquiry.outcome && has_folder) ask_by_path(inquiry);
         sockets.push_back(inquiry.socket.get());
@@ -195,7 +201,7 @@ std::vector<RunningLink> running_links() {
         }
         if (inquiry.outcome) links.push_back(*inquiry.outcome);
     }
-    if (links.empty()) explain_if_user_has_changed();
+    if (links.empty() && explain == Explain::trouble) explain_if_user_has_changed();
     return links;
 }
 

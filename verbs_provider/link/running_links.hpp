@@ -14,11 +14,13 @@ struct RunningLink {
     std::optional<abi::LinkInfo> info;  // none if the link does not answer
 };
 
+enum class Explain : bool { nothing, trouble };
+
 // Where this program looks for links.
 abi::RuntimeDir runtime_dir();
 
 // Lists them in the order of UROCE_LINKS, or else by name. A link that does not answer is included
 // only if it has answered this process before.
-std::vector<RunningLink> running_links();
+std::vector<RunningLink> running_links(Explain explain = Explain::trouble);
 
 }  // namespace uroce::provider

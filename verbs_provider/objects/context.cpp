@@ -95,6 +95,7 @@ void Context::destroy_queue(abi::Handle handle) {
 }
 
 ibv_context* open_device(ibv_device* device) {
+    note(Step::asked_for, device->name);
     ibv_context* opened = &(new Context(ours(device)))->context;
     note(Step::opened, device->name);
     return opened;

@@ -44,7 +44,8 @@ TEST(Exports, AreVersionedVerbsOrStandInForTheCLibrary) {
     EXPECT_TRUE(ours.contains("ibv_query_gid_type"));
     void* libc = ::dlopen(LIBC_SO, RTLD_LAZY);
     const std::regex own(
-        "_?ibv_\\w+@@IBVERBS_1\\.\\d+|ibv_query_gid_type|__asan_default_options|__[lf]?xstat\\w*");
+        "_?ibv_\\w+@@IBVERBS_1\\.\\d+|ibv_query_gid_type|glob(64)?@@.*|"
+        "__asan_default_options|__[lf]?xstat\\w*");
     for (const std::string& symbol : ours)
         EXPECT_TRUE(std::regex_match(symbol, own) || ::dlsym(libc, symbol.c_str())) << symbol;
 }
