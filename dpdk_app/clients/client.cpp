@@ -74,6 +74,7 @@ Client::~Client() {
     for (unsigned core = 0; core < wake_ups_.size(); ++core) {
         nic_.cores.stop_waking_on(wake_ups_[core].get(), core);
     }
+    if (memory_.was_found_gone()) nic_.qp_failures.note_death(identity_);
 }
 
 // Those that need no other cores than these.

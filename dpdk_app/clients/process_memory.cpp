@@ -92,13 +92,16 @@ ssize_t ProcessMemory::transfer_by_pid(pid_t pid, std::span<const Copy> copies, 
 }
 
 // The file takes one span a call, so copies that are neighbours in the program go together.
-std::size_t ProcessMemory::transfer_by_file(std::span<const Copy> copies, bool writing) const {
+std::size_t ProcessMemory::transfer_by_file(std::span<const Copy> copies, bool writing) {
     std::size_t whole = 0;
     while (whole != copies.size()) {
         const std::span<const Copy> run = first_run(copies.subspan(whole));
-        const std::size_t done = whole_copies(run, transfer_run(memory_file_.get(), run, writing));
+        const ssize_t bytes = transfer_run(memory_file_.get(), run, writing);
+        const std::size_t done = whole_copies(run, bytes);
         whole += done;
-        if (done != run.size()) break;
+        if (done == run.size()) continue;
+        if (bytes == 0) found_gone_ = true;  // a bad address gives EIO
+        break;
     }
     return whole;
 }

@@ -24,7 +24,10 @@ public:
     // Empty if the kernel refuses it, and from then on the file is used.
     std::optional<std::size_t> try_by_pid(std::span<const Copy> copies, bool writing);
     // Unlike the other way, this one ignores the protection of pages.
-    std::size_t transfer_by_file(std::span<const Copy> copies, bool writing) const;
+    std::size_t transfer_by_file(std::span<const Copy> copies, bool writing);
+
+    // Whether a transfer has failed because the process had ended.
+    bool was_found_gone() const { return found_gone_; }
 
 private:
     std::size_t transfer(std::span<const Copy> copies, bool writing);
@@ -32,6 +35,7 @@ private:
 
     std::atomic<pid_t> pid_;
     UniqueFd memory_file_;
+    std::atomic<bool> found_gone_ = false;
 };
 
 }  // namespace uroce

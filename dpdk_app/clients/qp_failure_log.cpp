@@ -20,6 +20,13 @@ void write_line(const abi::QpRecord& qp) {
                  qp.number, qp.owner.pid, qp.owner.name(), peer, why.name, why.explanation);
 }
 
+void write_line(const abi::QpOwner& dead) {
+    spdlog::warn(
+        "process {} ({}) ended in the middle of a transfer, and its memory went with it; that "
+        "explains any protection or access error just now, on its QPs or their peers",
+        dead.pid, dead.name());
+}
+
 }  // namespace
 
 QpFailureLog::QpFailureLog(EventLoop& loop)
@@ -42,12 +49,22 @@ void QpFailureLog::note(const QueuePair& qp, const abi::QpOwner& owner) {
     write_alarm_.ring_now();
 }
 
+void QpFailureLog::note_death(const abi::QpOwner& owner) {
+    {
+        const std::scoped_lock lock(mutex_);
+        if (period_.deaths == lines_per_period) return;
+        period_.first_deaths[period_.deaths++] = owner;
+    }
+    write_alarm_.ring_now();
+}
+
 // Both work on a copy, so that the dataplane never waits for the log's file.
 void QpFailureLog::write_new_lines() {
     std::unique_lock lock(mutex_);
     const Period so_far = period_;
     lock.unlock();
-    if (written_ == 0 && so_far.recorded != 0) end_alarm_.set(monotonic_now() + period_length);
+    if (written_ + deaths_written_ == 0 && so_far.recorded + so_far.deaths != 0)
+        end_alarm_.set(monotonic_now() + period_length);
     write_lines_of(so_far);
 }
 
@@ -56,7 +73,7 @@ void QpFailureLog::end_period() {
     const Period ended = std::exchange(period_, {});
     lock.unlock();
     write_lines_of(ended);
-    written_ = 0;
+    written_ = deaths_written_ = 0;
 
     std::string causes;
     for (std::size_t cause = 0; cause < ended.others_by_cause.size(); ++cause) {
@@ -70,6 +87,7 @@ void QpFailureLog::end_period() {
 
 void QpFailureLog::write_lines_of(const Period& period) {
     while (written_ < period.recorded) write_line(period.first_failures[written_++]);
+    while (deaths_written_ < period.deaths) write_line(period.first_deaths[deaths_written_++]);
 }
 
 }  // namespace uroce

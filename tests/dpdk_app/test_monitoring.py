@@ -120,3 +120,27 @@ def test_the_log_says_why_qps_fail_and_sums_up_a_flood(sandbox, loopback):
     summed = [int(count) for count in re.findall(r"(\d+) with send_protection_error", text)]
     assert text.count(" failed with ") <= 10 * (len(summed) + 1)
     assert text.count(" failed with ") + sum(summed) == 201
+
+
+def test_the_log_tells_a_program_s_death_from_a_wrong_key(sandbox, loopback):
+    log = sandbox.runtime_dir / "loop.log"
+
+    def kill_in_mid_stream():
+        """Returns the pid if the NIC missed the memory before it heard of the death."""
+        sent = sandbox.counter("loop", "rx_write_requests")
+        server, client = sandbox.start_pair(loopback, "ib_write_bw", "-F", "-D", 30)
+        client.wait_until(lambda: sandbox.counter("loop", "rx_write_requests") > sent, "it writes")
+        client.kill()
+        server.kill()
+        wait_until(lambda: sandbox.stat("loop")["objects"]["clients"] == 0, "both are forgotten")
+        failed = re.search(r"process (\d+) .* failed with (send_protection_error|memory_fault)",
+                           log.read_text())
+        return failed and failed[1]
+    dead = wait_until(kill_in_mid_stream, "a QP fails as its program dies")
+    wait_until(lambda: f"process {dead} (ib_write_bw) ended in the middle of" in log.read_text(),
+               "the log explains it")
+
+    holder, _ = hold_qps(sandbox, "loop", bad=1)
+    holder.kill()
+    sandbox.uroce("link", "del", "loop")
+    assert "(holder) ended" not in log.read_text()
