@@ -162,3 +162,15 @@ def test_rping_under_loss(way, loss):
 def test_perftest_under_loss(way, loss, line):
     with loss():
         sides.perftest(*way, line, PERFTEST_LINES[line])
+
+
+@only_in_full
+def test_a_link_is_shown_beside_a_device_of_the_kernel_s(rxe):
+    def with_link(*command):
+        return rxe.run(sides.UROCE, "run", "--", *command)
+    assert [port["ifname"] for port in json.loads(with_link("rdma", "-j", "link"))] == [
+        "uroce0", "rxe0"]
+    assert with_link("ls", "/sys/class/infiniband").split() == ["rxe0", "uroce0"]
+    assert "rxe0" in with_link("rdma", "statistic", "show", "link", "rxe0/1")
+    assert with_link("ibv_devinfo").count("PORT_ACTIVE") == 2
+    assert with_link("ibstat").count("State: Active") == 2
