@@ -1,7 +1,8 @@
 add_subdirectory(clients)
 
 # All of uroced but main, which tests link to as well.
-file(GLOB sources CONFIGURE_DEPENDS link.cpp cm/*.cpp control/*.cpp dataplane/*.cpp monitoring/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS
+  link.cpp cm/*.cpp control/*.cpp dataplane/*.cpp management/*.cpp monitoring/*.cpp)
 add_library(nic STATIC ${sources})
 uroce_publish_headers(nic PUBLIC)
 target_link_libraries(nic PUBLIC link_settings nic_clients ports roce_engine)

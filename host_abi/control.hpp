@@ -73,6 +73,8 @@ enum class Operation : std::uint32_t {
     stage_spans,
     // See ways.hpp.
     find_way,
+    // See mad.hpp.
+    open_mad,
 };
 
 struct RequestHeader {

@@ -1,5 +1,6 @@
 // From a received frame to the QP that it is for.
 #include "roce_engine/engine.hpp"
+#include "roce_engine/management/mad_header.hpp"
 
 namespace uroce {
 namespace {
@@ -223,11 +224,12 @@ RoceQp* Engine::handle_packet(const wire::Packet& packet, std::uint32_t frame_by
     }
 }
 
-// Of the packets that no QP takes, only a padded management datagram means something.
+// Of the packets that no QP takes, only the connection manager's padded ones mean something.
 [[gnu::noinline]] void Engine::handle_stray(const wire::Packet& packet) {
     const std::optional<std::uint8_t> address_index = config_.index_of(packet.destination());
     if (packet.destination_qpn() == padded_management_qpn && address_index &&
-        packet.payload_bytes() >= sizeof(ManagementDatagram::mad)) {
+        packet.payload_bytes() >= sizeof(ManagementDatagram::mad) &&
+        mad::Header(packet.payload().data()).is_for_connection_manager()) {
         return deliver_management(packet, *address_index);
     }
     ++counters_.rx_no_qp;
@@ -247,6 +249,7 @@ void Engine::deliver_management(const wire::Packet& packet, std::uint8_t address
     ManagementDatagram datagram{
         {packet.source(), packet.flow_label(), address_index, 0, packet.traffic_class(), 0}, {}};
     std::memcpy(datagram.mad.data(), packet.payload().data(), datagram.mad.size());
+    if (packet.destination_qpn() == Qpn::management) datagram.peer_qpn = packet.source_qpn();
     host_.on_management(datagram);
 }
 

@@ -9,9 +9,6 @@
 namespace uroce {
 namespace {
 
-// The dataplane transmits between two calls, so its short queue takes any number in such steps.
-constexpr std::size_t datagrams_per_call = 32;
-
 // Time enough to send a DREQ five times.
 constexpr Time longest_farewell = std::chrono::milliseconds(1100);
 
@@ -32,15 +29,16 @@ UniqueFd new_reader_of(const UniqueFd& pipe) {
 
 }  // namespace
 
-CmService::CmService(Link& link, EventLoop& loop)
+CmService::CmService(Link& link, ManagementQp& qp, EventLoop& loop)
     : link_(link),
+      qp_(qp),
       manager_(*this, link.describe(), Randomness(0, unguessable_number)),
       timeout_(loop, [this] {
           manager_.handle_timeout(monotonic_now());
           flush();
       }) {
     manager_.remember_listeners_in(closed_listeners_);
-    link_.management_inbox().on_arrival = [this](const std::vector<ManagementDatagram>& arrived) {
+    qp_.connection_manager = [this](std::span<const ManagementDatagram> arrived) {
         const Time now = monotonic_now();
         for (const ManagementDatagram& datagram : arrived) manager_.handle(datagram, now);
         flush();
@@ -48,7 +46,7 @@ CmService::CmService(Link& link, EventLoop& loop)
 }
 
 CmService::~CmService() {
-    link_.management_inbox().on_arrival = nullptr;
+    qp_.connection_manager = nullptr;
 }
 
 void CmService::await_disconnections(EventLoop& loop) {
@@ -72,14 +70,7 @@ bool CmService::awaits_listener(std::uint64_t service) {
 }
 
 void CmService::flush() {
-    for (std::span<const ManagementDatagram> rest = outbox_; !rest.empty();) {
-        const auto step = rest.first(std::min(rest.size(), datagrams_per_call));
-        link_.dataplane().call_first_engine([&](Engine& engine) {
-            for (const ManagementDatagram& datagram : step) engine.send_management(datagram);
-        });
-        rest = rest.subspan(step.size());
-    }
-    outbox_.clear();
+    qp_.send(outbox_);
     timeout_.set(manager_.next_deadline());
 }
 

@@ -6,6 +6,7 @@
 #include "dpdk_app/cm/channel_signal.hpp"
 #include "dpdk_app/cm/closed_listeners.hpp"
 #include "dpdk_app/link.hpp"
+#include "dpdk_app/management/management_qp.hpp"
 #include "roce_engine/management/manager.hpp"
 
 namespace uroce {
@@ -43,7 +44,7 @@ public:
         cm::Manager::SessionId id_;
     };
 
-    CmService(Link& link, EventLoop& loop);
+    CmService(Link& link, ManagementQp& qp, EventLoop& loop);
     CmService(const CmService&) = delete;
     CmService& operator=(const CmService&) = delete;
     ~CmService();
@@ -69,6 +70,7 @@ private:
     void flush();
 
     Link& link_;
+    ManagementQp& qp_;
     const Time started_at_ = monotonic_now();
     cm::ClosedListeners closed_listeners_;
     cm::Manager manager_;

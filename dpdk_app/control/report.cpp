@@ -5,6 +5,7 @@
 #include "common/os/clock.hpp"
 #include "dpdk_app/clients/client.hpp"
 #include "dpdk_app/link.hpp"
+#include "roce_engine/management/agents.hpp"
 #include "roce_engine/management/manager.hpp"
 
 namespace uroce {
@@ -75,8 +76,13 @@ std::size_t count(const std::vector<Client*>& clients) {
 
 }  // namespace
 
-Reporter::Reporter(Link& link, const cm::Manager& cm, std::function<std::vector<Client*>()> clients)
-    : link_(link), cm_(cm), clients_(std::move(clients)), started_(monotonic_now()) {}
+Reporter::Reporter(Link& link, const cm::Manager& cm, const mad::Agents& agents,
+                   std::function<std::vector<Client*>()> clients)
+    : link_(link),
+      cm_(cm),
+      agents_(agents),
+      clients_(std::move(clients)),
+      started_(monotonic_now()) {}
 
 Reporter::Reading Reporter::counters() const {
     const Dataplane::Totals totals = link_.dataplane().counters();
@@ -84,6 +90,7 @@ Reporter::Reading Reporter::counters() const {
     NamedCounters all = totals.engines.named();
     const auto add = [&all](const auto& more) { all.insert(all.end(), more.begin(), more.end()); };
     add(cm_.counters().named());
+    add(agents_.counters().named());
     add(link_.device().counters());
     add(totals.instruments);
     all.emplace_back("cm_inbox_overflows", link_.management_inbox().overflows());
@@ -101,7 +108,9 @@ NamedCounters Reporter::objects() const {
             {"windows", count<WindowObject>(all)},
             {"cm_ids", cm_.id_count()},
             {"cm_listeners", cm_.listener_count()},
-            {"cm_connections", cm_.connection_count()}};
+            {"cm_connections", cm_.connection_count()},
+            {"mad_agents", agents_.size()},
+            {"mad_servers", agents_.server_count()}};
 }
 
 std::string Reporter::json(const std::vector<Client*>& described) const {

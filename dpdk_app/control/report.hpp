@@ -15,6 +15,9 @@ class Link;
 namespace cm {
 class Manager;
 }
+namespace mad {
+class Agents;
+}
 
 // For the control thread.
 class Reporter {
@@ -24,7 +27,8 @@ public:
         Time uptime;  // when the dataplane's were read
     };
 
-    Reporter(Link& link, const cm::Manager& cm, std::function<std::vector<Client*>()> clients);
+    Reporter(Link& link, const cm::Manager& cm, const mad::Agents& agents,
+             std::function<std::vector<Client*>()> clients);
 
     std::vector<Client*> clients() const { return clients_(); }
     Reading counters() const;
@@ -36,6 +40,7 @@ public:
 private:
     Link& link_;
     const cm::Manager& cm_;
+    const mad::Agents& agents_;
     std::function<std::vector<Client*>()> clients_;
     Time started_;
     std::chrono::system_clock::time_point started_at_ = std::chrono::system_clock::now();

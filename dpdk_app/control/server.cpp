@@ -37,8 +37,10 @@ Server::Server(Link& link, EventLoop& loop, std::string socket_path)
     : link_(link),
       accounts_(link.settings().leave_when_unused),
       nic_{loop, link.dataplane(), link.settings().group.has_value()},
-      cm_(link, loop),
-      reporter_(link, cm_.manager(), [this] { return clients(); }),
+      management_qp_(link),
+      cm_(link, management_qp_, loop),
+      mad_(management_qp_, link.describe(), loop, [this] { handle_users_changed(); }),
+      reporter_(link, cm_.manager(), mad_.agents(), [this] { return clients(); }),
       sysfs_(link.settings().name, link.describe()),
       counter_files_(loop, link.dataplane(), reporter_, sysfs_.port_folder()),
       telemetry_(loop, link, reporter_),
@@ -53,6 +55,7 @@ Server::Server(Link& link, EventLoop& loop, std::string socket_path)
     };
     link_.on_settings_change = [this](bool new_gids) {
         cm_.handle_link_change();
+        mad_.set_link(link_.describe());
         sysfs_.update(link_.describe());
         if (!new_gids) return;
         for (Client* client : clients()) client->raise_port_event(abi::AsyncEventType::gid_change);
@@ -79,6 +82,7 @@ void Server::shut_down() {
     nic_.stopping = true;
     connections_.remove_if([](const Connection& it) { return it.client || it.cm; });
     for (Connection& connection : connections_) connection.socket->wait_for(0);
+    mad_.close_nodes();
     link_.pulse().stop();
     cm_.await_disconnections(nic_.loop);
 }
@@ -126,7 +130,7 @@ void Server::serve(Connection& connection) {
             (connection.cm && connection.cm->serve(exchange)) ||
             connection.diagnosis.serve(exchange) ||
             exchange.dispatch<DescribeLink, FindWay, ReportLink, ListQps, HoldLink, StopLink,
-                              OpenConnection, OpenDevice, OpenCm>(connection);
+                              OpenConnection, OpenDevice, OpenCm, OpenMad>(connection);
         if (!served) throw Error(EOPNOTSUPP);
     } catch (const Error& error) {
         exchange.refuse(error.number(), error.what());
@@ -168,8 +172,8 @@ void Server::handle_users_changed() {
     for (const Client* client : clients()) processes.insert(client->pid());
     link_.set_process_count(processes.size());
     if (!link_.settings().leave_when_unused) return;
-    const bool has_cm_sessions = cm_.manager().session_count() != 0;
-    leave_.set(processes.empty() && holders_.empty() && !has_cm_sessions
+    const bool has_sessions = cm_.manager().session_count() != 0 || mad_.has_open_nodes();
+    leave_.set(processes.empty() && holders_.empty() && !has_sessions
                    ? monotonic_now() + time_before_leaving
                    : never);
 }
@@ -266,6 +270,12 @@ abi::Nothing Server::Connection::answer(const abi::OpenCm& /*request*/, Exchange
     if (client || cm) throw Error(EALREADY);
     watch_process(exchange);
     cm.emplace(server.cm_, caller);
+    server.handle_users_changed();
+    return {};
+}
+
+abi::Nothing Server::Connection::answer(const abi::OpenMad& /*request*/, Exchange& exchange) {
+    exchange.attach(server.mad_.open_node(caller));
     server.handle_users_changed();
     return {};
 }

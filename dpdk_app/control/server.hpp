@@ -9,6 +9,7 @@
 #include "dpdk_app/control/report.hpp"
 #include "dpdk_app/control/sysfs_tree.hpp"
 #include "dpdk_app/link.hpp"
+#include "dpdk_app/management/mad_service.hpp"
 #include "dpdk_app/monitoring/counter_files.hpp"
 #include "dpdk_app/monitoring/telemetry.hpp"
 
@@ -38,6 +39,7 @@ private:
         abi::Nothing answer(const abi::OpenConnection& request, Exchange& exchange);
         abi::LinkInfo answer(const abi::OpenDevice& request, Exchange& exchange);
         abi::Nothing answer(const abi::OpenCm& request, Exchange& exchange);
+        abi::Nothing answer(const abi::OpenMad& request, Exchange& exchange);
 
         void watch_process(Exchange& exchange);
         // A guest is told nothing of other users' programs.
@@ -73,7 +75,9 @@ private:
     Link& link_;
     Accounts accounts_;
     Nic nic_;
+    ManagementQp management_qp_;
     CmService cm_;
+    MadService mad_;
     Reporter reporter_;
     SysfsTree sysfs_;
     CounterFiles counter_files_;

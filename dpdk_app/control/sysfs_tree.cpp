@@ -1,7 +1,9 @@
 #include "dpdk_app/control/sysfs_tree.hpp"
 
+#include <rdma/ib_user_mad.h>
 #include <sched.h>
 #include <spdlog/spdlog.h>
+#include <sys/utsname.h>
 
 #include <bit>
 #include <filesystem>
@@ -16,10 +18,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// As ibv_query_port gives them.
+constexpr std::uint32_t supports_cm = 1U << 16;
+constexpr std::uint32_t has_ip_based_gids = 1U << 26;
+
+// The kernel's numbers for these character devices.
+constexpr unsigned device_major = 231;
+constexpr unsigned first_verbs_minor = 192;
+
 void write_line(const fs::path& path, const std::string& line) {
     if (std::string old; std::getline(std::ifstream(path), old) && old == line) return;
     fs::create_directories(path.parent_path());
-    const fs::path draft = path.parent_path() / ".draft";
+    // Links that start together write some of the same files.
+    const fs::path draft = path.parent_path() / fmt::format(".draft{}", ::getpid());
     std::ofstream file(draft);
     file << line << '\n';
     file.close();
@@ -44,12 +55,24 @@ std::string all_cores() {
     return mask;
 }
 
+// As rdma-ndd would set it.
+std::string node_description(const std::string& link_name) {
+    constexpr std::size_t longest = 64;
+    utsname system{};
+    ::uname(&system);
+    const std::string_view host = system.nodename;
+    return fmt::format("{} {}", host.substr(0, host.find('.')), link_name).substr(0, longest);
+}
+
 void write_device(const fs::path& device, const abi::LinkInfo& link) {
     const std::string guid = in_groups(std::bit_cast<std::array<std::uint8_t, 8>>(link.guid));
     write_line(device / "node_type", "1: CA");
     write_line(device / "node_guid", guid);
     write_line(device / "sys_image_guid", guid);
     write_line(device / "fw_ver", UROCE_VERSION);
+    write_line(device / "hw_rev", fmt::format("{:#x}", abi::version));
+    write_line(device / "hca_type", "uroce");
+    write_line(device / "node_desc", node_description(device.filename()));
     write_line(device / "board_id", "uroce");  // node_exporter skips a device without one
     write_line(device / "device/numa_node", "-1");
     write_line(device / "device/local_cpus", all_cores());
@@ -61,6 +84,12 @@ void write_port(const fs::path& port, const abi::LinkInfo& link) {
     write_line(port / "link_layer", link.lid != 0 ? "InfiniBand" : "Ethernet");
     write_line(port / "rate", "100 Gb/sec (4X EDR)");
     write_line(port / "lid", fmt::format("{:#x}", link.lid));
+    write_line(port / "lid_mask_count", "0");
+    write_line(port / "sm_lid", fmt::format("{:#x}", link.lid));
+    write_line(port / "sm_sl", "0");
+    write_line(port / "has_smi", "0");
+    write_line(port / "cap_mask",
+               fmt::format("{:#010x}", supports_cm | (link.lid != 0 ? 0 : has_ip_based_gids)));
     write_line(port / "pkeys/0", "0xffff");
 }
 
@@ -88,6 +117,7 @@ SysfsTree::SysfsTree(std::string link_name, const abi::LinkInfo& link)
     : name_(std::move(link_name)), paths_(abi::RuntimeDir(), name_) {
     remove();
     update(link);
+    add_nodes();
 }
 
 SysfsTree::~SysfsTree() {
@@ -105,6 +135,22 @@ void SysfsTree::update(const abi::LinkInfo& link) const {
         write_port(port, link);
     } catch (const std::runtime_error& error) {
         spdlog::warn("UCX and NCCL may not find this link: {}", error.what());
+    }
+}
+
+void SysfsTree::add_nodes() {
+    try {
+        const fs::path umad = umad_.emplace(paths_.mad_class, name_).folder();
+        const unsigned number = umad_->number();
+        write_line(paths_.verbs + "/abi_version", "1");
+        write_line(paths_.verbs + "/dev",
+                   fmt::format("{}:{}", device_major, first_verbs_minor + number));
+        write_line(paths_.mad_class + "/abi_version", std::to_string(IB_USER_MAD_ABI_VERSION));
+        write_line(umad / "dev", fmt::format("{}:{}", device_major, number));
+        write_line(umad / "port", "1");
+        write_line(umad / "ibdev", name_);
+    } catch (const std::runtime_error& error) {
+        spdlog::warn("libibumad will not be able to open this link: {}", error.what());
     }
 }
 

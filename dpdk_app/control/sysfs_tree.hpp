@@ -1,8 +1,10 @@
 // The files that a kernel driver would show in /sys, for libraries that read them and not verbs.
 #pragma once
 
+#include <optional>
 #include <string>
 
+#include "dpdk_app/control/umad_entry.hpp"
 #include "host_abi/control.hpp"
 #include "host_abi/sysfs_paths.hpp"
 
@@ -22,10 +24,12 @@ public:
     std::string port_folder() const { return paths_.device + "/ports/1"; }
 
 private:
+    void add_nodes();
     void remove() const;
 
     std::string name_;
     abi::SysfsPaths paths_;
+    std::optional<UmadEntry> umad_;
 };
 
 }  // namespace uroce

@@ -1,4 +1,4 @@
-// What travels between two QP1s.
+// What QP 1 sends and receives.
 #pragma once
 
 #include <array>
@@ -15,6 +15,7 @@ struct ManagementDatagram {
     std::array<std::byte, 256> mad;
     std::uint16_t padded_bytes = 0;  // as in abi::CmConnect
     bool follows_silence = false;    // it is sent again, since nothing answered
+    Qpn peer_qpn = Qpn::management;  // where it goes to, or came from
 };
 
 // Where padded datagrams go. RoCE has no QP 0, so other stacks drop them. At QP 1 one would be too

@@ -1,4 +1,4 @@
-// The management datagrams that wait to be sent, from one link's QP 1 to another's.
+// The management datagrams that wait to be sent from a link's QP 1.
 #pragma once
 
 #include "roce_engine/management/datagram.hpp"
@@ -28,7 +28,7 @@ public:
             const ManagementDatagram datagram = waiting_.front();
             waiting_.pop_front();
             if (datagram.follows_silence) router.doubt(datagram.path, now);
-            const Qpn to = datagram.padded_bytes != 0 ? padded_management_qpn : Qpn::management;
+            const Qpn to = datagram.padded_bytes != 0 ? padded_management_qpn : datagram.peer_qpn;
             Route route;
             if (!router.find_route(route, datagram.path, Qpn::management, to, now) ||
                 pauses.holds(route.priority)) {

@@ -56,6 +56,32 @@ TEST_F(Management, ADatagramWaitsForItsNeighbourAndTellsWhereItCameFrom) {
     EXPECT_EQ(received[0].path.source_index, 1);
 }
 
+TEST_F(Management, ADatagramHasItsPeersQpBothWays) {
+    std::vector<Qpn> sources;
+    b.management_hook = [&](const ManagementDatagram& it) { sources.push_back(it.peer_qpn); };
+    network.filter = [](const Engine&, Bytes& frame) {
+        if (const auto packet = packet_in(frame)) {
+            EXPECT_EQ(packet->destination_qpn(), Qpn{77});
+            frame[bth_at + 7] = std::byte{1};
+            frame[extensions_at + 7] = std::byte{78};
+            frame = resealed(frame);
+        }
+        return true;
+    };
+    a.engine.send_management({.path = {address_of(2)}, .peer_qpn = Qpn{77}});
+    network.run_for(1ms);
+    EXPECT_EQ(sources, std::vector{Qpn{78}});
+}
+
+TEST_F(Management, OnlyTheConnectionManagersDatagramsMayBePadded) {
+    std::vector<std::byte> classes;
+    b.management_hook = [&](const ManagementDatagram& it) { classes.push_back(it.mad[1]); };
+    for (const std::byte of : {std::byte{0x32}, std::byte{0x07}})
+        a.engine.send_management({{address_of(2)}, {std::byte{1}, of}, 512});
+    network.run_for(1ms);
+    EXPECT_EQ(classes, std::vector{std::byte{0x07}});
+}
+
 TEST_F(Counting, PortCountersAreOfWholeFrames) {
     Qp& qp = open();
     const Counters before = counters();
