@@ -20,6 +20,8 @@ abi::AddressVector global_path(const ib_user_mad_hdr& header, const abi::LinkInf
         throw Error(EINVAL, "the link has no GID at index " + std::to_string(header.gid_index));
     if (destination == Gid{} || is_multicast(destination))
         throw Error(EINVAL, "its GID is not that of a single port");
+    if (is_ipv4(destination) != is_ipv4(link.addresses[header.gid_index].gid))
+        throw Error(EINVAL, "its GID and the one at its gid_index are of different IP versions");
     return {.destination = destination,
             .flow_label = be32toh(header.flow_label) & flow_label_mask,
             .source_index = header.gid_index,

@@ -6,6 +6,7 @@
 
 #include "verbs_provider/kernel_view/next.hpp"
 #include "verbs_provider/kernel_view/paths.hpp"
+#include "verbs_provider/mad/device_node.hpp"
 
 namespace uroce::provider {
 namespace {
@@ -23,8 +24,8 @@ template <typename Call>
 long opening_path(const char* path, long flags, Call call) {
     if (!may_name_a_link(path)) return call(path);
     const Destination destination = destination_of(path);
-    // open_mad_node: if (destination.node == Node::management) return ...(link_socket, flags)
-    static_cast<void>(flags);
+    if (destination.node == Node::management)
+        return open_mad_node(destination.link_socket, static_cast<int>(flags));
     // Ours is reached through librdmacm alone: see cm/device_node.cpp.
     return call(destination.node == Node::connection_manager ? path : destination.path.c_str());
 }

@@ -293,6 +293,7 @@ TEST_F(AgentsTest, RecordsThatCannotBeSentComeBackWithTheReason) {
                   it.header.gid_index = 200;
               }),
               EINVAL);
+    EXPECT_EQ(status_with([](auto& it) { it.header.grh_present = it.header.gid[15] = 1; }), EINVAL);
     EXPECT_EQ(agents.next_deadline(), never);
 
     post(a, ping());
