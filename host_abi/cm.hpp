@@ -40,6 +40,7 @@ enum class CmEventType : std::uint32_t {
 struct CmAddress {
     Gid ip;  // the wildcards are ::ffff:0.0.0.0 and ::
     std::uint16_t port;
+    Padding<2> padding;
 
     bool is_wildcard() const { return uroce::is_wildcard(ip); }
 };
@@ -65,6 +66,7 @@ struct CmParameters {
     std::uint8_t srq;
     std::uint8_t private_bytes;
     std::array<std::uint8_t, 224> private_data;
+    Padding<1> padding;
 };
 
 struct CmEvent {
@@ -149,6 +151,7 @@ struct CmSetOptions {
     using Reply = Nothing;
     Handle id;
     CmOptions options;
+    Padding<3> padding;
 };
 
 struct CmRoute {
@@ -198,6 +201,7 @@ struct CmConnect {
     // If not 0, the request travels like a WRITE with this much payload, to try the path's MTU.
     // Only uroce answers that.
     std::uint16_t padded_bytes;
+    Padding<2> padding;
 };
 
 // Answers a connect_request, or confirms a connect_response, for which it needs no parameters.
@@ -213,6 +217,7 @@ struct CmReject {
     using Reply = Nothing;
     Handle id;
     std::uint16_t reason;
+    Padding<2> padding;
     CmParameters parameters;  // only the private data
 };
 
@@ -239,6 +244,7 @@ struct CmQpAttributes {
     using Reply = CmQpChange;
     Handle id;
     QpState state;
+    Padding<3> padding;
 };
 
 // ---- Multicast. A join yields the group's address; attaching a QP is what brings its packets.
@@ -248,7 +254,7 @@ struct CmJoin {
     using Reply = Nothing;
     Handle id;
     Gid address;
-    std::uint64_t group;  // the caller's name for this join
+    std::uint32_t group;  // the caller's name for this join
 };
 
 // Withdraws the join's event, if it is still unread.
@@ -256,7 +262,7 @@ struct CmLeave {
     static constexpr Operation operation = Operation::cm_leave;
     using Reply = Nothing;
     Handle id;
-    std::uint64_t group;
+    std::uint32_t group;
 };
 
 }  // namespace uroce::abi

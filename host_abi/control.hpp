@@ -235,6 +235,7 @@ struct StageSpans {
     using Reply = Created;
     Handle staged;  // what the request before this one returned, or 0
     Flag writable;  // whether the region will have local_write
+    Padding<7> padding;
     std::uint32_t span_count;
     std::array<MappedSpan, spans_per_request> spans;
 };
@@ -256,9 +257,11 @@ struct RegisterRegion {
     std::uint32_t access;
     std::uint32_t plain;  // 1 if the provider can copy parcels into it: see mailbox.hpp
     CopyReason copy_reason;
+    Padding<3> padding;
     std::uint32_t span_count;
     std::array<MappedSpan, spans_per_request> spans;
     Handle staged;  // the spans that come before these, or 0
+    Padding<4> end_padding;
 };
 
 // The program is about to unmap these addresses, so the region must no longer reach them. This goes
@@ -270,6 +273,7 @@ struct Revocation {
     std::uint64_t address;
     std::uint64_t length;
 };
+static_assert(has_no_gaps<Revocation> && has_no_gaps<RequestHeader>);
 
 struct AllocateWindow {
     static constexpr Operation operation = Operation::allocate_window;
@@ -347,6 +351,7 @@ struct ModifySrq {
     Handle srq;
     Flag resize;
     Flag set_limit;
+    Padding<2> padding;
     std::uint32_t limit;
 };
 
@@ -364,6 +369,7 @@ struct CreateQp {
     using Reply = CreatedQp;
     QpType type;
     Flag block_own_multicast;
+    Padding<2> padding;
     Handle domain;  // a PD; for xrc_receive, an XRC domain
     Handle send_cq;
     Handle receive_cq;
@@ -404,6 +410,7 @@ struct ChangeMulticast {
     Handle qp;
     Gid group;
     Flag attach;
+    Padding<3> padding;
 };
 
 }  // namespace uroce::abi

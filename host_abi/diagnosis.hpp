@@ -35,6 +35,10 @@ struct SetFaults {
     bool is_on() const { return drop + duplicate + reorder + corrupt + mark + delay > 0; }
 };
 
+// The compiler vouches for no struct that has a double.
+template <>
+inline constexpr bool has_no_gaps<SetFaults> = sizeof(SetFaults) == 10 * sizeof(double);
+
 struct PresentFaults {
     SetFaults faults;
     std::uint64_t damaged_frames;  // since they were set

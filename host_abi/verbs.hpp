@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "common/net/address.hpp"
+#include "host_abi/padding.hpp"
 
 namespace uroce::abi {
 
@@ -129,6 +130,7 @@ struct QpAttributes {
     std::uint8_t timeout;
     std::uint8_t retry_count;
     std::uint8_t rnr_retry;
+    Padding<3> padding;
 };
 
 constexpr bool is_send(WorkOpcode opcode) {

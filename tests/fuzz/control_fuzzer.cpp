@@ -104,7 +104,7 @@ struct Bystander {
         call(socket.get(), OpenDevice{}, link.identity());
         const Handle pd = call(socket.get(), AllocatePd{}).reply.handle;
         const Handle cq = call(socket.get(), CreateCq{1}).reply.handle;
-        qp = call(socket.get(), CreateQp{QpType::rc, 0, pd, cq, cq}).reply;
+        qp = call(socket.get(), CreateQp{QpType::rc, 0, {}, pd, cq, cq}).reply;
         call(socket.get(), ModifyQp{qp.handle, qp_mask::state, {.state = QpState::error}});
     }
 
@@ -192,9 +192,15 @@ private:
         if (deed == 2) {
             const auto type = input_.PickValueInArray(
                 {QpType::rc, QpType::uc, QpType::ud, QpType::xrc_send, QpType::xrc_receive});
-            ask(CreateQp{type, flag,
+            ask(CreateQp{type,
+                         flag,
+                         {},
                          any_of(type == QpType::xrc_receive ? open_xrc_domain : allocate_pd),
-                         any_of(create_cq), any_of(create_cq), any_of(create_srq), size, size});
+                         any_of(create_cq),
+                         any_of(create_cq),
+                         any_of(create_srq),
+                         size,
+                         size});
         }
         if (deed == 3) ask(Destroy{input_.one_of(words_)});
         if (deed == 4) bring_up(any_of(create_qp));
@@ -211,6 +217,7 @@ private:
                                size,
                                flag,
                                {},
+                               {},
                                1,
                                {{{0, file_bytes, 0}}}},
                 file);
@@ -221,7 +228,7 @@ private:
         if (deed == 11)
             ask(CreateSrq{any_of(allocate_pd), any_of(open_xrc_domain), any_of(create_cq), size,
                           1});
-        if (deed == 12) ask(ModifySrq{any_of(create_srq), flag, 1, size / 2});
+        if (deed == 12) ask(ModifySrq{any_of(create_srq), flag, 1, {}, size / 2});
         if (deed == 13) ask(OpenXrcDomain{flag}, std::span(file).first(size % 2));
         if (deed == 14) ask(OpenQp{any_of(open_xrc_domain), input_.one_of(words_)});
         if (deed == 15) ask(ChangeMulticast{any_of(create_qp), group, flag});
@@ -231,6 +238,7 @@ private:
         if (deed == 19) {
             ask(StageSpans{flag != 0 ? any_of(stage_spans) : 0,
                            static_cast<Flag>(size % 2),
+                           {},
                            1,
                            {{{size, 1, 0}}}},
                 file);

@@ -171,7 +171,7 @@ TEST_F(Duplicates, OfARejectedReqGetTheSameRej) {
     send_req();
     req = to_server<Req>();
     server.program.must(
-        abi::CmReject{server.program.expect(Type::connect_request).id, 0, with_text("full")});
+        abi::CmReject{server.program.expect(Type::connect_request).id, 0, {}, with_text("full")});
     server.sent<Rej>();
     server.receive(req, client);
     to_client<Rej>();

@@ -134,7 +134,7 @@ TEST_F(ManyFiles, StagedSpansMustFitTheirRegion) {
     const UniqueFd file = one_page(::memfd_create("many-files", 0));
     const int socket = pair.server.context->cmd_fd;
     const auto stage = [&](abi::Handle staged, std::uint64_t offset) {
-        return abi::call(socket, abi::StageSpans{staged, 0, 1, {{{offset, page, 0}}}},
+        return abi::call(socket, abi::StageSpans{staged, 0, {}, 1, {{{offset, page, 0}}}},
                          std::array{file.get()});
     };
     const auto refusal_of = [&](std::uint64_t length, std::uint32_t access) {
