@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
+#include <valgrind/memcheck.h>
 
 #include <algorithm>
 #include <array>
@@ -74,6 +75,8 @@ int query_areas(int maps, AddressRange range, Visitor&& visit) {
                     .name_bytes = name.size(),
                     .name_address = reinterpret_cast<std::uintptr_t>(name.data())};
         if (::ioctl(maps, query_request, &query) != 0) return errno == ENOENT ? 0 : errno;
+        // Valgrind 3.19 does not know that the kernel has written it.
+        VALGRIND_MAKE_MEM_DEFINED(name.data(), query.name_bytes);
         const auto has = [&](std::uint64_t flag) { return (query.flags & flag) != 0; };
         const MappedArea area{{query.start, query.end},
                               (has(Query::readable) ? PROT_READ : 0) |

@@ -147,7 +147,7 @@ dev_t kernel_device_number() {
         std::array<char, 32> text{};
         unsigned major = 0;
         unsigned minor = 0;
-        const bool found = ::read(file.get(), text.data(), text.size() - 1) > 0 &&
+        const bool found = file && ::read(file.get(), text.data(), text.size() - 1) > 0 &&
                            std::sscanf(text.data(), "%u:%u", &major, &minor) == 2;
         return found ? makedev(major, minor) : 0;
     }();

@@ -4,6 +4,7 @@
 
 #include "common/net/address.hpp"
 #include "host_abi/ways.hpp"
+#include "verbs_provider/link/own_pidfd.hpp"
 #include "verbs_provider/link/running_links.hpp"
 
 namespace uroce::provider::cm {
@@ -42,7 +43,7 @@ bool has_ended(const Session& session) {
 }  // namespace
 
 Session::Session(const Device& device) : control(device, Purpose::connection_manager) {
-    const UniqueFd self = open_pidfd(::getpid());
+    const UniqueFd self = open_own_pidfd();
     require(static_cast<bool>(self), errno);
     control.call(abi::OpenCm{}, std::array{self.get()});
 }

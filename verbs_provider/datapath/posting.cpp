@@ -4,6 +4,7 @@
 #include <span>
 
 #include "verbs_provider/datapath/carrying.hpp"
+#include "verbs_provider/datapath/memcheck.hpp"
 #include "verbs_provider/objects/address_handle.hpp"
 #include "verbs_provider/objects/queue_pair.hpp"
 #include "verbs_provider/objects/shared_receive_queue.hpp"
@@ -231,17 +232,6 @@ void start_batch(ibv_qp_ex* qp) {
     pair.batch = {.end = pair.sends.producer, .error = accepts_sends(pair) ? 0 : EINVAL};
 }
 
-int complete_batch(ibv_qp_ex* qp) {
-    QueuePair& pair = ours(qp);
-    const int error = pair.batch.error;
-    if (error == 0) {
-        for (const auto& [window, key] : pair.batch_binds) note_new_key(*window, key);
-    }
-    submit(pair, error == 0 ? pair.batch.end : pair.sends.producer);
-    if (error != 0) errno = error;
-    return error;
-}
-
 void add_sges(ibv_qp_ex* qp, std::size_t count, const ibv_sge* sges) {
     amend(qp, [&](QueuePair& pair, SendEntry& entry) {
         // An atomic write has its data already.
@@ -370,12 +360,24 @@ int post_shared_receive(ibv_srq* srq, ibv_recv_wr* request, ibv_recv_wr** refuse
     return error;
 }
 
+int complete_batch(ibv_qp_ex* qp) {
+    QueuePair& pair = ours(qp);
+    const int error = pair.batch.error;
+    if (error == 0) {
+        for (const auto& [window, key] : pair.batch_binds) note_new_key(*window, key);
+    }
+    submit(pair, error == 0 ? pair.batch.end : pair.sends.producer);
+    if (error != 0) errno = error;
+    return error;
+}
+
 void install_work_builders(ibv_qp_ex& qp) {
     qp.wr_start = start_batch;
     qp.wr_complete = complete_batch;
     qp.wr_abort = [](ibv_qp_ex* aborted) { ours(aborted).sends.lock.unlock(); };
     install_operations(qp);
     install_setters(qp);
+    show_posts_to_memcheck(qp);
 }
 
 }  // namespace uroce::provider

@@ -13,5 +13,6 @@ int bind_window(ibv_qp* qp, ibv_mw* window, ibv_mw_bind* bind);
 
 // ibv_wr_start and its family.
 void install_work_builders(ibv_qp_ex& qp);
+int complete_batch(ibv_qp_ex* qp);
 
 }  // namespace uroce::provider

@@ -1,5 +1,7 @@
 #include "verbs_provider/link/ring_arenas.hpp"
 
+#include <valgrind/memcheck.h>
+
 #include "verbs_provider/boundary.hpp"
 
 namespace uroce::provider {
@@ -15,7 +17,10 @@ RingArenas::Lease RingArenas::lease(const abi::RingPlace& place, std::span<const
         found = arenas_.emplace(place.arena, Arena{std::move(memory)}).first;
     }
     ++found->second.rings;
-    return {found->second.memory.data() + place.offset, Release{this, place.arena}};
+    const Mapping& arena = found->second.memory;
+    // A work ring that lay in this place may have copied the unset members of a program's requests.
+    VALGRIND_MAKE_MEM_DEFINED(arena.data(), arena.size());
+    return {arena.data() + place.offset, Release{this, place.arena}};
 }
 
 void RingArenas::release(std::uint64_t arena) {

@@ -5,6 +5,7 @@
 #include <gnu/lib-names.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <valgrind/valgrind.h>
 
 #include <array>
 #include <atomic>
@@ -97,13 +98,16 @@ int divert(std::byte* function, void* replacement) {
         // A hardened service may not make code writable, but may write to it as a debugger does.
         const UniqueFd memory(::open("/proc/thread-self/mem", O_WRONLY | O_CLOEXEC));
         const auto place = static_cast<off_t>(start);
-        return memory && ::pwrite(memory.get(), words.data(), sizeof words, place) > 0 ? 0 : errno;
+        if (!memory || ::pwrite(memory.get(), words.data(), sizeof words, place) <= 0) return errno;
+    } else {
+        // A near jump takes effect in one store, which other threads cannot see half of.
+        auto* code = reinterpret_cast<std::uint64_t*>(function);
+        std::atomic_ref(code[1]).store(words[1]);
+        std::atomic_ref(code[0]).store(words[0]);
+        ::mprotect(first_page, pages.size(), PROT_READ | PROT_EXEC);
     }
-    // A near jump takes effect in one store, which other threads cannot see half of.
-    auto* code = reinterpret_cast<std::uint64_t*>(function);
-    std::atomic_ref(code[1]).store(words[1]);
-    std::atomic_ref(code[0]).store(words[0]);
-    ::mprotect(first_page, pages.size(), PROT_READ | PROT_EXEC);
+    // Valgrind would go on running the function as it first saw it.
+    VALGRIND_DISCARD_TRANSLATIONS(function, sizeof words);
     return 0;
 }
 

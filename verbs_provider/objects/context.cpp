@@ -5,8 +5,10 @@
 #include <array>
 
 #include "verbs_provider/attach/journal.hpp"
+#include "verbs_provider/datapath/memcheck.hpp"
 #include "verbs_provider/datapath/polling.hpp"
 #include "verbs_provider/datapath/posting.hpp"
+#include "verbs_provider/link/own_pidfd.hpp"
 #include "verbs_provider/memory/address_space.hpp"
 #include "verbs_provider/objects/completion_queue.hpp"
 #include "verbs_provider/objects/device_memory.hpp"
@@ -31,6 +33,7 @@ void install_inline_verbs(verbs_context& verbs) {
     ops.alloc_mw = c_verb<allocate_window>;
     ops.bind_mw = bind_window;
     ops.dealloc_mw = c_verb<deallocate_window>;
+    show_posts_to_memcheck(ops);
 
     verbs.query_port = c_verb<query_port>;
     verbs.query_device_ex = c_verb<query_device>;
@@ -58,7 +61,7 @@ void install_inline_verbs(verbs_context& verbs) {
 
 Context::Context(Device& device) : verbs_context{}, control(device) {
     const UniqueFd process =
-        require_open(open_pidfd(::getpid()), "a pidfd (Linux 5.3 or later has them)");
+        require_open(open_own_pidfd(), "a pidfd (Linux 5.3 or later has them)");
     const MemoryFiles files = open_memory_files();
     const UniqueFd nics_end = lifeline.take_nics_end();
     auto opened = control.call(abi::OpenDevice{}, std::array{process.get(), files.memory.get(),

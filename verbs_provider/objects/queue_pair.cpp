@@ -142,25 +142,30 @@ abi::QpState checked_state(const ibv_qp_state& state) {
     return static_cast<abi::QpState>(number);
 }
 
-// Members outside the mask may hold anything, and the NIC ignores them.
+// Members outside the mask may be unset, and so are not sent.
 abi::QpAttributes translate(Context& device, const ibv_qp_attr& given, int mask) {
+    const auto with = [mask]<typename Value>(ibv_qp_attr_mask bit, Value value) {
+        return (mask & bit) != 0 ? value : Value{};
+    };
     abi::QpAttributes attributes{
-        .qkey = given.qkey,
-        .receive_psn = given.rq_psn,
-        .send_psn = given.sq_psn,
-        .destination_qpn = given.dest_qp_num,
-        .access = given.qp_access_flags & ~std::uint32_t{IBV_ACCESS_OPTIONAL_RANGE},
-        .path_mtu_bytes = mtu_bytes(std::bit_cast<std::uint32_t>(given.path_mtu)),
-        .rate_limit_kbps = given.rate_limit,
-        .pkey_index = given.pkey_index,
-        .notify_drained = given.en_sqd_async_notify,
-        .initiator_depth = given.max_rd_atomic,
-        .responder_resources = given.max_dest_rd_atomic,
-        .min_rnr_timer = given.min_rnr_timer,
-        .port = given.port_num,
-        .timeout = given.timeout,
-        .retry_count = given.retry_cnt,
-        .rnr_retry = given.rnr_retry,
+        .qkey = with(IBV_QP_QKEY, given.qkey),
+        .receive_psn = with(IBV_QP_RQ_PSN, given.rq_psn),
+        .send_psn = with(IBV_QP_SQ_PSN, given.sq_psn),
+        .destination_qpn = with(IBV_QP_DEST_QPN, given.dest_qp_num),
+        .access = with(IBV_QP_ACCESS_FLAGS, given.qp_access_flags) &
+                  ~std::uint32_t{IBV_ACCESS_OPTIONAL_RANGE},
+        .path_mtu_bytes =
+            mtu_bytes(with(IBV_QP_PATH_MTU, std::bit_cast<std::uint32_t>(given.path_mtu))),
+        .rate_limit_kbps = with(IBV_QP_RATE_LIMIT, given.rate_limit),
+        .pkey_index = with(IBV_QP_PKEY_INDEX, given.pkey_index),
+        .notify_drained = with(IBV_QP_EN_SQD_ASYNC_NOTIFY, given.en_sqd_async_notify),
+        .initiator_depth = with(IBV_QP_MAX_QP_RD_ATOMIC, given.max_rd_atomic),
+        .responder_resources = with(IBV_QP_MAX_DEST_RD_ATOMIC, given.max_dest_rd_atomic),
+        .min_rnr_timer = with(IBV_QP_MIN_RNR_TIMER, given.min_rnr_timer),
+        .port = with(IBV_QP_PORT, given.port_num),
+        .timeout = with(IBV_QP_TIMEOUT, given.timeout),
+        .retry_count = with(IBV_QP_RETRY_CNT, given.retry_cnt),
+        .rnr_retry = with(IBV_QP_RNR_RETRY, given.rnr_retry),
     };
     if ((mask & IBV_QP_STATE) != 0) attributes.state = checked_state(given.qp_state);
     if ((mask & IBV_QP_CUR_STATE) != 0)

@@ -1,5 +1,6 @@
 #include "verbs_provider/objects/regions.hpp"
 
+#include "verbs_provider/datapath/memcheck.hpp"
 #include "verbs_provider/memory/address_space.hpp"
 #include "verbs_provider/memory/unmapping_calls.hpp"
 #include "verbs_provider/objects/context.hpp"
@@ -90,6 +91,7 @@ void register_with_nic(Region& region, const Layout& layout, abi::Handle replace
     }
     region.handle = answer.reply.handle;
     region.lkey = region.rkey = answer.reply.key;
+    show_to_memcheck(region);
 }
 
 AddressRange advised_range(ibv_pd* pd, const ibv_sge& range, bool for_writing) {

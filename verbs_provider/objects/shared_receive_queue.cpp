@@ -79,7 +79,7 @@ void modify_srq(ibv_srq* srq, ibv_srq_attr* attributes, int mask) {
     const abi::ModifySrq request{.srq = srq->handle,
                                  .resize = (mask & IBV_SRQ_MAX_WR) != 0,
                                  .set_limit = (mask & IBV_SRQ_LIMIT) != 0,
-                                 .limit = attributes->srq_limit};
+                                 .limit = (mask & IBV_SRQ_LIMIT) != 0 ? attributes->srq_limit : 0};
     if (!request.resize) {
         device.control.call(request);
         return;
