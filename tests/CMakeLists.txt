@@ -20,7 +20,7 @@ foreach(file IN LISTS pytest_files)
   set_tests_properties(${file} PROPERTIES
     ENVIRONMENT UROCE_BUILD_DIR=${PROJECT_BINARY_DIR} TIMEOUT 900)
 endforeach()
-set_tests_properties(packaging/test_clean_debian.py
+set_tests_properties(packaging/test_clean_debian.py packaging/test_container.py packaging/test_tarball.py
   lab/test_false_passes.py lab/test_real_time.py lab/test_rotation.py lab/test_verdicts.py
   PROPERTIES TIMEOUT 7200)
 set_tests_properties(packaging/test_fresh_clone.py PROPERTIES TIMEOUT 14400)

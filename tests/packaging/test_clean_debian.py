@@ -11,27 +11,12 @@ from pathlib import Path
 import pytest
 
 from guest.machine import boot, why_no_guest
-from support.debian import ROOT_ENV, bare_debian, needs
-from support.installed import (
-    NOBODY, after_mounts, check_installation, check_lab_plan, make_deb, output_of, slow, stranger)
+from support.debian import ROOT_ENV, apt_install, as_root, bare_debian, entering, needs, nobody_in
+from support.installed import check_installation, check_lab_plan, make_deb, output_of, slow
 from support.lab import PASSED, real_time_with, run_plan, start_switch
 
 pytestmark = slow
 USR = Path("/usr")
-
-
-def entering(root, *mounts):
-    return [*after_mounts(("-t", "proc", "none", root / "proc"),
-                          ("-t", "sysfs", "-o", "ro", "none", root / "sys"), *mounts),
-            shutil.which("chroot")]
-
-
-def as_root(root, *command):
-    return output_of(*entering(root), root, *command, env=ROOT_ENV)
-
-
-def apt_install(root, *packages):
-    as_root(root, "apt-get", "install", "-y", "--no-install-recommends", *packages)
 
 
 @pytest.fixture(scope="module")
@@ -51,11 +36,7 @@ def root(deb):
 
 @pytest.fixture
 def user(root):
-    with stranger() as sandbox:
-        inside = root / sandbox.folder.relative_to("/")
-        inside.mkdir(parents=True)
-        sandbox.prefix = [*entering(root, ("--bind", sandbox.folder, inside)),
-                          f"--userspec={NOBODY}:{NOBODY}", root, "env", "-C", sandbox.folder]
+    with nobody_in(root) as sandbox:
         sandbox.executable = USR / "bin/uroce"
         yield sandbox
 

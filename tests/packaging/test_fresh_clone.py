@@ -1,12 +1,11 @@
 """The README's two commands, on the last commit, in each Debian with nothing installed."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from support.debian import ROOT_ENV, bare_debian
-from support.installed import SOURCE_DIR, after_mounts, output_of, slow
+from support.installed import SOURCE_DIR, after_mounts, compiler_cache, output_of, slow
 
 pytestmark = slow
 # A chroot would forbid user namespaces, which some tests make. The shell stays as process 1, to
@@ -22,13 +21,6 @@ def root(request):
         output_of("git", "clone", "--quiet", SOURCE_DIR, root / "uroce")
         (root / "ccache").mkdir()
         yield root
-
-
-def compiler_cache():
-    """This machine's. Its keys hold the compiler and the headers, so releases can share it."""
-    folder = Path(output_of("ccache", "--get-config", "cache_dir").strip())
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
 
 
 def dev(root, *arguments):

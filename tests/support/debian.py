@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support.installed import can_mount, output_of
+from support.installed import NOBODY, after_mounts, can_mount, output_of, stranger
 from support.sandbox import BUILD_DIR
 
 ROOT_ENV = {"PATH": "/usr/sbin:/usr/bin", "DEBIAN_FRONTEND": "noninteractive"}
@@ -47,3 +47,28 @@ def bare_debian(release):
         output_of("cp", "-a", bootstrapped(release), root)
         configure_as_an_installer_would(root, release)
         yield root
+
+
+def entering(root, *mounts):
+    return [*after_mounts(("-t", "proc", "none", root / "proc"),
+                          ("-t", "sysfs", "-o", "ro", "none", root / "sys"), *mounts),
+            shutil.which("chroot")]
+
+
+def as_root(root, *command):
+    return output_of(*entering(root), root, *command, env=ROOT_ENV)
+
+
+def apt_install(root, *packages):
+    as_root(root, "apt-get", "install", "-y", "--no-install-recommends", *packages)
+
+
+@contextlib.contextmanager
+def nobody_in(root):
+    """A sandbox whose commands run in that Debian."""
+    with stranger() as sandbox:
+        inside = root / sandbox.folder.relative_to("/")
+        inside.mkdir(parents=True)
+        sandbox.prefix = [*entering(root, ("--bind", sandbox.folder, inside)),
+                          f"--userspec={NOBODY}:{NOBODY}", root, "env", "-C", sandbox.folder]
+        yield sandbox

@@ -27,6 +27,13 @@ def make_deb(folder, *flags):
     return Path(output_of(SOURCE_DIR / "packaging/make_deb.sh", BUILD_DIR, folder, *flags).strip())
 
 
+def compiler_cache():
+    """This machine's. Its keys hold the compiler and the headers, so releases can share it."""
+    folder = Path(output_of("ccache", "--get-config", "cache_dir").strip())
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 def can_mount():
     return subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode == 0
 
