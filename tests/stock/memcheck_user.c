@@ -157,7 +157,6 @@ static void be_written_through_a_window(struct ibv_qp* qp) {
     be_written(qp, mr, window->rkey);
 }
 
-// Valgrind has translated mmap before the provider diverts it, and must notice the change.
 static void lose_a_region(struct ibv_qp* qp) {
     const int both = PROT_READ | PROT_WRITE, flags = MAP_PRIVATE | MAP_ANONYMOUS;
     char* page = mmap(NULL, size, both, flags, -1, 0);
@@ -166,6 +165,19 @@ static void lose_a_region(struct ibv_qp* qp) {
     post(qp, IBV_WR_RDMA_WRITE, source, page, mr->rkey);
     expect_completions(1, IBV_WC_WR_FLUSH_ERR);  // the QP fails first as the responder
     CHECK(page[0] == 0);
+}
+
+// Valgrind has translated mprotect before the provider diverts it. Were the provider not to hear of
+// this call, it would fault as it copied the short message.
+static void protect_a_region(struct ibv_qp* qp) {
+    char* page = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct ibv_mr* mr = ibv_reg_mr(pd, page, size, local);
+    CHECK(mr != NULL && mprotect(page, size, PROT_NONE) == 0);
+    struct ibv_sge buffer = {(uintptr_t)page, 8, mr->lkey};
+    struct ibv_send_wr request = {.sg_list = &buffer, .num_sge = 1, .opcode = IBV_WR_SEND},
+                       *refused;
+    CHECK(ibv_post_send(qp, &request, &refused) == 0);
+    expect_completions(1, IBV_WC_LOC_PROT_ERR);
 }
 
 // A READ has filled the first bytes, and nothing the rest.
@@ -208,6 +220,7 @@ int main(int count, char** arguments) {
     be_written_through_a_window(qp);
     if (strcmp(arguments[1], "use-unset-bytes") == 0) use_unset_bytes(qp);
     if (strcmp(arguments[1], "lose-a-region") == 0) lose_a_region(qp);
+    if (strcmp(arguments[1], "protect-a-region") == 0) protect_a_region(qp);
     if (strcmp(arguments[1], "leave-a-child") == 0) leave_a_child();
     puts("done");
     return 0;

@@ -83,8 +83,13 @@ def start(user, ends, memcheck_user):
 
 
 @slow
-@pytest.mark.parametrize("deed", ["nothing", "lose-a-region"])
-def test_all_that_arrives_is_defined(start, deed):
+def test_all_that_arrives_is_defined(start):
+    assert start("nothing").finish() == "done\n"
+
+
+@slow
+@pytest.mark.parametrize("deed", ["lose-a-region", "protect-a-region"])
+def test_the_provider_still_hears_of_changes_to_memory(start, deed):
     assert start(deed).finish() == "done\n"
 
 
