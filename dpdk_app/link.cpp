@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "common/os/entropy.hpp"
+#include "roce_engine/management/mad_header.hpp"
 
 namespace uroce {
 namespace {
@@ -150,7 +151,7 @@ void Link::set_process_count(std::size_t processes) {
 }
 
 void Link::on_management(const ManagementDatagram& datagram) {
-    inbox_.push(datagram);
+    inbox_.push(datagram, mad::Header(datagram.mad.data()).is_for_connection_manager());
 }
 
 void Link::on_membership(const Gid& group, bool joined) {

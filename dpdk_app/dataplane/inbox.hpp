@@ -17,10 +17,11 @@ public:
     }
 
     // On any of the dataplane's threads. It never allocates: a flood overflows, and senders retry.
-    void push(const Message& message) {
+    // Half of the room is kept for messages that are `vital`.
+    void push(const Message& message, bool vital = true) {
         {
             const std::scoped_lock lock(mutex_);
-            if (waiting_.size() == capacity) {
+            if (waiting_.size() >= (vital ? capacity : capacity / 2)) {
                 ++overflows_;
                 return;
             }

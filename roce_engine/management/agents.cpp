@@ -159,8 +159,9 @@ void Agents::send(Node& node, abi::MadRecord record, Time now) {
     // libibmad gives its responses a timeout too, though nothing answers a response.
     if (record.header.timeout_ms != 0 && !header.is_response()) {
         std::uint32_t& awaited = nodes_.at(&node).awaited;
+        // Not ENOMEM, which libibmad takes for an answer.
         if (awaited == abi::max_awaited_mads)
-            throw Error(ENOMEM, "1,024 requests already await a response");
+            throw Error(ENOBUFS, "1,024 requests already await a response");
         const auto [request, is_new] =
             requests_.try_emplace({header.transaction(), header.management_class()},
                                   Request{record, datagram, record.header.retries, never});
@@ -180,7 +181,10 @@ void Agents::transmit(const std::optional<ManagementDatagram>& datagram) {
 void Agents::await_response(Requests::iterator request, Time now) {
     Request& awaited = request->second;
     deadlines_.erase({awaited.deadline, request->first});
-    awaited.deadline = now + std::chrono::milliseconds(awaited.record.header.timeout_ms);
+    // Retries cost their program nothing, so they must not be able to flood the link.
+    constexpr std::uint32_t shortest_timeout_ms = 50;
+    awaited.deadline = now + std::chrono::milliseconds(
+                                 std::max(awaited.record.header.timeout_ms, shortest_timeout_ms));
     deadlines_.emplace(awaited.deadline, request->first);
 }
 

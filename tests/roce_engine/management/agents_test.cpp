@@ -202,6 +202,14 @@ TEST_F(AgentsTest, AResponseCountsOnceAndOnlyFromWhomWasAsked) {
     EXPECT_EQ(a.read.size(), 1U);
 }
 
+TEST_F(AgentsTest, RetriesCannotComeFastEnoughToFloodTheLink) {
+    agents.add(a, client);
+    abi::MadRecord request = ping();
+    request.header.timeout_ms = 1;
+    post(a, request);
+    EXPECT_EQ(agents.next_deadline(), start + 50ms);
+}
+
 TEST_F(AgentsTest, AnUnansweredRequestIsRepeatedAndThenComesBackTimedOut) {
     agents.add(a, client);
     abi::MadRecord request = ping();
@@ -311,7 +319,7 @@ TEST_F(AgentsTest, ANodeHasLimits) {
     agents.add(a, client);
     for (std::uint32_t at = 0; at < abi::max_awaited_mads; ++at) post(a, ping(100 + at));
     const ManagementDatagram first = std::exchange(agents.outbox, {}).at(0);
-    EXPECT_EQ(status_with([](auto&) {}), ENOMEM);
+    EXPECT_EQ(status_with([](auto&) {}), ENOBUFS);
     a.is_full = true;
     agents.handle(response_to(first));
     EXPECT_EQ(agents.counters().overflows, 1U);
