@@ -53,10 +53,8 @@ write_copyright() {
 write_control() {
     local mpi=$root/usr/lib/uroce/uroce-lab-mpi.so optional=() abi
     if [[ -e $mpi ]]; then optional=(-dSuggests "$mpi"); fi
-    echo 'libibverbs-real 1 libibverbs1' >debian/shlibs.local
-    # Our link to the real library leads nowhere until it is installed, so its stub stands in.
-    dpkg-shlibdeps --warnings=0 -l"$build/verbs_provider" "$root"/usr/bin/* \
-        "$root"/usr/lib/uroce/{checked_exchange,libibverbs.so.1} "${optional[@]}"
+    dpkg-shlibdeps --warnings=0 "$root"/usr/bin/* \
+        "$root"/usr/lib/uroce/{checked_exchange,liburoce.so} "${optional[@]}"
     abi=$(objdump -p "$root/usr/bin/uroced" | sed -n 's/.*NEEDED *librte_eal\.so\.//p')
     dpkg-gencontrol -P"$root" -Vdpdk:ABI="$abi"
     (cd "$root" && find lib usr -type f -print0 | sort -z | xargs -0 md5sum >DEBIAN/md5sums)

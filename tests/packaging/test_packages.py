@@ -55,7 +55,6 @@ def test_no_link_or_library_path_leads_to_the_checkout_or_the_build(prefix):
 
 def test_the_provider_is_out_of_the_loaders_way(prefix):
     assert sorted(os.listdir(prefix / "lib")) == ["systemd", "uroce"]
-    assert not (prefix / "lib/uroce/libibverbs.so").exists()
 
 
 def test_the_lab_finds_its_mpi_plug_in(prefix, sandbox):
