@@ -28,6 +28,7 @@ std::uint32_t ask(int node, const abi::MadCommand& command) {
     if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) fail(errno);
     const UniqueFd ours(ends[0]);
     UniqueFd theirs(ends[1]);
+    static_assert(abi::has_no_gaps<abi::MadCommand>);
     send_to_link(node, bytes_of(command), std::span(ends).last(1));
     theirs.reset();
     send_to_link(node, std::array<std::byte, abi::mad_filler_bytes>{});
