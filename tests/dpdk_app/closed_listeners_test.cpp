@@ -46,6 +46,18 @@ TEST_F(RememberedListening, MayResumeALittleLateWhileItsProgramLives) {
     EXPECT_EQ(server.sent_message<Rej>().reason, RejectReason::invalid_service_id);
 }
 
+TEST_F(RememberedListening, MayBeginALittleLateOnAPortThatWasChosenForIt) {
+    const abi::CmBound bound = server.program.must(server.program.binding({any_ipv4, 0}));
+    active = client.program.route({client.ipv4}, {server.ipv4, bound.port});
+    client.program.must(abi::CmConnect{active, client_qp});
+    request(0);
+    EXPECT_TRUE(server.outbox.empty());
+    server.program.must(abi::CmListen{bound.id});
+    pass(100ms);
+    request(0);
+    server.program.expect(Type::connect_request);
+}
+
 TEST_F(RememberedListening, EndsAtOnceWithItsProgram) {
     establish();
     server.program.die();

@@ -1,4 +1,4 @@
-"""A program that brings its own libibverbs keeps it, however it loads it, and gets the links too."""
+"""A program keeps the libibverbs that it brings, however it loads it, and gets the links too."""
 
 import sys
 
