@@ -118,6 +118,7 @@ struct CmTakeEvent {
 struct CmBound {
     Handle id;
     std::uint16_t port;
+    Padding<2> padding;
 };
 
 // Makes an id. Port 0 asks for any that is free.
@@ -158,9 +159,11 @@ struct CmRoute {
     CmAddress source;
     CmAddress destination;
     bool has_path;  // whether the members below are valid
+    Padding<3> padding;
     AddressVector path;
     std::uint32_t path_mtu_bytes;
     std::uint8_t ack_timeout;
+    Padding<3> more_padding;
 };
 
 struct CmQuery {

@@ -108,6 +108,7 @@ struct RingPlace {
     std::uint64_t arena_bytes;
     std::uint64_t offset;
     RingShape shape;  // no entries: the object has no such ring
+    Padding<4> padding;
 };
 
 // ---- The link
@@ -125,6 +126,7 @@ struct LinkInfo {
     MacAddress mac;
     bool up;
     bool loopback;
+    Padding<2> padding;
     std::uint32_t interface_index;  // of the kernel's interface that the link shares, or 0
     std::array<LinkAddress, max_addresses> addresses;  // the GID table; a zero GID is a gap
     std::array<Gid, 2> gateways;  // one for each kind of address at most, and else zero
@@ -292,6 +294,7 @@ struct CreateChannel {
 
 struct CreatedCq {
     Handle handle;
+    Padding<4> padding;
     RingPlace ring;
 };
 
@@ -330,6 +333,7 @@ struct SrqInfo {
     Handle handle;
     std::uint32_t number;
     std::uint32_t limit;
+    Padding<4> padding;
     RingPlace ring;  // only in answer to CreateSrq
 };
 
@@ -359,6 +363,7 @@ struct CreatedQp {
     Handle handle;
     std::uint32_t qpn;
     std::uint32_t doorbell_slot;
+    Padding<4> padding;
     // Both lie in one arena, and each counts as a ring of it.
     RingPlace send_ring;
     RingPlace receive_ring;

@@ -40,12 +40,7 @@ int send_request(int socket, const Request& request, std::span<const int> fds = 
                  std::uint64_t serial = 0) {
     static_assert(std::is_trivially_copyable_v<Request>);
     const RequestHeader question{version, Request::operation, serial};
-    if constexpr (std::is_empty_v<Request>) {
-        return send_message(socket, bytes_of(question), bytes_of(Padding<sizeof request>{}), fds);
-    } else {
-        static_assert(has_no_gaps<Request>, "fill the request's gaps with Padding");
-        return send_message(socket, bytes_of(question), bytes_of(request), fds);
-    }
+    return send_message(socket, bytes_of(question), bytes_to_send(request), fds);
 }
 
 // Waits until each socket has an answer or has been hung up, for link_patience in all, and returns

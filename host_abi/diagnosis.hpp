@@ -44,6 +44,9 @@ struct PresentFaults {
     std::uint64_t damaged_frames;  // since they were set
 };
 
+template <>
+inline constexpr bool has_no_gaps<PresentFaults> = sizeof(PresentFaults) == sizeof(SetFaults) + 8;
+
 struct QueryFaults {
     static constexpr Operation operation = Operation::query_faults;
     using Reply = PresentFaults;
@@ -55,6 +58,7 @@ inline constexpr std::uint32_t max_capture_ring_mib = 1024;
 
 struct CaptureLayout {
     std::uint32_t ring_count;  // one for each core
+    Padding<4> padding;
     std::uint64_t ring_bytes;  // each, with its CaptureCursors
 
     std::size_t total_bytes() const { return ring_count * ring_bytes; }

@@ -136,6 +136,7 @@ struct QpRecord {
     std::uint8_t priority;
     Gid address;
     Gid peer_address;
+    Padding<3> padding;
     std::uint32_t peer_qpn;
     std::uint32_t path_mtu_bytes;
     std::uint32_t send_psn;  // the next that has never been sent

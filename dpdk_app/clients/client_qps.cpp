@@ -103,8 +103,11 @@ abi::CreatedQp Client::answer(const abi::CreateQp& request, Exchange& exchange) 
     } else {
         object->xrc_domain->shared->qps[qp.number] = object->shared;
     }
-    return {keep(object), static_cast<std::uint32_t>(qp.number), object->slot, memory.place(send),
-            memory.place(receive, receive_at)};
+    return {.handle = keep(object),
+            .qpn = static_cast<std::uint32_t>(qp.number),
+            .doorbell_slot = object->slot,
+            .send_ring = memory.place(send),
+            .receive_ring = memory.place(receive, receive_at)};
 }
 
 abi::CreatedQp Client::answer(const abi::OpenQp& request, Exchange& /*exchange*/) {
@@ -116,7 +119,7 @@ abi::CreatedQp Client::answer(const abi::OpenQp& request, Exchange& /*exchange*/
     object->shared = found->second.lock();
     nic_.cores.call(only_core(object->qp().core),
                     [&] { object->shared->holders.push_back(object.get()); });
-    return {keep(object), request.qpn, 0, {}, {}};
+    return {keep(object), request.qpn};
 }
 
 abi::Nothing Client::answer(const abi::ModifyQp& request, Exchange& /*exchange*/) {

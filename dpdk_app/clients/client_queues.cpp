@@ -39,7 +39,7 @@ abi::CreatedCq Client::answer(const abi::CreateCq& request, Exchange& exchange) 
     cq->queue.emplace(cq->memory.ring<abi::CompletionRing>(shape), *cq, cq->channel != nullptr,
                       &mailbox_);
     exchange.attach(cq->memory.fd());
-    return {keep(cq), cq->memory.place(shape)};
+    return {.handle = keep(cq), .ring = cq->memory.place(shape)};
 }
 
 abi::RingPlace Client::answer(const abi::ReserveRing& request, Exchange& exchange) {
@@ -96,7 +96,8 @@ abi::SrqInfo Client::answer(const abi::CreateSrq& request, Exchange& exchange) {
     nic_.cores.registry().add(srq->queue);
     nic_.cores.await_turns();
     exchange.attach(srq->memory.fd());
-    return {keep(srq), srq->queue.number, 0, srq->memory.place(srq->shape)};
+    return {
+        .handle = keep(srq), .number = srq->queue.number, .ring = srq->memory.place(srq->shape)};
 }
 
 abi::SrqInfo Client::answer(const abi::ModifySrq& request, Exchange& /*exchange*/) {
@@ -106,7 +107,7 @@ abi::SrqInfo Client::answer(const abi::ModifySrq& request, Exchange& /*exchange*
         check_limit(request.limit, next.shape.entries, "as the SRQ's low mark");
     }
 
-    abi::SrqInfo info{srq->handle, srq->queue.number, 0, {}};
+    abi::SrqInfo info{srq->handle, srq->queue.number};
     nic_.cores.call(nic_.cores.all(), [&] {
         ReceiveQueue& queue = srq->queue;
         if (next.memory) {

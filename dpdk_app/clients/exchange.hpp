@@ -49,9 +49,8 @@ private:
         Request request;
         if (message_.size != sizeof header_ + sizeof request) throw Error(EPROTO);
         std::memcpy(&request, &message_.bytes[sizeof header_], sizeof request);
-        // Not __builtin_clear_padding: in LinkInfo, GCC 12 clears the first address too.
         const typename Request::Reply reply = server.answer(request, *this);
-        send(0, bytes_of(reply));
+        send(0, abi::bytes_to_send(reply));
         return true;
     }
 

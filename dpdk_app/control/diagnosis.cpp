@@ -65,7 +65,8 @@ abi::CaptureLayout Diagnosis::answer(const abi::StartCapture& request, Exchange&
     caller_.insist_on_owner("capture its frames");
     if (!taps_.empty()) throw Error(EALREADY);
     check(request, dataplane_);
-    const abi::CaptureLayout layout{dataplane_.core_count(), std::uint64_t{request.ring_mib} << 20};
+    const abi::CaptureLayout layout{.ring_count = dataplane_.core_count(),
+                                    .ring_bytes = std::uint64_t{request.ring_mib} << 20};
     SharedMemory memory = SharedMemory::create("uroce-capture", layout.total_bytes(), false);
     // So that the page faults are this thread's, and not the dataplane's.
     std::memset(memory.mapping.data(), 0, layout.total_bytes());
