@@ -132,7 +132,7 @@ void claim_imports() {
 void claim_imports_below(void* library, std::span<const std::string> earlier) {
     Replacements replacements = own_exports();
     std::erase_if(replacements, [library](const auto& entry) {
-        const link_map* definer = object_at(::dlsym(library, entry.first.data()));
+        const link_map* definer = object_at(::dlsym(library, std::string(entry.first).c_str()));
         const std::string_view name = definer != nullptr ? file_name_in(definer->l_name) : LIBC_SO;
         return name != LIBC_SO && !name.starts_with("libibverbs");
     });

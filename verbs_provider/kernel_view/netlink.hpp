@@ -3,8 +3,7 @@
 
 #include <linux/netlink.h>
 
-#include <algorithm>
-#include <cstring>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,8 +15,7 @@ namespace uroce::provider::netlink {
 template <typename T>
 T read_as(std::string_view bytes) {
     T value{};
-    std::copy_n(bytes.data(), std::min(bytes.size(), sizeof value),
-                reinterpret_cast<char*>(&value));
+    bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
 }
 

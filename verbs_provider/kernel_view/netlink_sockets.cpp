@@ -2,6 +2,7 @@
 
 #include <sys/syscall.h>
 
+#include <cstring>
 #include <deque>
 #include <map>
 #include <span>
