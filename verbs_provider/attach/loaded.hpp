@@ -3,6 +3,7 @@
 
 #include <link.h>
 
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <string_view>

@@ -1,6 +1,7 @@
 // Where a path below /sys/class/infiniband, or one of its kin, leads once links are added.
 #pragma once
 
+#include <cstdint>
 #include <cstring>
 #include <string>
 
