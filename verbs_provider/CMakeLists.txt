@@ -47,7 +47,8 @@ add_front(provider_handle uroce-handle ibverbs)
 add_front(verbs_provider ibverbs ibverbs-real)
 add_dependencies(verbs_provider provider_handle)
 # As a filter, it gives the provider its own place in the loader's order, ahead of the C library.
-target_link_options(verbs_provider PRIVATE LINKER:--filter=$<TARGET_FILE_NAME:provider_code>)
+target_link_options(verbs_provider PRIVATE
+  LINKER:--filter=$<TARGET_FILE_NAME:provider_code>,-z,nodelete)
 find_library(REAL_IBVERBS libibverbs.so.1 REQUIRED)
 file(MAKE_DIRECTORY ${provider_folder})
 file(CREATE_LINK ${REAL_IBVERBS} ${provider_folder}/libibverbs-real.so.1 SYMBOLIC)
