@@ -30,7 +30,7 @@ function(add_front target name real)
   set_target_properties(${target}_stub PROPERTIES OUTPUT_NAME ${real} SOVERSION 1)
   add_library(${target} SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
   target_link_libraries(${target} PRIVATE
-    -Wl,--push-state,--no-as-needed provider_code ${target}_stub -Wl,--pop-state)
+    -Wl,--push-state,--no-as-needed provider_code ${target}_stub c -Wl,--pop-state)
   target_link_options(${target} PRIVATE LINKER:--enable-new-dtags)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME ${name}
