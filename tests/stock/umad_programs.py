@@ -66,7 +66,7 @@ def answer_once():
     node = open_node()
     agent = register(node, methods=1 << GET)
     record = receive(node)
-    print(ipaddress.IPv6Address(record[GRH_AT + 4:GRH_AT + 20]).exploded[-4:])
+    print(record[GRH_AT + 18:GRH_AT + 20].hex())
     record[HEADER_BYTES + 3] = GET | RESPONSE
     record[HEADER_BYTES + 24:HEADER_BYTES + 28] = b"pong"
     send(node, agent, record)
