@@ -7,6 +7,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support.installed import install_into  # noqa: E402
 from support.network import Network  # noqa: E402
 from support.sandbox import BUILD_DIR, Sandbox  # noqa: E402
 
@@ -53,6 +54,14 @@ def install():
         sandbox.executable = prefix / "bin/uroce"
         return prefix
     return copy_into
+
+
+@pytest.fixture(scope="session")
+def prefix():
+    """An installed uroce that any user can read."""
+    with Sandbox() as holder:
+        holder.folder.chmod(0o755)
+        yield install_into(holder.folder / "prefix")
 
 
 @pytest.fixture

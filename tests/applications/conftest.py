@@ -2,15 +2,8 @@
 
 import pytest
 
-from support.installed import install_into, stranger
-from support.sandbox import DEFAULT_LINK, End, Sandbox
-
-
-@pytest.fixture(scope="session")
-def prefix():
-    with Sandbox() as holder:
-        holder.folder.chmod(0o755)
-        yield install_into(holder.folder / "prefix")
+from support.installed import stranger
+from support.sandbox import DEFAULT_LINK, End
 
 
 @pytest.fixture

@@ -10,21 +10,12 @@ from pathlib import Path
 import pytest
 
 from support.capture import capturing
-from support.installed import install_into, stranger
-from support.sandbox import DEFAULT_LINK, LEFT, RIGHT, Sandbox
+from support.installed import stranger
+from support.sandbox import DEFAULT_LINK, LEFT, RIGHT
 from support.system import wait_until
 
 LID_LINK = "uroce0-lid"
 PYTHON = "/usr/bin/python3"
-
-
-@pytest.fixture(scope="module")
-def prefix():
-    with Sandbox() as holder:
-        holder.folder.chmod(0o755)
-        installed = install_into(holder.folder / "prefix")
-        shutil.copy(Path(__file__).with_name("umad_programs.py"), installed)
-        yield installed
 
 
 @pytest.fixture
@@ -36,8 +27,8 @@ def user(prefix):
 
 
 @pytest.fixture
-def program(prefix):
-    return [PYTHON, prefix / "umad_programs.py"]
+def program(user):
+    return [PYTHON, shutil.copy(Path(__file__).with_name("umad_programs.py"), user.folder)]
 
 
 def run(user, link, *command, **options):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support.installed import install_into, output_of, slow, stranger
+from support.installed import output_of, slow, stranger
 from support.system import is_alive, wait_until
 
 ERROR_STATUS = 9
@@ -18,9 +18,9 @@ pytestmark = pytest.mark.skipif(not shutil.which(VALGRIND[0]), reason="valgrind 
 
 
 @pytest.fixture(scope="module")
-def linked():
+def linked(prefix):
     with stranger() as user:
-        user.executable = install_into(user.folder / "prefix") / "bin/uroce"
+        user.executable = prefix / "bin/uroce"
         yield user, user.add_cable()
 
 
