@@ -34,7 +34,7 @@ struct MadRegistration {
     std::uint32_t class_version;
     std::uint32_t rmpp_version;
     Flag implies_pkey_index;
-    std::array<std::uint8_t, 3> reserved;
+    Padding<3> padding;
 };
 
 // Carries one of a pair of SOCK_SEQPACKET sockets, and that tells it from a record. The link

@@ -48,6 +48,14 @@ int attempt(Action&& action) noexcept {
     return error;
 }
 
+// For work on the side of a program's own call, which must not show in its errno.
+template <typename Action>
+void attempt_unnoticed(Action&& action) noexcept {
+    const int error = errno;
+    attempt(action);
+    errno = error;
+}
+
 template <auto verb>
 struct Boundary;
 

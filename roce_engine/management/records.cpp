@@ -11,7 +11,6 @@
 namespace uroce::mad {
 namespace {
 
-constexpr std::uint32_t flow_label_mask = 0xfffff;
 constexpr std::uint8_t service_levels = 16;
 
 abi::AddressVector global_path(const ib_user_mad_hdr& header, const abi::LinkInfo& link) {
@@ -23,7 +22,7 @@ abi::AddressVector global_path(const ib_user_mad_hdr& header, const abi::LinkInf
     if (is_ipv4(destination) != is_ipv4(link.addresses[header.gid_index].gid))
         throw Error(EINVAL, "its GID and the one at its gid_index are of different IP versions");
     return {.destination = destination,
-            .flow_label = be32toh(header.flow_label) & flow_label_mask,
+            .flow_label = be32toh(header.flow_label) & wire::flow_label_mask,
             .source_index = header.gid_index,
             .hop_limit = header.hop_limit,
             .traffic_class = header.traffic_class,

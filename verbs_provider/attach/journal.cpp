@@ -29,14 +29,12 @@ const char* journal_path() {
 // The file is opened each time, since daemons close what they do not know.
 void note(Step step, std::string_view subject) noexcept {
     if (journal_path() == nullptr) return;
-    const int error = errno;
-    attempt([&] {
+    attempt_unnoticed([&] {
         const std::string entry = static_cast<char>(step) + std::string(subject) + '\0';
         const UniqueFd journal(
             ::open(journal_path(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
         require(::write(journal.get(), entry.data(), entry.size()) > 0);
     });
-    errno = error;
 }
 
 void note_libraries() noexcept {

@@ -69,8 +69,9 @@ static void* present_definition(const char* name) {
 void* next_definition(const char* name) noexcept {
     if (void* found = present_definition(name)) return found;
     // What the C library keeps only for old programs is found only by its version.
+    void* libc = ::dlopen(LIBC_SO, RTLD_LAZY);
     for (const char* version : {"GLIBC_2.2.5", "GLIBC_2.4", "GLIBC_2.17"}) {
-        if (void* found = ::dlvsym(::dlopen(LIBC_SO, RTLD_LAZY), name, version)) return found;
+        if (void* found = ::dlvsym(libc, name, version)) return found;
     }
     return nullptr;
 }

@@ -1,7 +1,6 @@
 // Preloading does not reach a program that takes its verbs from the handle of dlopen, nor a library
 // that is opened with RTLD_DEEPBIND. So dlopen is ours too.
 #include <dlfcn.h>
-#include <unistd.h>
 
 #include <cstring>
 
@@ -33,15 +32,15 @@ void* open_for(const void* caller, const char* name, int flags) {
     const auto open = UROCE_NEXT(dlopen);
     link_map* object = object_at(caller);
     if (object == nullptr || std::strchr(name, '/') != nullptr) return open(name, flags);
-    const auto paths = loaded_paths();
-    const bool is_loaded = std::ranges::count(paths, std::string_view(name), file_name_in) != 0;
+    if (std::ranges::count(loaded_paths(), std::string_view(name), file_name_in) != 0)
+        return open(name, flags);
 
     std::vector<std::string> theirs = folders_searched_by(*object);
     const std::vector<std::string> ours = folders_searched_by(own_object());
     theirs.erase(
         std::mismatch(theirs.rbegin(), theirs.rend(), ours.rbegin(), ours.rend()).first.base(),
         theirs.end());
-    for (const std::string& folder : is_loaded ? std::vector<std::string>{} : theirs) {
+    for (const std::string& folder : theirs) {
         if (void* library = open((folder + '/' + name).c_str(), flags)) return library;
     }
     return open(name, flags);

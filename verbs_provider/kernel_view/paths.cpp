@@ -47,8 +47,7 @@ Entries class_entries(std::string_view folder, const std::vector<ShownLink>& lin
 
 Entries node_entries(const std::vector<ShownLink>& links) {
     Entries entries{{"rdma_cm", {stand_in_node, Node::connection_manager}}};
-    for (const ShownLink& link : links)
-        entries[link.device.dev_name] = {stand_in_node, Node::verbs};
+    for (const ShownLink& link : links) entries[link.device.dev_name] = {stand_in_node};
     for (const auto& [name, entry] : class_entries(management_class, links)) {
         if (!entry.link_socket.empty())
             entries[name] = {stand_in_node, Node::management, entry.link_socket};
@@ -105,9 +104,7 @@ void lead_to_links(Destination& destination) {
 
 Destination destination_of(const char* path) {
     Destination destination{path};
-    const int error = errno;
-    attempt([&] { lead_to_links(destination); });
-    errno = error;
+    attempt_unnoticed([&] { lead_to_links(destination); });
     return destination;
 }
 

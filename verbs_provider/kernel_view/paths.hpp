@@ -16,7 +16,8 @@ inline bool may_name_a_link(const char* path) {
            (begins_with("/sys/class/infiniband") || begins_with("/dev/infiniband"));
 }
 
-enum class Node : std::uint8_t { none, verbs, management, connection_manager };
+// The device nodes that open() must treat specially.
+enum class Node : std::uint8_t { none, management, connection_manager };
 
 struct Destination {
     std::string path;  // the same, unless a link is concerned

@@ -35,13 +35,11 @@ std::vector<ShownLink> shown_links() noexcept {
     std::vector<ShownLink> links;
     if (hiding_links) return links;
     const HidingLinks hiding;
-    const int error = errno;
-    attempt([&] {
+    attempt_unnoticed([&] {
         for (const auto& [device, info] : running_links(Explain::nothing)) {
             if (info) links.push_back({*device, *info});
         }
     });
-    errno = error;
     return links;
 }
 
