@@ -17,6 +17,7 @@ void choose_window(const DeviceFacts& facts, std::optional<std::uint32_t> chosen
     const EngineConfig usual;
     const std::uint32_t ring = facts.receive_ring_frames;
     config.window_bytes = chosen_bytes.value_or(usual.window_bytes);
+    config.span_bytes = chosen_bytes.value_or(usual.span_bytes);
     config.window_packets = usual.window_packets;
     if (!chosen_bytes && ring != 0)
         config.window_packets = std::max(std::min(ring / 2, 256U), ring / 4);
@@ -49,6 +50,7 @@ EngineConfig make_config(const LinkSettings& settings, Device& device) {
                         .gateways = settings.gateways,
                         .vlan = settings.vlan,
                         .loopback = settings.port.kind == PortKind::loopback,
+                        .recovery = settings.recovery,
                         .congestion = settings.congestion,
                         .seed = unguessable_number(),
                         .key_source = unguessable_number};

@@ -17,7 +17,7 @@ namespace uroce::abi {
 
 // This rises with any change to a layout in this folder. RequestHeader and ReplyHeader never
 // change, so that a mismatch can be reported.
-inline constexpr std::uint32_t version = 9;
+inline constexpr std::uint32_t version = 10;
 
 enum class Operation : std::uint32_t {
     describe_link,

@@ -5,6 +5,13 @@
 
 namespace uroce::abi {
 
+// How a reliable connection repairs a loss.
+enum class Recovery : std::uint8_t { go_back_n, selective };
+
+constexpr const char* name_of(Recovery recovery) {
+    return recovery == Recovery::selective ? "selective" : "go-back-n";
+}
+
 // Whole frames, with ACKs and retransmissions.
 struct QpTraffic {
     std::uint64_t tx_packets = 0;

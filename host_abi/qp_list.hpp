@@ -136,13 +136,18 @@ struct QpRecord {
     std::uint8_t priority;
     Gid address;
     Gid peer_address;
-    Padding<3> padding;
+    bool reliable;  // so do `recovery`, and the members from `window_bytes` to `held_bytes`
+    Recovery recovery;
+    Padding<1> padding;
     std::uint32_t peer_qpn;
     std::uint32_t path_mtu_bytes;
     std::uint32_t send_psn;  // the next that has never been sent
     std::uint32_t unacknowledged_psn;
     std::uint32_t receive_psn;
     std::uint64_t rate_limit_bps;  // the lower of DCQCN's and its program's, or 0 for none
+    std::uint64_t window_bytes;
+    std::uint64_t round_trip_ns;  // 0 if it has not been measured
+    std::uint64_t held_bytes;
     QpCounters counters;
 };
 
@@ -166,6 +171,12 @@ void for_each_property(const QpRecord& qp, Visitor visit) {
         number("send_psn", qp.send_psn);
         number("unacknowledged_psn", qp.unacknowledged_psn);
         number("receive_psn", qp.receive_psn);
+    }
+    if (qp.connected && qp.reliable) {
+        text("recovery", name_of(qp.recovery));
+        number("window_bytes", qp.window_bytes);
+        if (qp.round_trip_ns != 0) number("round_trip_ns", qp.round_trip_ns);
+        if (qp.recovery == Recovery::selective) number("held_bytes", qp.held_bytes);
     }
     number("rate_limit_bps", qp.rate_limit_bps);
     if (qp.failure != QpFailure::none) {

@@ -9,6 +9,7 @@
 
 #include "common/net/address.hpp"
 #include "common/net/port_spec.hpp"
+#include "host_abi/qp_health.hpp"
 #include "link_settings/request.hpp"
 #include "roce_engine/congestion/settings.hpp"
 
@@ -27,6 +28,7 @@ struct LinkSettings {
     std::uint16_t vlan = 0;
     std::vector<unsigned> cores;  // one for each dataplane thread; none: one that is not pinned
     CongestionSettings congestion;
+    abi::Recovery recovery = abi::Recovery::go_back_n;
     std::optional<std::uint32_t> window_bytes;  // without it, the port decides
     std::optional<Group> group;                 // whose members may use the link
     bool lid = false;

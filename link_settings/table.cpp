@@ -77,6 +77,13 @@ void store_driver(const GivenValue& value, LinkSettings& link) {
     }
 }
 
+void store_recovery(const GivenValue& value, LinkSettings& link) {
+    using enum abi::Recovery;
+    link.recovery = value.text == name_of(selective) ? selective : go_back_n;
+    if (value.text != name_of(link.recovery))
+        value.refuse("is not a kind of recovery; give go-back-n or selective");
+}
+
 void store_pfc(const GivenValue& value, LinkSettings& link) {
     if (value.text == "global") {
         link.congestion.global_pause = link.port.global_pause = true;
@@ -177,6 +184,8 @@ std::span<const Setting> setting_table() {
         {"tx-ring", number, "COUNT", "1024", "Frames in the port's transmit ring",
          [](auto& value, auto& link) { link.port.transmit_ring_frames = ring_frames(value); },
          with_rings},
+        {"recovery", text, "KIND", R"("selective")",
+         "How losses are repaired: go-back-n or selective", store_recovery},
         {"window", number, "BYTES", "16777216", "What a QP may have sent and unacknowledged",
          [](auto& value, auto& link) {
              link.window_bytes =

@@ -9,6 +9,7 @@
 #include "common/base/time.hpp"
 #include "common/net/address.hpp"
 #include "common/net/neighbour_source.hpp"
+#include "host_abi/qp_health.hpp"
 #include "roce_engine/congestion/settings.hpp"
 #include "roce_engine/wire/layout.hpp"
 
@@ -44,6 +45,11 @@ struct EngineConfig {
     // A READ's pieces are not made shorter than this, unless that is over half the window.
     std::uint32_t least_read_piece = 0;
 
+    // What the link offers its peers, and accepts from them.
+    abi::Recovery recovery = abi::Recovery::go_back_n;
+    // Under selective repeat, how far a QP may send, and will hold, beyond a missing packet.
+    std::uint32_t span_bytes = 64 << 20;
+
     // Unlike hardware, a peer that is a process can be off its core for several time slices.
     Time min_ack_timeout = std::chrono::milliseconds(30);
 
@@ -61,6 +67,11 @@ struct EngineConfig {
     std::uint32_t window_at(std::uint32_t path_mtu) const {
         const auto packets = std::uint64_t{window_bytes} >> std::countr_zero(path_mtu);
         return std::clamp(static_cast<std::uint32_t>(packets), 1U, window_packets);
+    }
+
+    bool is_selective() const { return recovery == abi::Recovery::selective; }
+    std::uint32_t span_at(std::uint32_t path_mtu) const {
+        return std::max(span_bytes >> std::countr_zero(path_mtu), 1U);
     }
 
     bool has_address_at(std::size_t index) const {

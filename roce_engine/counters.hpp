@@ -42,6 +42,10 @@ namespace uroce {
     X(local_ack_timeout_err) \
     X(roce_adp_retrans) \
     X(rnr_nak_retry_err) \
+    X(selective_held_packets) \
+    X(selective_hold_overflows) \
+    X(selective_queries) \
+    X(selective_read_restarts) \
     CORE(qp_failures) \
     CORE(req_cqe_error) \
     CORE(req_cqe_flush_error) \

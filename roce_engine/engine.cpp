@@ -43,12 +43,13 @@ void Engine::handle_timeouts(Time now) {
 void Engine::handle_transmit_timeouts(Time now) {
     verbs_.now = now;
     congestion_.handle_timeouts(scheduler_, now);
+    selective_.handle_timeouts();
 }
 
 Time Engine::next_deadline() const {
     return std::min({requester_.next_deadline(), router_.neighbours.next_deadline(),
                      groups_.next_deadline(), congestion_.next_deadline(),
-                     pauses_.next_deadline()});
+                     pauses_.next_deadline(), selective_.next_deadline()});
 }
 
 void Engine::resume(PrioritySet priorities) {
@@ -73,6 +74,7 @@ void Engine::handle_port_up() {
 
 void Engine::finish_call() {
     verbs_.settle();
+    selective_.recycle_buffers();
     if (known_neighbour_generation_ == router_.neighbours.generation()) return;
     known_neighbour_generation_ = router_.neighbours.generation();
     scheduler_.handle_new_neighbours();

@@ -131,7 +131,8 @@ private:
     void handle_other_frame(const wire::EthernetFrame& frame);
     RoceQp* handle_packet(const wire::Packet& packet, std::uint32_t frame_bytes);
     void handle_datagram(const wire::Packet& packet, std::uint32_t frame_bytes);
-    void handle_stray(const wire::Packet& packet);
+    void handle_report(RoceQp& qp, const wire::Packet& packet);
+    void handle_stray(RoceQp* qp, const wire::Packet& packet, std::uint32_t frame_bytes);
     void deliver_management(const wire::Packet& packet, std::uint8_t address_index);
     void handle_management(const wire::Packet& packet, std::uint8_t address_index);
 
@@ -139,14 +140,13 @@ private:
     void add_neighbour_frames();
     void take_turns();
     void take_turn(Turn& turn, std::uint32_t packets);
+    void take_selective_turn(Turn& turn, std::uint32_t packets);
     void take_paced_turn(Turn& turn);
     void report_to_senders();
     void sort_by_delivery(std::vector<Frame>& own);
 
     // engine_qps.cpp: what the verbs core asks of its transport.
-    std::unique_ptr<QueuePair> make_qp(const QpSetup& setup) const override {
-        return std::make_unique<RoceQp>(setup, config_.window_at(config_.max_path_mtu));
-    }
+    std::unique_ptr<QueuePair> make_qp(const QpSetup& setup) const override;
     bool has_address(const Gid& gid) const override { return config_.index_of(gid).has_value(); }
     std::optional<Refusal> check_path(const abi::QpAttributes& wanted,
                                       std::uint32_t mask) const override;
@@ -179,8 +179,9 @@ private:
     PauseState pauses_;
     Scheduler scheduler_{router_, pauses_};
     CongestionControl congestion_{config_, shared_->backpressure, index_, pauses_, counters_};
-    Requester requester_{config_, verbs_, burst_, scheduler_, congestion_, router_, counters_};
-    Responder responder_{verbs_, burst_, scheduler_, counters_};
+    SelectiveRepeat selective_{config_, verbs_.now, burst_, scheduler_, counters_};
+    Requester requester_{config_, verbs_, burst_, scheduler_, congestion_, selective_, router_, counters_};
+    Responder responder_{verbs_, burst_, scheduler_, selective_, counters_};
     EchoResponder echoes_{config_};
     GroupReporter groups_{config_};
     ManagementOutbox management_;

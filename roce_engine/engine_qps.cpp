@@ -45,6 +45,11 @@ std::optional<Refusal> check_path_mtu(const EngineConfig& config, std::uint32_t 
 
 }  // namespace
 
+std::unique_ptr<QueuePair> Engine::make_qp(const QpSetup& setup) const {
+    const std::uint32_t mtu = config_.max_path_mtu;
+    return std::make_unique<RoceQp>(setup, config_.is_selective() ? config_.span_at(mtu) : config_.window_at(mtu));
+}
+
 std::optional<Refusal> Engine::check_path(const abi::QpAttributes& wanted,
                                           std::uint32_t mask) const {
     auto refusal = (mask & qp_mask::path) != 0 ? check_address(config_, wanted.path) : std::nullopt;
@@ -56,10 +61,10 @@ void Engine::on_modification(QueuePair& verbs_qp, const abi::QpAttributes& wante
                              std::uint32_t mask) {
     RoceQp& qp = as_roce(verbs_qp);
     const auto sets = [mask](std::uint32_t attribute) { return (mask & attribute) != 0; };
-    if (sets(qp_mask::send_psn)) qp.requester.begin_at(Psn(wanted.send_psn));
+    if (sets(qp_mask::send_psn)) requester_.begin(qp, Psn(wanted.send_psn));
     if (sets(qp_mask::retry_count)) qp.recovery.set_retries(wanted.retry_count);
     if (sets(qp_mask::rnr_retry)) qp.recovery.set_rnr_retries(wanted.rnr_retry);
-    if (sets(qp_mask::initiator_depth)) {
+    if (sets(qp_mask::initiator_depth) && !qp.requester.is_selective()) {
         // The unused half of an XRC QP takes any value.
         qp.requester.awaited_replies.reserve(
             std::clamp<std::uint32_t>(wanted.initiator_depth, 1, abi::max_reads_in_flight));
@@ -95,6 +100,7 @@ void Engine::on_reset(QueuePair& verbs_qp) {
     qp.requester.begin_at({});
     qp.route = {};
     qp.responder = {};
+    qp.selective.reset();
     qp.responder_turn.unlink();
     qp.pacer = {};
     qp.arrivals = {};
@@ -107,12 +113,13 @@ void Engine::on_removal(QueuePair& verbs_qp) {
     qp.requester.timer.unlink();
     qp.responder_turn.unlink();
     qp.congestion.pacing_timer.unlink();
+    qp.selective.reset();
 }
 
 void Engine::give(QueuePair& verbs_qp, Engine& taker, Time now) {
     RoceQp& qp = as_roce(verbs_qp);
     if (qp.core != index_ || qp.arrivals.core() != taker.index_) return;
-    const bool responds = qp.responder_turn.linked() || qp.responder.has_more_to_send();
+    const bool responds = qp.responder_turn.linked() || qp.responder.has_more_to_send() || qp.owes_responses();
     qp.requester.turn.unlink();
     qp.responder_turn.unlink();
     qp.congestion.pacing_timer.unlink();
@@ -124,6 +131,7 @@ void Engine::give(QueuePair& verbs_qp, Engine& taker, Time now) {
 
     Registry::assign(qp, taker.index_);
     taker.requester_.take_over(qp);
+    if (qp.selective) taker.selective_.take_over(qp);
     if (responds) taker.scheduler_.schedule(qp.responder_turn);
     taker.handle_doorbell(qp, now);
 }
@@ -145,6 +153,9 @@ void Engine::on_sends_flushed(QueuePair& verbs_qp) {
     qp.requester.clear(qp.sends.head());
     qp.requester.begin_at(qp.requester.sent_end);
     qp.recovery = {};
+    if (!qp.selective) return;
+    qp.selective->outflow.requests = {};
+    qp.selective->requester.held.clear();
 }
 
 void Engine::on_receive_lost(QueuePair& verbs_qp) {
@@ -166,6 +177,16 @@ void Engine::describe(const QueuePair& verbs_qp, abi::QpRecord& record) const {
     record.receive_psn = qp.responder.expected.value();
     record.rate_limit_bps = static_cast<std::uint64_t>(qp.pacer.bits_per_second());
     record.counters = {qp.traffic, qp.counters};
+    if (qp.is_selective()) {
+        const SelectiveState& state = *qp.selective;
+        const PathWindow& window = state.outflow.window;
+        record.recovery = abi::Recovery::selective;
+        record.window_bytes = std::uint64_t{window.packets()} * qp.mtu();
+        record.round_trip_ns = static_cast<std::uint64_t>(window.round_trip().smoothed().count());
+        record.held_bytes = state.requester.held.bytes() + state.responder.held.bytes();
+    } else if (qp.mtu() != 0) {
+        record.window_bytes = std::uint64_t{requester_.window(qp)} * qp.mtu();
+    }
 }
 
 abi::QpAttributes RoceQp::query() const {

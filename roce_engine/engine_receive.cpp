@@ -10,13 +10,16 @@ constexpr std::uint16_t pkey_partition_bits = 0x7fff;
 // A run is read twice, for its ICRCs and to place it. This much stays in the first-level cache.
 constexpr std::uint32_t most_run_bytes = 16 << 10;
 
+bool is_from_peer(const RoceQp& qp, const wire::Packet& packet) {
+    return same(packet.source(), qp.attributes.path.destination) &&
+           same(packet.destination(), qp.own_address);
+}
+
 // A connected QP hears only its peer, and each end of an XRC connection only its own half.
 bool accepts(const RoceQp& qp, const wire::Packet& packet) {
     const auto deaf =
         packet.traits().is_response() ? abi::QpType::xrc_receive : abi::QpType::xrc_send;
-    return qp.can_receive() && packet.service() == qp.service() && qp.type != deaf &&
-           same(packet.source(), qp.attributes.path.destination) &&
-           same(packet.destination(), qp.own_address);
+    return qp.can_receive() && packet.service() == qp.service() && qp.type != deaf && is_from_peer(qp, packet);
 }
 
 }  // namespace
@@ -170,7 +173,7 @@ RoceQp* Engine::handle_packet(const wire::Packet& packet, std::uint32_t frame_by
         return nullptr;
     }
     if (qp == nullptr || !accepts(*qp, packet)) {
-        handle_stray(packet);
+        handle_stray(qp, packet, frame_bytes);
         return nullptr;
     }
     qp->count_received(frame_bytes);
@@ -224,8 +227,22 @@ RoceQp* Engine::handle_packet(const wire::Packet& packet, std::uint32_t frame_by
     }
 }
 
-// Of the packets that no QP takes, only the connection manager's padded ones mean something.
-[[gnu::noinline]] void Engine::handle_stray(const wire::Packet& packet) {
+void Engine::handle_report(RoceQp& qp, const wire::Packet& packet) {
+    const wire::Report* report = selective_.handle_report(qp, packet);
+    if (report == nullptr) return;
+    responder_.handle_report(qp, *report);
+    requester_.handle_report(qp, *report);
+    selective_.wake(qp);
+}
+
+// Of the packets that are not of a QP's service, only reports and the connection manager's padded
+// ones mean something.
+[[gnu::noinline]] void Engine::handle_stray(RoceQp* qp, const wire::Packet& packet, std::uint32_t frame_bytes) {
+    if (packet.opcode() == wire::report_opcode && config_.is_selective() && qp != nullptr &&
+        qp->is_reliable() && qp->can_receive() && is_from_peer(*qp, packet)) {
+        qp->count_received(frame_bytes);
+        return handle_report(*qp, packet);
+    }
     const std::optional<std::uint8_t> address_index = config_.index_of(packet.destination());
     if (packet.destination_qpn() == padded_management_qpn && address_index &&
         packet.payload_bytes() >= sizeof(ManagementDatagram::mad) &&

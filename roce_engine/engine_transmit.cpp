@@ -47,6 +47,7 @@ std::size_t Engine::poll_frames(std::span<Frame> buffers, Time now, std::vector<
     take_turns();
 
     burst_.finish();
+    responder_.check_sent_responses();
     report_to_senders();
     sort_by_delivery(own);
     finish_call();
@@ -69,7 +70,9 @@ void Engine::take_turns() {
     for (std::size_t turns = 0; turns != max_turns && burst_.wants_more() && scheduler_.has_turn();
          ++turns) {
         Turn& turn = scheduler_.pop_turn();
-        if (turn.qp.pacer.is_pacing()) [[unlikely]] {
+        if (turn.qp.selective && &turn == &turn.qp.selective->report_turn) {
+            selective_.send_report(turn.qp);
+        } else if (turn.qp.pacer.is_pacing()) [[unlikely]] {
             take_paced_turn(turn);
         } else {
             take_turn(turn, packets_per_turn);
@@ -78,13 +81,27 @@ void Engine::take_turns() {
 }
 
 void Engine::take_turn(Turn& turn, std::uint32_t packets) {
-    if (turn.side == Side::requester) return requester_.take_turn(turn.qp, packets);
-    responder_.take_turn(turn.qp, packets);
+    RoceQp& qp = turn.qp;
+    if (qp.is_selective(turn.side)) return take_selective_turn(turn, packets);
+    if (turn.side == Side::requester) return requester_.take_turn(qp, packets);
+    responder_.take_turn(qp, packets);
+}
+
+void Engine::take_selective_turn(Turn& turn, std::uint32_t packets) {
+    RoceQp& qp = turn.qp;
+    const std::uint32_t room = burst_.room();
+    if (turn.side == Side::requester) {
+        requester_.take_selective_turn(qp, packets);
+    } else {
+        responder_.take_selective_turn(qp, packets);
+    }
+    if (burst_.room() != room) qp.selective->last_sender = turn.side;
+    selective_.set_timer(qp);
 }
 
 void Engine::take_paced_turn(Turn& turn) {
     // No rate holds an ACK back.
-    if (turn.side == Side::responder && turn.qp.responder.replies.empty() &&
+    if (turn.side == Side::responder && !turn.qp.owes_responses() &&
         !turn.qp.pacer.is_held(verbs_.now))
         return take_turn(turn, 1);
     const std::uint32_t packets = congestion_.allowance(turn.qp, verbs_.now);

@@ -7,6 +7,7 @@
 #include "roce_engine/recovery/go_back_n.hpp"
 #include "roce_engine/requester/state.hpp"
 #include "roce_engine/responder/state.hpp"
+#include "roce_engine/selective/state.hpp"
 
 namespace uroce {
 
@@ -28,6 +29,19 @@ struct RoceQp final : QueuePair {
         traffic.rx_bytes += std::uint64_t{frame_bytes} * packets;
     }
 
+    bool is_selective(Side side) const {
+        if (side == Side::responder) return responder.is_selective();
+        return requester.agreement >= Agreement::draining;
+    }
+    bool is_selective() const {
+        return is_selective(Side::requester) || is_selective(Side::responder);
+    }
+    // Apart from ACKs and NAKs.
+    bool owes_responses() const {
+        return !responder.replies.empty() ||
+               (selective && selective->outflow.responses.next_repair() != nullptr);
+    }
+
     abi::QpAttributes query() const override;
 
     abi::QpTraffic traffic;
@@ -37,6 +51,7 @@ struct RoceQp final : QueuePair {
 
     RequesterState requester;
     GoBackN recovery;
+    std::unique_ptr<SelectiveState> selective;
 
     Pacer pacer;
     struct {

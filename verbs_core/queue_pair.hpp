@@ -6,6 +6,7 @@
 
 #include "common/base/intrusive_list.hpp"
 #include "host_abi/qp_health.hpp"
+#include "verbs_core/hold_quota.hpp"
 #include "verbs_core/numbers.hpp"
 #include "verbs_core/queues/receive_queue.hpp"
 
@@ -45,6 +46,7 @@ struct QpSetup {
     ReceiveQueue* shared_receives;
     bool block_own_multicast;
     Owner owner;
+    std::shared_ptr<HoldQuota> hold_quota;  // with none, the QP holds nothing
 };
 
 struct QueuePair {
@@ -80,7 +82,8 @@ struct QueuePair {
           send_cq(setup.send_cq),
           receives{
               setup.receive_cq, setup.shared_receives, {WorkQueue(setup.receive_ring), domain}},
-          owner(setup.owner) {}
+          owner(setup.owner),
+          hold_quota(setup.hold_quota) {}
     virtual ~QueuePair() = default;
 
     abi::QpState state() const { return attributes.state; }
@@ -119,6 +122,7 @@ struct QueuePair {
     abi::QpFailure failure{};  // until it is reset, or sends again
     std::uint32_t multicast_groups = 0;
     const Owner owner;
+    const std::shared_ptr<HoldQuota> hold_quota;
     QpLink<QueuePair> among_xrc_receivers{*this};
 };
 

@@ -45,7 +45,8 @@ std::optional<PeerClaims::Peer> new_remote_peer(const Registry& registry, const 
 QpSetup Client::gather(const abi::CreateQp& request, QpObject& object) {
     QpSetup setup{.type = request.type,
                   .block_own_multicast = request.block_own_multicast != 0,
-                  .owner = caller_.identity};
+                  .owner = caller_.identity,
+.hold_quota = caller_.account->hold_quota};
     if (request.type == QpType::xrc_receive) {
         object.xrc_domain = find<XrcDomainObject>(request.domain);
         setup.domain = object.xrc_domain->shared->domain;

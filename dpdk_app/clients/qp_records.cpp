@@ -57,6 +57,7 @@ abi::QpRecord record_of(const QueuePair& qp, const abi::QpOwner& owner) {
     record.state = qp.state();
     record.failure = qp.failure;
     record.connected = qp.type != abi::QpType::ud && qp.attributes.path.destination != Gid{};
+    record.reliable = qp.is_reliable();
     record.owner = owner;
     record.peer_address = qp.attributes.path.destination;
     record.peer_qpn = qp.attributes.destination_qpn;

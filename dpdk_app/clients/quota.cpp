@@ -31,6 +31,8 @@ constexpr std::array<const char*, resource_count> resource_names{
 constexpr std::uint64_t cm_sessions_per_process = 2;
 constexpr std::uint64_t ring_bytes_per_process = std::uint64_t{16} << 30;
 constexpr std::uint64_t mapped_bytes_per_process = std::uint64_t{16} << 40;
+constexpr std::uint64_t held_bytes_per_process = std::uint64_t{256} << 20;
+constexpr std::uint64_t held_bytes_per_link = held_bytes_per_process * abi::shares_of_a_link;
 
 // Most descriptors stand for a mapping too, so more would only run into the limit on those.
 constexpr std::uint64_t most_descriptors = 32768;
@@ -59,9 +61,10 @@ std::uint64_t mappings_for_regions() {
 
 template <typename Key>
 std::shared_ptr<Account> find_or_open(std::map<Key, std::weak_ptr<Account>>& accounts,
-                                      const Key& key, Account fresh) {
+                                      const Key& key, Account fresh, std::uint64_t held_bytes) {
     if (std::shared_ptr<Account> found = accounts[key].lock()) return found;
     std::erase_if(accounts, [](const auto& entry) { return entry.second.expired(); });
+    fresh.hold_quota = std::make_shared<HoldQuota>(held_bytes, fresh.parent->hold_quota);
     auto opened = std::make_shared<Account>(std::move(fresh));
     accounts[key] = opened;
     return opened;
@@ -102,6 +105,7 @@ void Caller::insist_on_owner(const char* deed) const {
 }
 
 Accounts::Accounts(bool link_is_automatic) : link_(std::make_shared<Account>(Account{"a link"})) {
+    link_->hold_quota = std::make_shared<HoldQuota>(held_bytes_per_link);
     const auto set = [this](Resource resource, std::uint64_t for_process, std::uint64_t for_link) {
         const auto index = static_cast<std::size_t>(resource);
         process_limits_[index] = for_process;
@@ -151,10 +155,10 @@ Caller Accounts::caller_for(uid_t user, pid_t process) {
     Caller caller{{user, process}};
     const std::shared_ptr<Account> parent =
         caller.is_guest()
-            ? find_or_open(guests_, user, {"a guest of the link", guest_limits_, link_})
+            ? find_or_open(guests_, user, {"a guest of the link", guest_limits_, link_}, held_bytes_per_link / 2)
             : link_;
     caller.account =
-        find_or_open(processes_, caller.identity, {"a process", process_limits_, parent});
+        find_or_open(processes_, caller.identity, {"a process", process_limits_, parent}, held_bytes_per_process);
     return caller;
 }
 

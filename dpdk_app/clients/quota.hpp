@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 
+#include "verbs_core/hold_quota.hpp"
 #include "verbs_core/numbers.hpp"
 
 namespace uroce {
@@ -36,6 +37,7 @@ struct Account {
     const char* holder;
     Amounts limits;
     std::shared_ptr<Account> parent;
+    std::shared_ptr<HoldQuota> hold_quota;
     Amounts used{};
 };
 

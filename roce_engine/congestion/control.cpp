@@ -7,7 +7,7 @@ void CongestionControl::handle_timeouts(Scheduler& scheduler, Time now) {
     while (Timer* timer = pacing_timers_.pop_expired(now)) {
         RoceQp& qp = static_cast<QpTimer*>(timer)->qp;
         // The side that did not use up the last credit goes first.
-        const bool has_replies = qp.responder.has_more_to_send();
+        const bool has_replies = qp.responder.has_more_to_send() || qp.owes_responses();
         if (has_replies && qp.congestion.last_paced == Side::requester)
             scheduler.schedule(qp.responder_turn);
         if (qp.sends) scheduler.schedule(qp.requester.turn);
@@ -42,6 +42,7 @@ void CongestionControl::handle_cnp(RoceQp* qp, const wire::Packet& packet, Time 
     }
     ++counters_.rp_cnp_handled;
     ++qp->counters.rp_cnp_handled;
+    if (qp->is_selective()) return qp->selective->outflow.window.handle_mark(now);
     qp->pacer.handle_cnp(config_.congestion, now);
 }
 

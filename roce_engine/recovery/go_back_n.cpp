@@ -14,7 +14,7 @@ GoBackN::Remedy GoBackN::handle_nak(const EngineConfig& config, std::uint32_t pa
     if (waits_for_receiver_ || std::exchange(loss_is_known_, true)) return Remedy::none;
     // Losses that come close together mean congestion, which only the whole timeout relieves.
     may_retry_early_ |= config.early_retry && window_.has_settled(config.window_at(path_mtu));
-    return spend_retry(config.window_at(path_mtu));
+    return handle_loss(config.window_at(path_mtu));
 }
 
 GoBackN::Remedy GoBackN::handle_implied_nak(const EngineConfig& config, std::uint32_t path_mtu,
@@ -47,12 +47,17 @@ GoBackN::Expiry GoBackN::handle_expiry() {
 
 GoBackN::Remedy GoBackN::handle_ack_timeout(std::uint32_t full_window) {
     loss_is_known_ = false;  // nothing is in flight, so the next complaint is news
-    return spend_retry(full_window);
+    return handle_loss(full_window);
 }
 
-GoBackN::Remedy GoBackN::spend_retry(std::uint32_t full_window) {
-    if (retries_left_ == 0) return Remedy::give_up;
+bool GoBackN::spend_retry() {
+    if (retries_left_ == 0) return false;
     --retries_left_;
+    return true;
+}
+
+GoBackN::Remedy GoBackN::handle_loss(std::uint32_t full_window) {
+    if (!spend_retry()) return Remedy::give_up;
     window_.handle_loss(full_window);
     return Remedy::go_back;
 }

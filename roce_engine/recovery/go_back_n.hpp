@@ -51,11 +51,13 @@ public:
     // until they add up to a whole timeout.
     bool count_gap_between_pauses() { return checks_without_pause_++ != pause_checks_per_timeout; }
     Remedy handle_ack_timeout(std::uint32_t full_window);
+    // False if none is left.
+    bool spend_retry();
 
 private:
     static constexpr int early_retry_divisor = 16;
 
-    Remedy spend_retry(std::uint32_t full_window);
+    Remedy handle_loss(std::uint32_t full_window);
 
     SendWindow window_;
     std::uint8_t retries_left_ = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "roce_engine/congestion/control.hpp"
+#include "roce_engine/selective/selective_repeat.hpp"
 #include "roce_engine/wire/run.hpp"
 #include "verbs_core/verbs.hpp"
 
@@ -10,23 +11,32 @@ namespace uroce {
 class Requester {
 public:
     Requester(const EngineConfig& config, Verbs& verbs, Burst& burst, Scheduler& scheduler,
-              const CongestionControl& congestion, Router& router, Counters& counters)
+              const CongestionControl& congestion, SelectiveRepeat& selective, Router& router, Counters& counters)
         : config_(config),
           verbs_(verbs),
           burst_(burst),
           scheduler_(scheduler),
           congestion_(congestion),
+          selective_(selective),
           router_(router),
           counters_(counters) {}
 
     // Adds up to `packets` to the burst, and schedules another turn if there are more.
     void take_turn(RoceQp& qp, std::uint32_t packets);
+    // The same, within the path's window, for a QP whose peer has accepted selective repeat.
+    void take_selective_turn(RoceQp& qp, std::uint32_t packets);
+    void handle_report(RoceQp& qp, const wire::Report& report);
     void handle_response(RoceQp& qp, const wire::Packet& packet);
     // Where the READ responses that follow `run` would go, if they are the next that are awaited.
     Landing landing_for(RoceQp& qp, const wire::Run& run);
     void handle_timeouts();
     void take_over(RoceQp& qp) { timers_.take_over(qp.requester.timer); }
     Time next_deadline() const { return timers_.next_deadline(); }
+
+    // For a QP that is given its first PSN.
+    void begin(RoceQp& qp, Psn first) const;
+    // How many PSNs the QP may have unacknowledged.
+    std::uint32_t window(const RoceQp& qp) const;
 
     // Takes all before `end` as acknowledged, and completes the requests that this finishes.
     void advance_to(RoceQp& qp, Psn end);
@@ -38,19 +48,22 @@ public:
 private:
     // send.cpp
     bool may_send(const RoceQp& qp) const;
+    std::uint32_t full_window(const RoceQp& qp) const;
     bool is_in_window(const RoceQp& qp, Psn psn) const;
     std::uint32_t psns_to_ask_for(RoceQp& qp, Psn end) const;
     void start(RoceQp& qp, const SendWork& work);
     bool has_open_route(RoceQp& qp, const abi::SendEntry& entry);
     bool send_packets(RoceQp& qp, const SendWork& work, std::uint32_t& budget);
     std::uint32_t send_run(RoceQp& qp, const SendWork& work, Psn last, std::uint32_t budget);
-    void send_short_probe(RoceQp& qp, const SendWork& work);
+    void send_empty_duplicate(RoceQp& qp, const SendWork& work, const wire::Reth& reth);
     void note_sent(RoceQp& qp, std::uint32_t packets, Psn after);
     bool append_payload(const RoceQp& qp, const SendWork& work, std::uint32_t offset,
                         std::uint32_t bytes);
 
     // responses.cpp
+    bool advance_towards(RoceQp& qp, Psn end);
     bool acknowledge_before(RoceQp& qp, Psn end);
+    void take_response(RoceQp& qp, const wire::Packet& packet);
     static bool takes_for_probes_answer(RoceQp& qp, const wire::Packet& packet);
     Status take_read_response(RoceQp& qp, const wire::Packet& packet);
     Status take_atomic_response(RoceQp& qp, const wire::Packet& packet);
@@ -62,11 +75,25 @@ private:
     void handle_timeout(RoceQp& qp);
     void apply(RoceQp& qp, GoBackN::Remedy remedy, std::uint64_t& link_counter,
                std::uint64_t& qp_counter);
+    void handle_selective_timeout(RoceQp& qp);
     void give_up(RoceQp& qp);
     void start_ack_timer(RoceQp& qp);
     Time ack_timeout(const RoceQp& qp) const;
     bool was_paused_lately(const RoceQp& qp) const;
     bool waits_for_pauses(RoceQp& qp);
+
+    // agreement.cpp
+    void send_offer(RoceQp& qp, const SendWork& work);
+    static void note_answer_without_report(RoceQp& qp);
+    static void accept_agreement(RoceQp& qp, const wire::Report& report);
+    static void turn_selective(RoceQp& qp);
+
+    // selective.cpp
+    void send_repairs(RoceQp& qp, std::uint32_t packets);
+    void log_sent(RoceQp& qp, std::uint32_t packets) const;
+    void handle_selective_response(RoceQp& qp, const wire::Packet& packet);
+    void handle_selective_nak(RoceQp& qp, const wire::Packet& packet);
+    void catch_up(RoceQp& qp, Psn executed);
 
     static std::uint32_t psns_of(const RoceQp& qp, const Started& request) {
         return abi::is_local(request.opcode()) ? 0 : qp.packets_for(request.length);
@@ -97,6 +124,7 @@ private:
     Burst& burst_;
     Scheduler& scheduler_;
     const CongestionControl& congestion_;
+    SelectiveRepeat& selective_;
     Router& router_;
     Counters& counters_;
     TimerWheel timers_;

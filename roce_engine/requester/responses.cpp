@@ -7,7 +7,7 @@ namespace syndrome = wire::syndrome;
 
 // Any response acknowledges the SENDs and WRITEs before it, but only its own answer finishes a
 // READ or an atomic. False if one of those is in the way, or the QP has failed.
-bool Requester::acknowledge_before(RoceQp& qp, Psn end) {
+bool Requester::advance_towards(RoceQp& qp, Psn end) {
     const RequesterState& state = qp.requester;
     if (end == state.unacknowledged) return true;
 
@@ -24,9 +24,13 @@ bool Requester::acknowledge_before(RoceQp& qp, Psn end) {
         }
     }
     if (reach != state.unacknowledged) advance_to(qp, reach);
-    if (qp.state() == abi::QpState::error) return false;
-    if (reach != end) handle_implied_nak(qp);
-    return reach == end;
+    return reach == end && qp.state() != abi::QpState::error;
+}
+
+bool Requester::acknowledge_before(RoceQp& qp, Psn end) {
+    if (advance_towards(qp, end)) return true;
+    if (qp.state() != abi::QpState::error) handle_implied_nak(qp);
+    return false;
 }
 
 // The opcode's position is ignored: peers differ on how a resumed READ begins.
@@ -48,6 +52,11 @@ Landing Requester::landing_for(RoceQp& qp, const wire::Run& run) {
     RequesterState& state = qp.requester;
     const std::uint32_t asked_for = state.sent_end.since(state.unacknowledged);
     if (!qp.can_receive() || run.end() != state.unacknowledged || asked_for == 0) return {};
+    if (state.is_selective() &&
+        (!qp.selective->requester.held.empty() ||
+         run.model().marks() != wire::response_marks(qp.selective->requester.generation))) {
+        return {};
+    }
     const Started& request = state.started_at(qp.sends.head());
     if (request.opcode() != abi::WorkOpcode::read) return {};
     const std::uint32_t answered = run.end().since(request.first());
@@ -77,12 +86,12 @@ Status Requester::take_atomic_response(RoceQp& qp, const wire::Packet& packet) {
 
 void Requester::handle_response(RoceQp& qp, const wire::Packet& packet) {
     const RequesterState& state = qp.requester;
+    if (state.is_selective()) return handle_selective_response(qp, packet);
     const Psn psn = packet.psn();
     if (state.probe == RequesterState::Probe::sent && takes_for_probes_answer(qp, packet)) return;
     if (!psn.within(state.unacknowledged, state.sent_end)) return;  // stale, or a duplicate
 
-    const wire::Operation operation = packet.traits().operation;
-    if (operation == wire::Operation::acknowledge) {
+    if (packet.traits().operation == wire::Operation::acknowledge) {
         const std::uint8_t kind = packet.syndrome() & syndrome::kind_mask;
         if (kind == syndrome::kind_ack) {
             acknowledge_before(qp, psn + 1);
@@ -92,13 +101,16 @@ void Requester::handle_response(RoceQp& qp, const wire::Packet& packet) {
         return;
     }
 
-    if (!acknowledge_before(qp, psn)) return;
-    assert(psn == state.unacknowledged && qp.sends.head() != state.unstarted);
-    const Status status = operation == wire::Operation::read_response
+    if (acknowledge_before(qp, psn)) take_response(qp, packet);
+}
+
+void Requester::take_response(RoceQp& qp, const wire::Packet& packet) {
+    assert(packet.psn() == qp.requester.unacknowledged && qp.sends.head() != qp.requester.unstarted);
+    const Status status = packet.traits().operation == wire::Operation::read_response
                               ? take_read_response(qp, packet)
                               : take_atomic_response(qp, packet);
     if (status == Status::success) {
-        advance_to(qp, psn + 1);
+        advance_to(qp, packet.psn() + 1);
     } else {
         fail(qp, qp.sends.head(), status);
     }

@@ -66,7 +66,11 @@ void Requester::handle_rnr_nak(RoceQp& qp, std::uint8_t delay_code) {
     ++counters_.rnr_nak_retry_err;
     ++qp.counters.rnr_nak_retry_err;
     if (remedy == Remedy::give_up) return fail(qp, qp.sends.head(), Status::rnr_retries_exceeded);
-    go_back(qp);
+    if (qp.requester.is_selective()) {
+        qp.selective->outflow.requests.send_again(qp.requester.unacknowledged, 1);
+    } else {
+        go_back(qp);
+    }
     timers_.start(qp.requester.timer, verbs_.now + rnr_delay(delay_code));
 }
 
@@ -86,9 +90,21 @@ void Requester::handle_timeout(RoceQp& qp) {
         case GoBackN::Expiry::ack_overdue:
             if (waits_for_pauses(qp)) return;
             router_.doubt(qp.attributes.path, verbs_.now);
+            if (qp.requester.is_selective()) return handle_selective_timeout(qp);
             return apply(qp, qp.recovery.handle_ack_timeout(config_.window_at(qp.mtu())),
                          counters_.local_ack_timeout_err, qp.counters.local_ack_timeout_err);
     }
+}
+
+// Reports say what must be sent again, so the timeout only asks for one, and counts the retry.
+void Requester::handle_selective_timeout(RoceQp& qp) {
+    ++counters_.local_ack_timeout_err;
+    ++qp.counters.local_ack_timeout_err;
+    if (!qp.recovery.spend_retry()) return give_up(qp);
+    if (qp.recovery.retries_left() == 0 && waits_for_long_packet(qp))
+        qp.requester.probe = RequesterState::Probe::sent;
+    selective_.ask_soon(qp);
+    scheduler_.schedule(qp.requester.turn);
 }
 
 void Requester::apply(RoceQp& qp, Remedy remedy, std::uint64_t& link_counter,
@@ -116,9 +132,11 @@ void Requester::start_ack_timer(RoceQp& qp) {
     timers_.start(qp.requester.timer, verbs_.now + qp.recovery.begin_ack_wait(ack_timeout(qp)));
 }
 
+// Programs choose their timeouts for short paths, and a selective repair may take four round trips.
 Time Requester::ack_timeout(const RoceQp& qp) const {
+    const Time for_repair = qp.requester.is_selective() ? 4 * qp.selective->outflow.window.round_trip().smoothed() : Time{};
     return std::max(ack_timeout_unit * (std::int64_t{1} << qp.attributes.timeout),
-                    config_.min_ack_timeout);
+                    config_.min_ack_timeout) + for_repair;
 }
 
 bool Requester::was_paused_lately(const RoceQp& qp) const {

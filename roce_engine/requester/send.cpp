@@ -45,6 +45,7 @@ wire::TransportHeaders headers_for(const RoceQp& qp, const Started& request,
                                    const abi::SendEntry& entry, std::uint32_t offset, bool last) {
     wire::TransportHeaders headers{};
     headers.psn = qp.requester.next;
+    headers.marks = qp.requester.marks();
     headers.immediate = entry.immediate;
     headers.reth = {entry.remote.address + offset, Key{entry.remote.key}, request.length - offset};
     headers.qkey_or_srq = entry.remote.srq_number;
@@ -80,9 +81,23 @@ wire::TransportHeaders headers_for(const RoceQp& qp, const Started& request,
 
 }  // namespace
 
+// A peer that may yet accept selective repeat is not sent a whole window at once.
+std::uint32_t Requester::full_window(const RoceQp& qp) const {
+    if (qp.requester.is_selective()) return qp.requester.span;
+    const std::uint32_t usual = config_.window_at(qp.mtu());
+    const bool is_opening = qp.requester.agreement == Agreement::opening;
+    return is_opening ? std::min(usual, PathWindow::first_packets) : usual;
+}
+
+std::uint32_t Requester::window(const RoceQp& qp) const {
+    const RequesterState& state = qp.requester;
+    const std::uint32_t packets = qp.recovery.window().packets(full_window(qp));
+    if (state.agreement != Agreement::draining) return packets;
+    return std::min(packets, state.sent_end.since(state.unacknowledged));
+}
+
 bool Requester::is_in_window(const RoceQp& qp, Psn psn) const {
-    return psn.since(qp.requester.unacknowledged) <
-           qp.recovery.window().packets(config_.window_at(qp.mtu()));
+    return psn.since(qp.requester.unacknowledged) < window(qp);
 }
 
 // The PSNs that the next packet of such a request takes, or 0 if it must wait. A READ's responses
@@ -93,10 +108,10 @@ std::uint32_t Requester::psns_to_ask_for(RoceQp& qp, Psn end) const {
     if (state.next != state.sent_end) {
         psns = qp.requester.awaited_replies.rest_from(state.next);
     } else {
-        const std::uint32_t depth = std::max<std::uint32_t>(qp.attributes.initiator_depth, 1);
+        const std::uint32_t depth = state.is_selective() ? abi::max_reads_in_flight : std::max<std::uint32_t>(qp.attributes.initiator_depth, 1);
         if (qp.requester.awaited_replies.size() >= depth) return 0;
         psns = qp.recovery.window().read_piece(
-            config_.window_at(qp.mtu()), config_.least_read_piece, depth, end.since(state.next));
+            full_window(qp), config_.least_read_piece, depth, end.since(state.next));
     }
     // A retry may be larger than the window has become, and then goes alone.
     const bool fits =
@@ -138,6 +153,7 @@ bool Requester::append_payload(const RoceQp& qp, const SendWork& work, std::uint
 
 void Requester::note_sent(RoceQp& qp, std::uint32_t packets, Psn after) {
     RequesterState& state = qp.requester;
+    if (state.is_selective() && packets != 0) log_sent(qp, packets);
     if (state.next != state.sent_end) [[unlikely]] {
         const std::uint32_t repeated = std::min(packets, state.sent_end.since(state.next));
         counters_.retransmitted_packets += repeated;
@@ -153,7 +169,7 @@ std::uint32_t Requester::send_run(RoceQp& qp, const SendWork& work, Psn last,
     RequesterState& state = qp.requester;
     const Started& request = state.started_at(state.sending);
     const std::uint32_t until_silent =
-        std::min(budget, qp.recovery.window().packets(config_.window_at(qp.mtu())) -
+        std::min(budget, window(qp) -
                              state.next.since(state.unacknowledged));
     const Extent extent = verbs_.registry().keys().extent_at(
         qp.domain, work.sges.list(), std::uint64_t{state.next.since(request.first())} * qp.mtu(),
@@ -162,7 +178,8 @@ std::uint32_t Requester::send_run(RoceQp& qp, const SendWork& work, Psn last,
         {.opcode = wire::opcode(qp.service(), segment_code(request.opcode(), false, false)),
          .ack_request = qp.is_reliable() && extent.length == until_silent * qp.mtu(),
          .psn = state.next,
-         .qkey_or_srq = work.entry.remote.srq_number},
+         .qkey_or_srq = work.entry.remote.srq_number,
+         .marks = state.marks()},
         extent, {&qp, Side::requester, state.sending});
     note_sent(qp, packets, state.next + packets);
     return packets;
@@ -178,7 +195,11 @@ bool Requester::send_packets(RoceQp& qp, const SendWork& work, std::uint32_t& bu
     const Psn end = request.first() + psns_of(qp, request);
 
     if (state.probe == RequesterState::Probe::due) {
-        send_short_probe(qp, work);
+        send_empty_duplicate(qp, work, {});
+        state.probe = RequesterState::Probe::sent;
+        --budget;
+    } else if (state.offer.is_due && state.next == state.sent_end && budget > 1) {
+        send_offer(qp, work);
         --budget;
     }
     while (budget != 0 && is_in_window(qp, state.next)) {
@@ -222,16 +243,16 @@ bool Requester::send_packets(RoceQp& qp, const SendWork& work, std::uint32_t& bu
 
 // An empty WRITE with a PSN that has been acknowledged. Every responder takes it for a duplicate,
 // which it acknowledges and does not execute.
-[[gnu::noinline]] void Requester::send_short_probe(RoceQp& qp, const SendWork& work) {
-    RequesterState& state = qp.requester;
+[[gnu::noinline]] void Requester::send_empty_duplicate(RoceQp& qp, const SendWork& work, const wire::Reth& reth) {
+    const RequesterState& state = qp.requester;
     burst_.open(qp.route,
                 {.opcode = wire::opcode(qp.service(), Code::write_only),
                  .ack_request = true,
                  .psn = state.unacknowledged - 1,
-                 .qkey_or_srq = work.entry.remote.srq_number},
+                 .qkey_or_srq = work.entry.remote.srq_number,
+ .reth = reth},
                 0, {&qp, Side::requester, state.sending});
     burst_.close();
-    state.probe = RequesterState::Probe::sent;
 }
 
 bool Requester::has_open_route(RoceQp& qp, const abi::SendEntry& entry) {
@@ -257,7 +278,7 @@ bool Requester::may_send(const RoceQp& qp) const {
 }
 
 // One function, so that a packet's headers stay in registers and only those that it has are made.
-[[gnu::hot, gnu::flatten]] void Requester::take_turn(RoceQp& qp, std::uint32_t packets) {
+[[gnu::hot, gnu::flatten, gnu::noinline]] void Requester::take_turn(RoceQp& qp, std::uint32_t packets) {
     RequesterState& state = qp.requester;
     std::uint32_t budget = std::min(packets, burst_.room());
     SendWork work;

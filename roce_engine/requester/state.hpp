@@ -3,6 +3,7 @@
 
 #include "roce_engine/requester/awaited_replies.hpp"
 #include "roce_engine/transmit/turn.hpp"
+#include "roce_engine/wire/selective.hpp"
 
 namespace uroce {
 
@@ -17,6 +18,15 @@ struct Started {
     abi::WorkOpcode opcode() const { return static_cast<abi::WorkOpcode>(opcode_bits); }
 };
 
+// How far a requester and its peer have come towards selective repeat.
+enum class Agreement : std::uint8_t {
+    none,      // the link does not offer it
+    opening,   // nothing has been answered yet
+    offering,  // the peer has answered, but has not accepted
+    draining,  // it has accepted, and what was sent under go-back-N has yet to be acknowledged
+    selective,
+};
+
 // Requester::assert_invariants has the order of the ring indices and of the PSNs.
 struct RequesterState {
     // Each packet of the window may be a request. More requests than that wait in the ring.
@@ -27,6 +37,9 @@ struct RequesterState {
 
     Started& started_at(std::uint32_t index) { return started[index & (started.size() - 1)]; }
 
+    bool is_selective() const { return agreement == Agreement::selective; }
+    std::uint8_t marks() const { return is_selective() ? wire::selective_mark : 0; }
+
     void begin_at(Psn psn) { unacknowledged = next = sent_end = unassigned = psn; }
 
     // Forgets every request, once the send queue has been emptied up to `head`.
@@ -34,6 +47,8 @@ struct RequesterState {
         sending = unstarted = head;
         reads_started = 0;
         probe = Probe::none;
+        agreement = Agreement::none;
+        offer = {};
         failure.reset();
         awaited_replies.clear();
         turn.unlink();
@@ -51,6 +66,14 @@ struct RequesterState {
     // Before its last retry of a long packet, a QP sends a short one. If only that is answered,
     // the peer is there and the path's MTU is too small.
     enum class Probe : std::uint8_t { none, due, sent, answered } probe = Probe::none;
+
+    Agreement agreement = Agreement::none;
+    struct {
+        bool is_due = false;
+        std::uint8_t repeats_left = 0;
+        Psn sent_before;
+    } offer;
+    std::uint32_t span = 0;  // the lesser of the two ends', once they have agreed
 
     // The request that fails once all before it have completed.
     struct Failure {

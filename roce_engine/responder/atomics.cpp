@@ -81,6 +81,7 @@ void Responder::queue_result(RoceQp& qp, const AtomicResult& result, bool duplic
 // rxe frees the request's share of max_rd_atomic only on a response with this very PSN, so an ACK
 // that covered several would stall it.
 void Responder::answer_atomic_write(RoceQp& qp, Psn psn) {
+    if (qp.responder.is_selective()) return;  // the report says as much
     const bool duplicate = psn != qp.responder.expected;
     queue_reply(
         qp, {.first = psn, .msn = qp.responder.msn + (duplicate ? 0 : 1), .duplicate = duplicate});

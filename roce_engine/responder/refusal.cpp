@@ -9,6 +9,11 @@ using abi::QpFailure;
 [[gnu::noinline]] void Responder::refuse_request(RoceQp& qp, const FatalRequest& request) {
     ResponderState& state = qp.responder;
     drop_replies_from(qp, request.psn);
+    if (qp.selective) {
+        auto& known = qp.selective->responder;
+        if (!known.refused || request.psn.before(*known.refused)) known.refused = request.psn;
+        known.held.clear();
+    }
     state.refused_duplicate.reset();  // with a later PSN, it would acknowledge this request
     if (qp.state() == abi::QpState::error)
         return queue_acknowledgement(qp, request.psn, request.syndrome);

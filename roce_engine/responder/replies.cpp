@@ -69,6 +69,7 @@ Code read_response_code(bool first, bool last) {
 void Responder::open_response(RoceQp& qp, Code code, wire::TransportHeaders headers,
                               std::uint32_t payload_bytes, bool duplicate) {
     headers.opcode = wire::opcode(qp.service(), code);
+    headers.marks = qp.responder.marks;
     burst_.open(qp.route, headers, payload_bytes,
                 {&qp, Side::responder, headers.psn.value(), duplicate});
 }
@@ -89,9 +90,7 @@ void Responder::schedule_acknowledgement(RoceQp& qp) {
     scheduler_.schedule(qp.responder_turn);
 }
 
-// Sends the next packet of the first reply.
-void Responder::send_reply_packet(RoceQp& qp) {
-    Reply& reply = qp.responder.replies.front();
+bool Responder::send_reply_packet(RoceQp& qp, Reply& reply) {
     assert(reply.sent_packets < qp.packets_for(reply.length));
     assert(!reply.reads_memory() || qp.state() != abi::QpState::error);
     const wire::TransportHeaders headers{.syndrome = syndrome::ack,
@@ -106,11 +105,7 @@ void Responder::send_reply_packet(RoceQp& qp) {
     if (bytes != 0) {
         extent = verbs_.remote_extent(reply.pd, qp, reply.key, reply.address_or_value + offset,
                                       bytes, abi::access::remote_read);
-        if (!extent) {
-            const bool duplicate = reply.duplicate;
-            erase_reply(qp.responder, 0);
-            return refuse_response(qp, headers.psn, duplicate);
-        }
+        if (!extent) return false;
     }
     open_response(qp,
                   reply.atomic ? Code::atomic_acknowledge : read_response_code(offset == 0, last),
@@ -118,12 +113,11 @@ void Responder::send_reply_packet(RoceQp& qp) {
     burst_.append(extent);
     burst_.close();
     ++reply.sent_packets;
-    if (last) erase_reply(qp.responder, 0);
+    return true;
 }
 
-// Sends as many of the first reply's MIDDLE packets as it can at once, and returns how many.
-std::uint32_t Responder::send_reply_run(RoceQp& qp, std::uint32_t budget) {
-    Reply& reply = qp.responder.replies.front();
+// Sends as many of the reply's MIDDLE packets as it can at once, and returns how many.
+std::uint32_t Responder::send_reply_run(RoceQp& qp, Reply& reply, std::uint32_t budget) {
     const std::uint32_t packets =
         std::min(budget, qp.packets_for(reply.length) - 1 - reply.sent_packets);
     if (reply.sent_packets == 0 || packets == 0) return 0;
@@ -132,10 +126,29 @@ std::uint32_t Responder::send_reply_run(RoceQp& qp, std::uint32_t budget) {
                              reply.address_or_value + std::uint64_t{reply.sent_packets} * qp.mtu(),
                              packets * qp.mtu(), abi::access::remote_read);
     const std::uint32_t sent = burst_.add_run(
-        {.opcode = wire::opcode(qp.service(), Code::read_response_middle), .psn = reply.next()},
+        {.opcode = wire::opcode(qp.service(), Code::read_response_middle), .psn = reply.next(), .marks = qp.responder.marks},
         extent, {&qp, Side::responder, reply.next().value(), reply.duplicate});
     reply.sent_packets += sent;
     return sent;
+}
+
+bool Responder::send_reply(RoceQp& qp, Reply& reply, std::uint32_t budget) {
+    return send_reply_run(qp, reply, budget) != 0 || send_reply_packet(qp, reply);
+}
+
+void Responder::send_first_reply(RoceQp& qp, std::uint32_t& budget) {
+    Reply& reply = qp.responder.replies.front();
+    const std::uint32_t sent_before = reply.sent_packets;
+    if (!send_reply(qp, reply, budget)) {
+        const Reply refused = reply;
+        erase_reply(qp.responder, 0);
+        --budget;
+        return refuse_response(qp, refused.next(), refused.duplicate);
+    }
+    const std::uint32_t packets = reply.sent_packets - sent_before;
+    budget -= packets;
+    if (qp.responder.is_selective()) log_sent(qp, reply, packets);
+    if (reply.sent_packets == qp.packets_for(reply.length)) erase_reply(qp.responder, 0);
 }
 
 Verdict Responder::take_read(RoceQp& qp, Domain pd, const wire::Packet& packet) {
@@ -189,6 +202,7 @@ void Responder::drop_replies_from(RoceQp& qp, Psn psn) {
 
 void Responder::abandon_reads(RoceQp& qp) {
     ResponderState& state = qp.responder;
+    if (qp.selective) forget_responses(qp);
     std::uint32_t kept = 0;
     while (kept != state.replies.size() && !state.replies[kept].reads_memory()) ++kept;
     // The peer may have no more use for a duplicate's answer, and would then ignore its NAK.
@@ -200,12 +214,14 @@ void Responder::abandon_reads(RoceQp& qp) {
 }
 
 bool Responder::has_read_to_answer(RoceQp& qp, Key key) {
+    const auto needs_key = [key](const Reply& reply) {
+        return reply.reads_memory() && !reply.duplicate && reply.key == key;
+    };
     FixedQueue<Reply>& replies = qp.responder.replies;
     for (std::uint32_t i = 0; i != replies.size(); ++i) {
-        const Reply& reply = replies[i];
-        if (reply.reads_memory() && !reply.duplicate && reply.key == key) return true;
+        if (needs_key(replies[i])) return true;
     }
-    return false;
+    return qp.selective && std::ranges::any_of(qp.selective->responder.sent.replies(), needs_key);
 }
 
 // Of several, the peer can take only the earliest as the answer to its oldest request.
@@ -221,6 +237,10 @@ void Responder::refuse_response(RoceQp& qp, Psn psn, bool duplicate) {
 }
 
 void Responder::queue_acknowledgement(RoceQp& qp, Psn psn, std::uint8_t code) {
+    if (qp.responder.is_selective() && (code == syndrome::ack || code == syndrome::sequence_error)) {
+        qp.responder.acknowledgement.reset();
+        return selective_.report_soon(qp);
+    }
     qp.responder.acknowledgement = {{psn, code}};
     schedule_acknowledgement(qp);
 }
@@ -229,11 +249,7 @@ void Responder::take_turn(RoceQp& qp, std::uint32_t packets) {
     if (!scheduler_.has_open_route(qp.responder_turn, verbs_.now)) return;
     ResponderState& state = qp.responder;
     std::uint32_t budget = std::min(packets, burst_.room());
-    while (budget != 0 && !state.replies.empty()) {
-        const std::uint32_t in_run = send_reply_run(qp, budget);
-        if (in_run == 0) send_reply_packet(qp);
-        budget -= std::max(in_run, 1U);
-    }
+    while (budget != 0 && !state.replies.empty()) send_first_reply(qp, budget);
     if (state.fatal_request && state.replies.empty()) finish_refusal(qp);
 
     // An ACK that overtook a reply would tell the peer that the reply was lost.

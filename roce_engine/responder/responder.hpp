@@ -1,8 +1,7 @@
 // Carries out the requests that peers send to one core's QPs, and answers them.
 #pragma once
 
-#include "roce_engine/transmit/burst.hpp"
-#include "roce_engine/transmit/scheduler.hpp"
+#include "roce_engine/selective/selective_repeat.hpp"
 #include "roce_engine/wire/run.hpp"
 #include "verbs_core/verbs.hpp"
 
@@ -37,8 +36,8 @@ inline std::uint32_t repeatable_replies(const RoceQp& qp) {
 
 class Responder {
 public:
-    Responder(Verbs& verbs, Burst& burst, Scheduler& scheduler, Counters& counters)
-        : verbs_(verbs), burst_(burst), scheduler_(scheduler), counters_(counters) {}
+    Responder(Verbs& verbs, Burst& burst, Scheduler& scheduler, SelectiveRepeat& selective, Counters& counters)
+        : verbs_(verbs), burst_(burst), scheduler_(scheduler), selective_(selective), counters_(counters) {}
 
     void handle_reliable_request(RoceQp& qp, const wire::Packet& packet);
     void handle_unreliable_request(RoceQp& qp, const wire::Packet& packet);
@@ -48,6 +47,11 @@ public:
     void finish_run(RoceQp& qp, const wire::Run& run);
     // Adds up to `packets` of replies and any ACK to the burst, and schedules a turn for the rest.
     void take_turn(RoceQp& qp, std::uint32_t packets);
+    // The same, within the path's window, for a responder under selective repeat.
+    void take_selective_turn(RoceQp& qp, std::uint32_t packets);
+    void handle_report(RoceQp& qp, const wire::Report& report);
+    // Once the burst is complete. Withdraws the repairs whose memory has changed.
+    void check_sent_responses();
 
     // Stops the QP and sends a fatal NAK, after the replies to earlier requests. Until those have
     // left, the responder hears no request and the program hears nothing, since it might reuse
@@ -97,7 +101,7 @@ private:
     // For a new READ or a duplicate.
     Verdict take_read(RoceQp& qp, Domain pd, const wire::Packet& packet);
     static bool has_room_for_reply(const RoceQp& qp);
-    // Whether a READ with this key has yet to be answered for the first time.
+    // Whether a READ with this key has yet to be answered for the first time, or may need a repair.
     static bool has_read_to_answer(RoceQp& qp, Key key);
     void queue_reply(RoceQp& qp, const Reply& reply);
     // The QP lives, since the duplicate may be a late copy of a READ that has long since completed.
@@ -106,15 +110,43 @@ private:
     void schedule_acknowledgement(RoceQp& qp);
     void send_acknowledgement(RoceQp& qp, std::optional<ResponderState::Acknowledgement>& waiting,
                               std::uint32_t& budget);
-    void send_reply_packet(RoceQp& qp);
-    std::uint32_t send_reply_run(RoceQp& qp, std::uint32_t budget);
+    void send_first_reply(RoceQp& qp, std::uint32_t& budget);
+    // Sends some of its next packets. False if its key no longer allows that.
+    bool send_reply(RoceQp& qp, Reply& reply, std::uint32_t budget);
+    bool send_reply_packet(RoceQp& qp, Reply& reply);
+    std::uint32_t send_reply_run(RoceQp& qp, Reply& reply, std::uint32_t budget);
     void open_response(RoceQp& qp, wire::Code code, wire::TransportHeaders headers,
                        std::uint32_t payload_bytes, bool duplicate);
+
+    // selective_requests.cpp
+    // False if go-back-N's rules hold for the packet.
+    bool takes_selectively(RoceQp& qp, const wire::Packet& packet);
+    static bool follow_marks(RoceQp& qp, const wire::Packet& packet);
+    void execute_in_order(RoceQp& qp, const wire::Packet& first);
+
+    // selective_replies.cpp
+    void send_repairs(RoceQp& qp, std::uint32_t budget);
+    // For the packets of `reply` that are the last in the burst.
+    void log_sent(RoceQp& qp, const Reply& reply, std::uint32_t packets);
+    void note_frames(RoceQp& qp, Psn first, std::uint32_t packets);
+    void restart_responses(RoceQp& qp);
+    static void forget_responses(RoceQp& qp);
+
+    // Consecutive responses in the burst that is being filled.
+    struct SentFrames {
+        RoceQp* qp;
+        std::uint32_t generation;
+        Psn first;
+        std::uint32_t first_frame;
+        std::uint32_t count;
+    };
 
     Verbs& verbs_;
     Burst& burst_;
     Scheduler& scheduler_;
+    SelectiveRepeat& selective_;
     Counters& counters_;
+    FixedQueue<SentFrames> sent_frames_{max_burst_frames};
 };
 
 }  // namespace uroce

@@ -14,6 +14,13 @@ Psn psn_to_acknowledge(const ResponderState& state, Psn duplicate) {
     return latest - std::min(state.psns_since_data, latest.since(duplicate));
 }
 
+// As nearly all do under selective repeat, while nothing is lost.
+bool needs_only_executing(const RoceQp& qp, const wire::Packet& packet) {
+    return qp.responder.is_selective() && packet.marks() == wire::selective_mark &&
+           packet.psn() == qp.responder.expected && packet.traits().operation <= Operation::write &&
+           qp.selective->responder.held.empty();
+}
+
 }  // namespace
 
 // An XRC request names its SRQ, which brings its own PD.
@@ -77,8 +84,13 @@ void Responder::handle_expected(RoceQp& qp, const wire::Packet& packet) {
 }
 
 [[gnu::noinline]] void Responder::handle_duplicate(RoceQp& qp, const wire::Packet& packet) {
+    if (selective_.takes_offer(qp, packet)) return;
     ++counters_.duplicate_request;
     ++qp.counters.duplicate_request;
+    if (qp.responder.is_selective()) {
+        qp.selective->responder.held.note_duplicate(packet.psn());
+        return selective_.report_soon(qp);
+    }
     switch (packet.traits().operation) {
         case Operation::read: {
             const std::optional<Target> target = target_of(qp, packet);
@@ -108,6 +120,7 @@ void Responder::count_gap(RoceQp& qp) {
 void Responder::handle_reliable_request(RoceQp& qp, const wire::Packet& packet) {
     ResponderState& state = qp.responder;
     if (state.fatal_request) return;
+    if (qp.selective && !needs_only_executing(qp, packet) && takes_selectively(qp, packet)) return;
     if (packet.psn() == state.expected) return handle_expected(qp, packet);
     if (packet.psn().before(state.expected)) return handle_duplicate(qp, packet);
     if (std::exchange(state.nak_sent, true)) return;

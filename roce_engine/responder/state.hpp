@@ -40,7 +40,10 @@ struct ResponderState {
         return !replies.empty() || acknowledgement || refused_duplicate;
     }
 
+    bool is_selective() const { return marks != 0; }
+
     Psn expected;
+    std::uint8_t marks = 0;  // of its responses
     std::uint32_t msn = 0;
     std::uint32_t psns_since_data = 0;  // of READs and atomics, after the last SEND or WRITE packet
     bool nak_sent = false;              // silence until `expected` comes

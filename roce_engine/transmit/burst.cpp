@@ -98,7 +98,7 @@ std::uint32_t Burst::add_run(const wire::TransportHeaders& headers, const Extent
         align_payload(frame, payload_at);
     }
     const bool asks = headers.ack_request && piece.length == extent.length;
-    route.headers.repeat(frames_.subspan(first, packets), model, payload_at, headers.psn, asks);
+    route.headers.repeat(frames_.subspan(first, packets), model, payload_at, headers, asks);
     // The slots are filled between the copies, while the processor has nothing else to do.
     for (std::uint32_t i = 0; i != packets; ++i) {
         Slot& slot = fill_slot(first + i, route, sender);

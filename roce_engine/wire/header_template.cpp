@@ -8,6 +8,10 @@ namespace {
 constexpr std::uint32_t solicited_bit = 0x80, migration_bit = 0x40;
 constexpr std::uint32_t becn_bit = 1U << 30;
 
+std::uint32_t psn_word(bool ack_request, std::uint8_t marks, Psn psn) {
+    return (ack_request ? ack_request_bit : 0) | std::uint32_t{marks} << marks_shift | psn.value();
+}
+
 void write_operands(std::byte* at, const OpcodeTraits& traits, const TransportHeaders& headers) {
     switch (traits.operation) {
         case Operation::write:
@@ -94,7 +98,7 @@ std::uint32_t HeaderTemplate::write(std::byte* frame, const TransportHeaders& he
     std::byte* bth = udp + udp_bytes;
     const std::uint32_t flags = (headers.solicited ? solicited_bit : 0) | bth_flags_ | pad << 4;
     store_be(bth, std::uint32_t{headers.opcode} << 24 | flags << 16 | default_pkey);
-    store_be(bth + 8, (headers.ack_request ? ack_request_bit : 0) | headers.psn.value());
+    store_be(bth + 8, psn_word(headers.ack_request, headers.marks, headers.psn));
 
     std::byte* extensions = bth + bth_bytes;
     std::byte* payload = extensions + traits.extension_bytes;
@@ -115,10 +119,12 @@ std::uint32_t HeaderTemplate::write(std::byte* frame, const TransportHeaders& he
 
 // With few and wide stores, so that the processor waits for many frames' cache lines at once.
 void HeaderTemplate::repeat(std::span<const Frame> frames, const Headers& model,
-                            std::uint32_t bytes, Psn psn, bool ack_request) const {
+                            std::uint32_t bytes, const TransportHeaders& first, bool ack_request) const {
     constexpr std::uint32_t front = 48, back = 16;
     assert(bytes >= front && bytes <= front + 3 * back);
     const std::uint32_t psn_at = ip_offset_ + (ipv6_ ? ipv6_bytes : ipv4_bytes) + udp_bytes + 8;
+    const std::uint8_t marks = first.marks;
+    Psn psn = first.psn;
     for (const Frame& frame : frames) {
         std::byte* to = frame.data;
         std::memcpy(to, model.data(), front);
@@ -126,7 +132,7 @@ void HeaderTemplate::repeat(std::span<const Frame> frames, const Headers& model,
         if (bytes > front + back)
             std::memcpy(to + bytes - 3 * back, &model[bytes - 3 * back], 2 * back);
         const bool asks = ack_request && &frame == &frames.back();
-        store_be(to + psn_at, (asks ? ack_request_bit : 0) | psn.value());
+        store_be(to + psn_at, psn_word(asks, marks, psn));
         psn += 1;
     }
 }

@@ -37,6 +37,7 @@ struct TransportHeaders {
     Reth reth;                // an atomic request takes its address and key
     std::uint64_t atomic_value;
     std::uint64_t atomic_compare;
+    std::uint8_t marks;
 };
 
 // The UDP source port, which lets switches spread connections over equal paths.
@@ -62,9 +63,9 @@ public:
     std::uint32_t write(std::byte* frame, const TransportHeaders& headers,
                         std::uint32_t payload_bytes) const;
 
-    // Gives the frames the `bytes` of headers that write() left in `model`, with PSNs from `psn`
-    // on. Only the last can ask for an ACK.
-    void repeat(std::span<const Frame> frames, const Headers& model, std::uint32_t bytes, Psn psn,
+    // Gives the frames the `bytes` of headers that write() left in `model`, with PSNs from that of
+    // `first` on. Only the last can ask for an ACK.
+    void repeat(std::span<const Frame> frames, const Headers& model, std::uint32_t bytes, const TransportHeaders& first,
                 bool ack_request) const;
 
 private:

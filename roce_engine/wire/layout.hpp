@@ -11,6 +11,7 @@ inline constexpr std::uint32_t deth_bytes = 8, xrceth_bytes = 4, reth_bytes = 16
 
 inline constexpr std::uint16_t default_pkey = 0xffff;
 inline constexpr std::uint32_t ack_request_bit = 1U << 31;  // in the word that holds the PSN
+inline constexpr std::uint32_t marks_shift = 24;            // of that word's reserved bits
 
 inline constexpr std::uint32_t min_path_mtu = 256, max_path_mtu = 4096;
 

@@ -41,6 +41,15 @@ ParseResult Packet::parse(const EthernetFrame& frame) {
     return ParseResult::ok;
 }
 
+Packet Packet::copied_to(const std::byte* copy) const {
+    Packet view = *this;
+    view.ip_ = copy;
+    view.bth_ = copy + (bth_ - ip_);
+    view.icrc_ = copy + (icrc_ - ip_);
+    view.payload_ = {copy + (payload_.data() - ip_), payload_.size()};
+    return view;
+}
+
 bool Packet::icrc_holds() const {
     return icrc_kernel().compute({ip_, icrc_}, ipv6_) == load<std::uint32_t>(icrc_);
 }

@@ -30,6 +30,11 @@ public:
     ParseResult parse(const EthernetFrame& frame);
     bool icrc_holds() const;
 
+    // From the IP header up to the ICRC.
+    std::span<const std::byte> bytes() const { return {ip_, icrc_}; }
+    // The same view of a copy of those bytes.
+    Packet copied_to(const std::byte* copy) const;
+
     bool is_ipv6() const { return ipv6_; }
     std::span<const std::byte> ip_header() const { return {ip_, ipv6_ ? ipv6_bytes : ipv4_bytes}; }
     Gid source() const { return ipv6_ ? load<Gid>(ip_ + 8) : ipv4_gid(ip_ + 12); }
@@ -50,6 +55,8 @@ public:
     std::uint16_t pkey() const { return load_be<std::uint16_t>(bth_ + 2); }
     Qpn destination_qpn() const { return Qpn{load_24(bth_ + 4)}; }
     bool ack_requested() const { return (load<std::uint8_t>(bth_ + 8) & 0x80) != 0; }
+    // Reserved bits, unless the two ends have agreed on selective repeat.
+    std::uint8_t marks() const { return load<std::uint8_t>(bth_ + 8) & 0x7f; }
     Psn psn() const { return Psn(load_24(bth_ + 8)); }
 
     // Each of these is there only if the opcode says so.

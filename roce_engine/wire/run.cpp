@@ -33,6 +33,7 @@ void Run::gather(std::span<const Frame> frames) {
     const std::size_t icrc_at =
         ip_at + ip_packet_bytes(frame_.data + ip_at, model_.is_ipv6()) - icrc_bytes;
     const bool has_id = !model_.is_ipv6();
+    const std::uint32_t marks = std::uint32_t{model_.marks()} << marks_shift;
     const IcrcKernel& icrc = icrc_kernel();
 
     count_ = 0;
@@ -49,7 +50,7 @@ void Run::gather(std::span<const Frame> frames) {
                    : !is_same(0, psn_at))
             return;
         const auto word = load_be<std::uint32_t>(frame.data + psn_at);
-        if ((word & ~ack_request_bit) != end_.value()) return;
+        if ((word & ~ack_request_bit) != (marks | end_.value())) return;
         if (!frame.icrc_holds &&
             icrc.compute({frame.data + ip_at, frame.data + icrc_at}, model_.is_ipv6()) !=
                 load<std::uint32_t>(frame.data + icrc_at)) {

@@ -82,7 +82,7 @@ Qp::Qp(Host& on, const QpOptions& options)
                                                                        : receives.ring(),
             &send_cq.queue, &receive_cq.queue,
             options.srq != nullptr ? &options.srq->queue : nullptr, options.block_own_multicast,
-            options.owner}) {}
+            options.owner, on.hold_quota}) {}
 
 bool Qp::post(const Work& work) {
     abi::SendEntry entry{work.id, work.opcode, work.flags, 0, work.immediate, {work.remote}};

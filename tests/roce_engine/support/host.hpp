@@ -167,6 +167,7 @@ public:
     sim::Network& network;
     Engine engine;
     Memory memory;
+    std::shared_ptr<HoldQuota> hold_quota = std::make_shared<HoldQuota>(64 << 20);  // for new QPs
 
     // Called from inside the engine, so they must not call back.
     std::function<void(const ManagementDatagram&)> management_hook;
