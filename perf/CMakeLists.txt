@@ -17,6 +17,9 @@ target_link_libraries(uroce-writer PRIVATE CLI11::CLI11 PkgConfig::IBVERBS Threa
 add_executable(uroce-costs costs.cpp)
 target_link_libraries(uroce-costs PRIVATE PkgConfig::IBVERBS)
 
+add_executable(uroce-path path.cpp)
+target_link_libraries(uroce-path PRIVATE CLI11::CLI11 net os)
+
 pkg_check_modules(mpi IMPORTED_TARGET mpi-c)
 if(mpi_FOUND)
   add_executable(uroce-mpi-exchange mpi_exchange.cpp)
