@@ -8,9 +8,11 @@ import sys
 from dataclasses import dataclass, field
 
 from processes import BenchError, Unavailable
+from recovery_rows import RECOVERY_ROWS
 from rows import ROWS, Measure, Row
 from testbed import Testbed, open_testbed
 
+ALL_ROWS = ROWS + RECOVERY_ROWS
 HOLDS, MISSED, SKIPPED, FAILED = "holds", "MISSED", "skipped", "FAILED"
 
 
@@ -83,7 +85,7 @@ def positive(text: str) -> int:
 
 
 def main() -> int:
-    names = "; ".join(dict.fromkeys(row.measure.name for row in ROWS))
+    names = "; ".join(dict.fromkeys(row.measure.name for row in ALL_ROWS))
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__,
                                      epilog=f"The rows: {names}.")
     parser.add_argument("--repeats", type=positive, default=5, help="of each measure (default: 5)")
@@ -98,7 +100,7 @@ def main() -> int:
     def matches(row: Row, texts: list[str]) -> bool:
         return any(text.lower() in row.measure.name.lower() for text in texts)
 
-    rows = [row for row in ROWS
+    rows = [row for row in ALL_ROWS
             if matches(row, options.only or [""]) and not matches(row, options.skip)]
     if not rows:
         parser.error(f"no row is chosen; the rows are: {names}")

@@ -7,7 +7,7 @@ from typing import Callable, Iterator
 
 import samples
 from processes import output_of, two_spinners
-from testbed import Pair, Testbed
+from testbed import Pair, Testbed, faults
 
 BULK_BYTES = 65536
 LATENCY_BYTES = 2
@@ -174,7 +174,7 @@ def ethernet_device_rows() -> Iterator[Row]:
 
 
 def write_with_loss(bed: Testbed) -> float:
-    with bed.losing(0.001):
+    with faults(bed.cable, "--drop", "0.001"):
         return WRITE.take(bed)
 
 

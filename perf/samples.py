@@ -62,15 +62,19 @@ def tcp(bed: Testbed, test: str, size: int, metric: str) -> float:
     return float(result["metrics"][metric]["median"])
 
 
-def tcp_on_veth(bed: Testbed, mtu: int, test: str, size: int) -> float:
+def qperf(hosts: list[tuple[str, ...]], test: str, size: int, seconds: int) -> float:
     """In bytes a second, or in nanoseconds."""
-    bed.set_veth_mtu(mtu)
-    server_host, client_host = bed.hosts
+    server_host, client_host = hosts
     with running(*server_host, "qperf") as server:
         await_listening(server, QPERF_PORT)
         report = output_of(*client_host, "qperf", ADDRESSES[0].split("/")[0], "--unify_units",
-                           "--time", str(bed.seconds), "--msg_size", str(size), test)
+                           "--time", str(seconds), "--msg_size", str(size), test)
     return float(report.split()[-2])
+
+
+def tcp_on_veth(bed: Testbed, mtu: int, test: str, size: int) -> float:
+    bed.set_veth_mtu(mtu)
+    return qperf(bed.hosts, test, size, bed.seconds)
 
 
 def mpi(bed: Testbed, links: Pair | None, pattern: str, size: int) -> float:

@@ -14,6 +14,7 @@ from builds import UROCE, released_uroce
 from processes import BenchError, Unavailable, network_namespace, output_of
 
 ADDRESSES = ("198.18.0.1/24", "198.18.0.2/24")
+SELECTIVE = ("--recovery", "selective")
 NOBODY = "65534"
 AS_NOBODY = ("setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups")
 
@@ -36,6 +37,19 @@ def link(name: str, *options: str, uroce: Sequence[str] = (UROCE,)) -> Iterator[
         yield name
     finally:
         subprocess.call([*uroce, "link", "del", name])
+
+
+@contextmanager
+def faults(links: Pair, *options: str) -> Iterator[None]:
+    """In both directions. The options are those of `uroce fault`."""
+    names = (links.server, links.client)
+    for name in names:
+        output_of(*links.uroce, "fault", name, *options)
+    try:
+        yield
+    finally:
+        for name in names:
+            output_of(*links.uroce, "fault", name, "--clear")
 
 
 def await_up(names: list[str], uroce: Sequence[str]) -> None:
@@ -63,6 +77,10 @@ class Testbed:
     @cached_property
     def cable(self) -> Pair:
         return self.add_cable("cable")
+
+    @cached_property
+    def selective_cable(self) -> Pair:
+        return self.add_cable("selective", *SELECTIVE)
 
     @cached_property
     def released_uroce(self) -> tuple[str, ...]:
@@ -143,18 +161,6 @@ class Testbed:
             raise Unavailable("it needs two cores")
         with link("pinned", "--cores", str(cores[-1])) as name:
             yield Pair(name, name, ("taskset", "--cpu-list", str(cores[0]), UROCE))
-
-    @contextmanager
-    def losing(self, fraction: float) -> Iterator[None]:
-        """In both directions of the cable."""
-        names = (self.cable.server, self.cable.client)
-        for name in names:
-            output_of(UROCE, "fault", name, "--drop", str(fraction))
-        try:
-            yield
-        finally:
-            for name in names:
-                output_of(UROCE, "fault", name, "--clear")
 
 
 @contextmanager
