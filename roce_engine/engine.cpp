@@ -48,8 +48,8 @@ void Engine::handle_transmit_timeouts(Time now) {
 
 Time Engine::next_deadline() const {
     return std::min({requester_.next_deadline(), router_.neighbours.next_deadline(),
-                     groups_.next_deadline(), congestion_.next_deadline(),
-                     pauses_.next_deadline(), selective_.next_deadline()});
+                     groups_.next_deadline(), congestion_.next_deadline(), pauses_.next_deadline(),
+                     selective_.next_deadline()});
 }
 
 void Engine::resume(PrioritySet priorities) {

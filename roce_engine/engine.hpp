@@ -180,7 +180,8 @@ private:
     Scheduler scheduler_{router_, pauses_};
     CongestionControl congestion_{config_, shared_->backpressure, index_, pauses_, counters_};
     SelectiveRepeat selective_{config_, verbs_.now, burst_, scheduler_, counters_};
-    Requester requester_{config_, verbs_, burst_, scheduler_, congestion_, selective_, router_, counters_};
+    Requester requester_{config_,     verbs_,     burst_,  scheduler_,
+                         congestion_, selective_, router_, counters_};
     Responder responder_{verbs_, burst_, scheduler_, selective_, counters_};
     EchoResponder echoes_{config_};
     GroupReporter groups_{config_};

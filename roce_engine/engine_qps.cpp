@@ -47,7 +47,8 @@ std::optional<Refusal> check_path_mtu(const EngineConfig& config, std::uint32_t 
 
 std::unique_ptr<QueuePair> Engine::make_qp(const QpSetup& setup) const {
     const std::uint32_t mtu = config_.max_path_mtu;
-    return std::make_unique<RoceQp>(setup, config_.is_selective() ? config_.span_at(mtu) : config_.window_at(mtu));
+    return std::make_unique<RoceQp>(
+        setup, config_.is_selective() ? config_.span_at(mtu) : config_.window_at(mtu));
 }
 
 std::optional<Refusal> Engine::check_path(const abi::QpAttributes& wanted,
@@ -119,7 +120,8 @@ void Engine::on_removal(QueuePair& verbs_qp) {
 void Engine::give(QueuePair& verbs_qp, Engine& taker, Time now) {
     RoceQp& qp = as_roce(verbs_qp);
     if (qp.core != index_ || qp.arrivals.core() != taker.index_) return;
-    const bool responds = qp.responder_turn.linked() || qp.responder.has_more_to_send() || qp.owes_responses();
+    const bool responds =
+        qp.responder_turn.linked() || qp.responder.has_more_to_send() || qp.owes_responses();
     qp.requester.turn.unlink();
     qp.responder_turn.unlink();
     qp.congestion.pacing_timer.unlink();

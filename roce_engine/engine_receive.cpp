@@ -19,7 +19,8 @@ bool is_from_peer(const RoceQp& qp, const wire::Packet& packet) {
 bool accepts(const RoceQp& qp, const wire::Packet& packet) {
     const auto deaf =
         packet.traits().is_response() ? abi::QpType::xrc_receive : abi::QpType::xrc_send;
-    return qp.can_receive() && packet.service() == qp.service() && qp.type != deaf && is_from_peer(qp, packet);
+    return qp.can_receive() && packet.service() == qp.service() && qp.type != deaf &&
+           is_from_peer(qp, packet);
 }
 
 }  // namespace
@@ -237,7 +238,8 @@ void Engine::handle_report(RoceQp& qp, const wire::Packet& packet) {
 
 // Of the packets that are not of a QP's service, only reports and the connection manager's padded
 // ones mean something.
-[[gnu::noinline]] void Engine::handle_stray(RoceQp* qp, const wire::Packet& packet, std::uint32_t frame_bytes) {
+[[gnu::noinline]] void Engine::handle_stray(RoceQp* qp, const wire::Packet& packet,
+                                            std::uint32_t frame_bytes) {
     if (packet.opcode() == wire::report_opcode && config_.is_selective() && qp != nullptr &&
         qp->is_reliable() && qp->can_receive() && is_from_peer(*qp, packet)) {
         qp->count_received(frame_bytes);

@@ -46,7 +46,7 @@ QpSetup Client::gather(const abi::CreateQp& request, QpObject& object) {
     QpSetup setup{.type = request.type,
                   .block_own_multicast = request.block_own_multicast != 0,
                   .owner = caller_.identity,
-.hold_quota = caller_.account->hold_quota};
+                  .hold_quota = caller_.account->hold_quota};
     if (request.type == QpType::xrc_receive) {
         object.xrc_domain = find<XrcDomainObject>(request.domain);
         setup.domain = object.xrc_domain->shared->domain;

@@ -155,10 +155,11 @@ Caller Accounts::caller_for(uid_t user, pid_t process) {
     Caller caller{{user, process}};
     const std::shared_ptr<Account> parent =
         caller.is_guest()
-            ? find_or_open(guests_, user, {"a guest of the link", guest_limits_, link_}, held_bytes_per_link / 2)
+            ? find_or_open(guests_, user, {"a guest of the link", guest_limits_, link_},
+                           held_bytes_per_link / 2)
             : link_;
-    caller.account =
-        find_or_open(processes_, caller.identity, {"a process", process_limits_, parent}, held_bytes_per_process);
+    caller.account = find_or_open(processes_, caller.identity,
+                                  {"a process", process_limits_, parent}, held_bytes_per_process);
     return caller;
 }
 

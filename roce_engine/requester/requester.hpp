@@ -11,7 +11,8 @@ namespace uroce {
 class Requester {
 public:
     Requester(const EngineConfig& config, Verbs& verbs, Burst& burst, Scheduler& scheduler,
-              const CongestionControl& congestion, SelectiveRepeat& selective, Router& router, Counters& counters)
+              const CongestionControl& congestion, SelectiveRepeat& selective, Router& router,
+              Counters& counters)
         : config_(config),
           verbs_(verbs),
           burst_(burst),

@@ -105,7 +105,8 @@ void Requester::handle_response(RoceQp& qp, const wire::Packet& packet) {
 }
 
 void Requester::take_response(RoceQp& qp, const wire::Packet& packet) {
-    assert(packet.psn() == qp.requester.unacknowledged && qp.sends.head() != qp.requester.unstarted);
+    assert(packet.psn() == qp.requester.unacknowledged &&
+           qp.sends.head() != qp.requester.unstarted);
     const Status status = packet.traits().operation == wire::Operation::read_response
                               ? take_read_response(qp, packet)
                               : take_atomic_response(qp, packet);

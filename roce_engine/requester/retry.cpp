@@ -134,9 +134,12 @@ void Requester::start_ack_timer(RoceQp& qp) {
 
 // Programs choose their timeouts for short paths, and a selective repair may take four round trips.
 Time Requester::ack_timeout(const RoceQp& qp) const {
-    const Time for_repair = qp.requester.is_selective() ? 4 * qp.selective->outflow.window.round_trip().smoothed() : Time{};
+    const Time for_repair = qp.requester.is_selective()
+                                ? 4 * qp.selective->outflow.window.round_trip().smoothed()
+                                : Time{};
     return std::max(ack_timeout_unit * (std::int64_t{1} << qp.attributes.timeout),
-                    config_.min_ack_timeout) + for_repair;
+                    config_.min_ack_timeout) +
+           for_repair;
 }
 
 bool Requester::was_paused_lately(const RoceQp& qp) const {

@@ -34,7 +34,6 @@ void Requester::log_sent(RoceQp& qp, std::uint32_t packets) const {
 void Requester::send_repairs(RoceQp& qp, std::uint32_t packets) {
     RequesterState& state = qp.requester;
     Flights& flights = qp.selective->outflow.requests;
-    flights.forget_before(state.unacknowledged);
     while (packets != 0 && flights.next_repair() != nullptr) {
         const Flight lost = *flights.next_repair();
         const std::uint32_t room = burst_.room();
@@ -55,7 +54,10 @@ void Requester::send_repairs(RoceQp& qp, std::uint32_t packets) {
         if (state.unacknowledged != state.sent_end) return take_turn(qp, packets);
         turn_selective(qp);
     }
-    const bool repairs = qp.selective->outflow.requests.next_repair() != nullptr;
+    // A response can show that a request has arrived before any report does.
+    Flights& flights = qp.selective->outflow.requests;
+    if (flights.next_repair() != nullptr) flights.forget_before(state.unacknowledged);
+    const bool repairs = flights.next_repair() != nullptr;
     const std::uint32_t allowed = std::min(packets, selective_.allowance(qp, repairs));
     if (allowed != 0) repairs ? send_repairs(qp, allowed) : take_turn(qp, allowed);
     if (state.unacknowledged != state.sent_end && !state.timer.running()) start_ack_timer(qp);
@@ -107,7 +109,8 @@ void Requester::handle_selective_nak(RoceQp& qp, const wire::Packet& packet) {
     auto& known = qp.selective->requester;
     if (kind == syndrome::kind_rnr) {
         catch_up(qp, psn);
-        if (qp.can_receive() && psn == qp.requester.unacknowledged) handle_nak(qp, packet.syndrome());
+        if (qp.can_receive() && psn == qp.requester.unacknowledged)
+            handle_nak(qp, packet.syndrome());
     } else if (kind == syndrome::kind_nak && packet.syndrome() != syndrome::sequence_error) {
         if (!known.refusal || psn.before(known.refusal->psn))
             known.refusal = {{psn, packet.syndrome()}};
@@ -115,7 +118,8 @@ void Requester::handle_selective_nak(RoceQp& qp, const wire::Packet& packet) {
     }
 }
 
-[[gnu::noinline]] void Requester::handle_selective_response(RoceQp& qp, const wire::Packet& packet) {
+[[gnu::noinline]] void Requester::handle_selective_response(RoceQp& qp,
+                                                            const wire::Packet& packet) {
     const RequesterState& state = qp.requester;
     auto& known = qp.selective->requester;
     const Psn psn = packet.psn();

@@ -108,10 +108,12 @@ std::uint32_t Requester::psns_to_ask_for(RoceQp& qp, Psn end) const {
     if (state.next != state.sent_end) {
         psns = qp.requester.awaited_replies.rest_from(state.next);
     } else {
-        const std::uint32_t depth = state.is_selective() ? abi::max_reads_in_flight : std::max<std::uint32_t>(qp.attributes.initiator_depth, 1);
+        const std::uint32_t depth = state.is_selective()
+                                        ? abi::max_reads_in_flight
+                                        : std::max<std::uint32_t>(qp.attributes.initiator_depth, 1);
         if (qp.requester.awaited_replies.size() >= depth) return 0;
-        psns = qp.recovery.window().read_piece(
-            full_window(qp), config_.least_read_piece, depth, end.since(state.next));
+        psns = qp.recovery.window().read_piece(full_window(qp), config_.least_read_piece, depth,
+                                               end.since(state.next));
     }
     // A retry may be larger than the window has become, and then goes alone.
     const bool fits =
@@ -169,8 +171,7 @@ std::uint32_t Requester::send_run(RoceQp& qp, const SendWork& work, Psn last,
     RequesterState& state = qp.requester;
     const Started& request = state.started_at(state.sending);
     const std::uint32_t until_silent =
-        std::min(budget, window(qp) -
-                             state.next.since(state.unacknowledged));
+        std::min(budget, window(qp) - state.next.since(state.unacknowledged));
     const Extent extent = verbs_.registry().keys().extent_at(
         qp.domain, work.sges.list(), std::uint64_t{state.next.since(request.first())} * qp.mtu(),
         std::min(until_silent, last.since(state.next)) * qp.mtu(), 0);
@@ -243,14 +244,15 @@ bool Requester::send_packets(RoceQp& qp, const SendWork& work, std::uint32_t& bu
 
 // An empty WRITE with a PSN that has been acknowledged. Every responder takes it for a duplicate,
 // which it acknowledges and does not execute.
-[[gnu::noinline]] void Requester::send_empty_duplicate(RoceQp& qp, const SendWork& work, const wire::Reth& reth) {
+[[gnu::noinline]] void Requester::send_empty_duplicate(RoceQp& qp, const SendWork& work,
+                                                       const wire::Reth& reth) {
     const RequesterState& state = qp.requester;
     burst_.open(qp.route,
                 {.opcode = wire::opcode(qp.service(), Code::write_only),
                  .ack_request = true,
                  .psn = state.unacknowledged - 1,
                  .qkey_or_srq = work.entry.remote.srq_number,
- .reth = reth},
+                 .reth = reth},
                 0, {&qp, Side::requester, state.sending});
     burst_.close();
 }
@@ -278,7 +280,8 @@ bool Requester::may_send(const RoceQp& qp) const {
 }
 
 // One function, so that a packet's headers stay in registers and only those that it has are made.
-[[gnu::hot, gnu::flatten, gnu::noinline]] void Requester::take_turn(RoceQp& qp, std::uint32_t packets) {
+[[gnu::hot, gnu::flatten, gnu::noinline]] void Requester::take_turn(RoceQp& qp,
+                                                                    std::uint32_t packets) {
     RequesterState& state = qp.requester;
     std::uint32_t budget = std::min(packets, burst_.room());
     SendWork work;

@@ -146,7 +146,8 @@ Landing Responder::landing_for(RoceQp& qp, const wire::Run& run) {
     const wire::Operation operation = run.model().traits().operation;
     const std::optional<Target> target = target_of(qp, run.model());
     if (!target || !qp.can_receive() || state.expected != run.end() || state.message != operation ||
-        state.nak_sent || state.fatal_request || (qp.selective && !qp.selective->responder.held.empty())) {
+        state.nak_sent || state.fatal_request ||
+        (qp.selective && !qp.selective->responder.held.empty())) {
         return {};
     }
     if (operation == wire::Operation::send) {

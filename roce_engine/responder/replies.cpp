@@ -125,9 +125,11 @@ std::uint32_t Responder::send_reply_run(RoceQp& qp, Reply& reply, std::uint32_t 
         verbs_.remote_extent(reply.pd, qp, reply.key,
                              reply.address_or_value + std::uint64_t{reply.sent_packets} * qp.mtu(),
                              packets * qp.mtu(), abi::access::remote_read);
-    const std::uint32_t sent = burst_.add_run(
-        {.opcode = wire::opcode(qp.service(), Code::read_response_middle), .psn = reply.next(), .marks = qp.responder.marks},
-        extent, {&qp, Side::responder, reply.next().value(), reply.duplicate});
+    const std::uint32_t sent =
+        burst_.add_run({.opcode = wire::opcode(qp.service(), Code::read_response_middle),
+                        .psn = reply.next(),
+                        .marks = qp.responder.marks},
+                       extent, {&qp, Side::responder, reply.next().value(), reply.duplicate});
     reply.sent_packets += sent;
     return sent;
 }
@@ -237,7 +239,8 @@ void Responder::refuse_response(RoceQp& qp, Psn psn, bool duplicate) {
 }
 
 void Responder::queue_acknowledgement(RoceQp& qp, Psn psn, std::uint8_t code) {
-    if (qp.responder.is_selective() && (code == syndrome::ack || code == syndrome::sequence_error)) {
+    if (qp.responder.is_selective() &&
+        (code == syndrome::ack || code == syndrome::sequence_error)) {
         qp.responder.acknowledgement.reset();
         return selective_.report_soon(qp);
     }

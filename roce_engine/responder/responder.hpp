@@ -36,8 +36,13 @@ inline std::uint32_t repeatable_replies(const RoceQp& qp) {
 
 class Responder {
 public:
-    Responder(Verbs& verbs, Burst& burst, Scheduler& scheduler, SelectiveRepeat& selective, Counters& counters)
-        : verbs_(verbs), burst_(burst), scheduler_(scheduler), selective_(selective), counters_(counters) {}
+    Responder(Verbs& verbs, Burst& burst, Scheduler& scheduler, SelectiveRepeat& selective,
+              Counters& counters)
+        : verbs_(verbs),
+          burst_(burst),
+          scheduler_(scheduler),
+          selective_(selective),
+          counters_(counters) {}
 
     void handle_reliable_request(RoceQp& qp, const wire::Packet& packet);
     void handle_unreliable_request(RoceQp& qp, const wire::Packet& packet);

@@ -6,7 +6,8 @@ namespace uroce {
 
 void Responder::note_frames(RoceQp& qp, Psn first, std::uint32_t packets) {
     const auto end = static_cast<std::uint32_t>(burst_.frames().size());
-    sent_frames_.push_back({&qp, qp.selective->responder.generation, first, end - packets, packets});
+    sent_frames_.push_back(
+        {&qp, qp.selective->responder.generation, first, end - packets, packets});
 }
 
 [[gnu::noinline]] void Responder::log_sent(RoceQp& qp, const Reply& reply, std::uint32_t packets) {
@@ -58,7 +59,8 @@ void Responder::send_repairs(RoceQp& qp, std::uint32_t budget) {
 void Responder::handle_report(RoceQp& qp, const wire::Report& report) {
     if (!report.responses.is_present) return;
     qp.selective->responder.sent.forget_before(report.responses.next);
-    if (report.accepted_generation != qp.selective->responder.generation) selective_.report_soon(qp);
+    if (report.accepted_generation != qp.selective->responder.generation)
+        selective_.report_soon(qp);
 }
 
 void Responder::check_sent_responses() {
@@ -68,7 +70,8 @@ void Responder::check_sent_responses() {
         Psn psn = sent.first;
         for (Frame& frame : burst_.frames().subspan(sent.first_frame, sent.count)) {
             if (frame.length != 0 && known.generation == sent.generation) {
-                const auto icrc = wire::load<std::uint32_t>(frame.data + frame.length - wire::icrc_bytes);
+                const auto icrc =
+                    wire::load<std::uint32_t>(frame.data + frame.length - wire::icrc_bytes);
                 if (!known.sent.note_icrc(psn, icrc)) restart_responses(*sent.qp);
             }
             if (known.generation != sent.generation) frame.length = 0;

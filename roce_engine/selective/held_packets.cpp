@@ -84,7 +84,8 @@ void HeldPackets::describe(wire::Receipt& receipt, std::size_t most_ranges) {
     receipt.held.clear();
     for (const Stretch& stretch : stretches_) {
         if (receipt.held.size() == most_ranges) break;
-        receipt.held.push_back({stretch.first.since(receipt.next), stretch.end.since(receipt.next)});
+        receipt.held.push_back(
+            {stretch.first.since(receipt.next), stretch.end.since(receipt.next)});
     }
 }
 

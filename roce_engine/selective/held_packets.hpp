@@ -62,7 +62,7 @@ private:
 
     HoldQuota* quota_;
     std::uint64_t charged_bytes_ = 0;
-    std::optional<Psn> duplicate_;  // the latest, until it has been reported
+    std::optional<Psn> duplicate_;   // the latest, until it has been reported
     std::deque<Stretch> stretches_;  // in PSN order, with gaps between them
 };
 

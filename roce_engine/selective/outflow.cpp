@@ -96,9 +96,9 @@ void Outflow::find_losses(Time now) {
 Time Outflow::query_time() const {
     if (in_flight() == 0 || unanswered_queries_ >= most_queries) return never;
     const Time trip = window.round_trip().smoothed();
-    const Time wait = trip == Time{}
-                          ? usual_query_wait
-                          : std::max(std::clamp(trip, least_query_wait, usual_query_wait), trip / 4);
+    const Time wait =
+        trip == Time{} ? usual_query_wait
+                       : std::max(std::clamp(trip, least_query_wait, usual_query_wait), trip / 4);
     return last_stamp_ + std::min(wait * (std::int64_t{1} << unanswered_queries_), most_query_wait);
 }
 

@@ -62,7 +62,8 @@ void PathWindow::end_round(Time now) {
 
     if (round.is_full && !is_first) {
         if (!has_queue) ++calm_rounds_;
-        note_rate(round.delivered / static_cast<double>(std::max(now - round.began, least).count()));
+        note_rate(round.delivered /
+                  static_cast<double>(std::max(now - round.began, least).count()));
         // Where nothing is ever lost or marked, this keeps the queue to about one round trip.
         ceiling_ = std::max<double>(limits_.usual, (is_starting_ ? 3 : 2) * packets_in(least));
     }

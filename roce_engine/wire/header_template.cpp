@@ -119,7 +119,8 @@ std::uint32_t HeaderTemplate::write(std::byte* frame, const TransportHeaders& he
 
 // With few and wide stores, so that the processor waits for many frames' cache lines at once.
 void HeaderTemplate::repeat(std::span<const Frame> frames, const Headers& model,
-                            std::uint32_t bytes, const TransportHeaders& first, bool ack_request) const {
+                            std::uint32_t bytes, const TransportHeaders& first,
+                            bool ack_request) const {
     constexpr std::uint32_t front = 48, back = 16;
     assert(bytes >= front && bytes <= front + 3 * back);
     const std::uint32_t psn_at = ip_offset_ + (ipv6_ ? ipv6_bytes : ipv4_bytes) + udp_bytes + 8;

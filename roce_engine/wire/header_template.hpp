@@ -65,8 +65,8 @@ public:
 
     // Gives the frames the `bytes` of headers that write() left in `model`, with PSNs from that of
     // `first` on. Only the last can ask for an ACK.
-    void repeat(std::span<const Frame> frames, const Headers& model, std::uint32_t bytes, const TransportHeaders& first,
-                bool ack_request) const;
+    void repeat(std::span<const Frame> frames, const Headers& model, std::uint32_t bytes,
+                const TransportHeaders& first, bool ack_request) const;
 
 private:
     std::array<std::byte, 80> bytes_{};  // Ethernet to BTH

@@ -57,7 +57,7 @@ public:
           max_message_bytes_(random_.one_of({600U, 5000U, 5000U, 14000U})),
           congested_(random_.chance(0.4)),
           has_mishaps_(random_.chance(0.5)),
-selective_share_(random_.one_of({0.0, 0.5, 1.0})) {}
+          selective_share_(random_.one_of({0.0, 0.5, 1.0})) {}
 
     Outcome run() {
         Outcome outcome;
@@ -101,13 +101,15 @@ private:
             EngineConfig config = config_for(number);
             config.loopback = count == 1;
             config.window_packets = random_.one_of({1, 2, 3, 8, 32, 256, 256});
-            config.recovery = random_.chance(selective_share_) ? abi::Recovery::selective : abi::Recovery::go_back_n;
+            config.recovery = random_.chance(selective_share_) ? abi::Recovery::selective
+                                                               : abi::Recovery::go_back_n;
             config.span_bytes = random_.one_of({4096U, 16384U, 1U << 20, config.span_bytes});
             config.seed = random_.bits();
             config.congestion.lossless = only_priority(0);
             config.congestion.dcqcn = DcqcnProfile{.least_rate = least_rate_kbps * 1e3};
             Node& node = nodes_.emplace_back(network_, config, receive_bytes());
-            if (random_.chance(0.2)) node.host.hold_quota = std::make_shared<HoldQuota>(random_.below(20000));
+            if (random_.chance(0.2))
+                node.host.hold_quota = std::make_shared<HoldQuota>(random_.below(20000));
             // A program on another core sees completions in the middle of the engine's calls.
             node.host.memory.before_call = [this, &node] { poll(node); };
         }
@@ -383,7 +385,8 @@ private:
         if (packet.opcode() == wire::report_opcode || packet.marks() != 0) {
             for (const Node& node : nodes_) {
                 const EngineConfig& config = node.host.engine.config();
-                require(config.is_selective() || (&node.host.engine != &sender && !config.index_of(packet.destination())),
+                require(config.is_selective() || (&node.host.engine != &sender &&
+                                                  !config.index_of(packet.destination())),
                         "selective repeat was used on a link that does not have it");
             }
             return;
@@ -402,7 +405,8 @@ private:
         for (const Node& node : nodes_) {
             const Engine& engine = node.host.engine;
             require(!engine.wants_to_transmit(), "an engine never fell silent");
-            require(has_mishaps_ || node.host.hold_quota->used_bytes() == 0, "packets were held for ever");
+            require(has_mishaps_ || node.host.hold_quota->used_bytes() == 0,
+                    "packets were held for ever");
             require(loses() || shuffles() || impairments_.refuse > 0 || has_mishaps_ ||
                         engine.counters().local_ack_timeout_err == 0,
                     "a request timed out on a perfect network");
@@ -414,7 +418,7 @@ private:
     const sim::Impairments impairments_;
     const std::uint32_t max_message_bytes_;
     const bool congested_;
-    const bool has_mishaps_;  // work fails, memory goes away and QPs are stopped
+    const bool has_mishaps_;        // work fails, memory goes away and QPs are stopped
     const double selective_share_;  // of the links
     std::uint32_t mishaps_left_ = 0;
     std::deque<Node> nodes_;

@@ -56,12 +56,27 @@ TEST(Simulation, RandomSeeds) {
     std::cout << sums["rx_roce_packets"] << " packets, " << sums["retransmitted_packets"]
               << " sent again\n";
     if (!seeds_are_usual()) return;
-    for (const char* name :
-         {"bytes_mapped", "bytes_copied", "rx_write_requests", "rx_read_requests",
-          "rx_atomic_requests", "rx_icrc_encapsulated", "duplicate_request", "packet_seq_err",
-          "implied_nak_seq_err", "local_ack_timeout_err", "rnr_nak_retry_err", "rp_cnp_handled",
-          "rx_prio0_pause", "roce_adp_retrans", "qp_failures", "req_cqe_flush_error",
-          "resp_cqe_flush_error", "rx_no_qp", "selective_held_packets", "selective_hold_overflows", "selective_queries"}) {
+    for (const char* name : {"bytes_mapped",
+                             "bytes_copied",
+                             "rx_write_requests",
+                             "rx_read_requests",
+                             "rx_atomic_requests",
+                             "rx_icrc_encapsulated",
+                             "duplicate_request",
+                             "packet_seq_err",
+                             "implied_nak_seq_err",
+                             "local_ack_timeout_err",
+                             "rnr_nak_retry_err",
+                             "rp_cnp_handled",
+                             "rx_prio0_pause",
+                             "roce_adp_retrans",
+                             "qp_failures",
+                             "req_cqe_flush_error",
+                             "resp_cqe_flush_error",
+                             "rx_no_qp",
+                             "selective_held_packets",
+                             "selective_hold_overflows",
+                             "selective_queries"}) {
         EXPECT_GT(sums[name], 100U) << "the seeds hardly reach " << name;
     }
     for (const char* name : {"req_remote_access_errors", "req_remote_invalid_request",
