@@ -58,7 +58,9 @@ void Requester::send_repairs(RoceQp& qp, std::uint32_t packets) {
     Flights& flights = qp.selective->outflow.requests;
     if (flights.next_repair() != nullptr) flights.forget_before(state.unacknowledged);
     const bool repairs = flights.next_repair() != nullptr;
-    const std::uint32_t allowed = std::min(packets, selective_.allowance(qp, repairs));
+    // Responses to a peer that has gone may fill the window, and only a request can time out.
+    const std::uint32_t least = state.unacknowledged == state.sent_end ? 1 : 0;
+    const std::uint32_t allowed = std::clamp(selective_.allowance(qp, repairs), least, packets);
     if (allowed != 0) repairs ? send_repairs(qp, allowed) : take_turn(qp, allowed);
     if (state.unacknowledged != state.sent_end && !state.timer.running()) start_ack_timer(qp);
 }

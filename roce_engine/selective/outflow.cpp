@@ -13,7 +13,6 @@ using namespace std::chrono_literals;
 constexpr Time pacing_slack = 500us;
 
 constexpr Time least_reordering = 8us;
-constexpr Time most_reordering = 16ms;  // or the round trip, if that is longer
 
 constexpr Time least_query_wait = 100us, usual_query_wait = 1ms, most_query_wait = 1s;
 constexpr std::uint32_t most_queries = 20;
@@ -76,7 +75,7 @@ void Outflow::handle_false_loss(Time now) {
     if (now < widened_at_ + trip.smoothed()) return;
     widened_at_ = now;
     reordering_ = std::min(2 * std::max({reordering_, trip.least() / 4, least_reordering}),
-                           std::max(trip.smoothed(), most_reordering));
+                           std::max(trip.smoothed(), most_reordering_));
 }
 
 void Outflow::find_losses(Time now) {
@@ -103,14 +102,14 @@ Time Outflow::query_time() const {
 }
 
 Time Outflow::deadline() const {
-    const Time suspect = std::min(requests.oldest_suspect(), responses.oldest_suspect());
-    return std::min({paced_until_, query_time(), suspect == never ? never : suspect + patience()});
+    const Time suspect = oldest_suspect();
+    return std::min(paced_until_, suspect == never ? query_time() : suspect + patience());
 }
 
 bool Outflow::handle_deadline(Time now) {
     paced_until_ = never;
     find_losses(now);
-    if (now < query_time()) return false;
+    if (oldest_suspect() != never || now < query_time()) return false;
     ++unanswered_queries_;
     stamp_query(now);  // the next wait begins now, even if the port is busy
     return true;

@@ -9,7 +9,9 @@ namespace uroce {
 
 class Outflow {
 public:
-    explicit Outflow(PathWindow::Limits limits) : window(limits) {}
+    // It waits for a late packet for at most `most_reordering`, or a round trip if that is longer.
+    Outflow(PathWindow::Limits limits, Time most_reordering)
+        : window(limits), most_reordering_(most_reordering) {}
 
     // How many packets may leave now. If none, a report or the deadline will change that.
     std::uint32_t allowance(std::uint32_t in_flight, Time now);
@@ -43,6 +45,9 @@ public:
 private:
     // For how long after it left a packet that has been overtaken may still arrive.
     Time patience() const;
+    Time oldest_suspect() const {
+        return std::min(requests.oldest_suspect(), responses.oldest_suspect());
+    }
     Time query_time() const;
     void find_losses(Time now);
     void handle_false_loss(Time now);
@@ -50,6 +55,7 @@ private:
     Time last_stamp_{};
     std::uint32_t unanswered_queries_ = 0;
 
+    const Time most_reordering_;
     Time reordering_{};  // as learnt from repairs that were needless
     Time widened_at_{};
     Time shrunk_at_{};

@@ -11,7 +11,8 @@ void SelectiveRepeat::begin(RoceQp& qp) const {
     if (qp.selective) return;
     qp.selective = std::make_unique<SelectiveState>(
         qp, qp.hold_quota.get(),
-        PathWindow::Limits{config_.window_at(qp.mtu()), config_.span_at(qp.mtu())});
+        PathWindow::Limits{config_.window_at(qp.mtu()), config_.span_at(qp.mtu())},
+        config_.min_ack_timeout / 2);
 }
 
 bool SelectiveRepeat::takes_offer(RoceQp& qp, const wire::Packet& packet) {

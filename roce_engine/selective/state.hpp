@@ -9,9 +9,9 @@
 namespace uroce {
 
 struct SelectiveState {
-    SelectiveState(RoceQp& qp, HoldQuota* quota, PathWindow::Limits limits)
+    SelectiveState(RoceQp& qp, HoldQuota* quota, PathWindow::Limits limits, Time most_reordering)
         : span(limits.most),
-          outflow(limits),
+          outflow(limits, most_reordering),
           report_turn(qp, Side::responder),
           timer(qp),
           requester{HeldPackets(quota)},
