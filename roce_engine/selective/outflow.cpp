@@ -9,7 +9,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A turn that comes late may catch up on this much time. On a short path that is a whole window.
+// A turn that comes late may catch up on this much time.
 constexpr Time pacing_slack = 500us;
 
 constexpr Time least_reordering = 8us;

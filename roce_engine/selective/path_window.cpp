@@ -15,6 +15,9 @@ constexpr double kept_on_congestion = 0.7;
 // Chance may lose this share of the packets. A few more than that, close together, are an overflow.
 constexpr double tolerated_loss = 0.025;
 constexpr double overflow_packets = 6;
+// On a long path even a short queue shows, so a loss without one says less.
+constexpr Time long_round_trip = 4ms;
+constexpr double weight_without_queue = 0.2;
 
 // Hosts add this much to a round trip by their own bursts and scheduling.
 constexpr Time host_delay = 250us;
@@ -34,8 +37,9 @@ PathWindow::PathWindow(Limits limits) : limits_(limits), ceiling_(limits.usual) 
 
 void PathWindow::set(double packets) {
     packets_ = std::min({std::max(packets, least_packets), ceiling_, 1.0 * limits_.most});
-    if (recent_trip_ != Time{})
-        pace_ = (is_starting_ ? 2 : 1.25) * packets_ / static_cast<double>(recent_trip_.count());
+    const double gain = is_starting_ ? 2 : 1.25;
+    const bool is_paced = round_trip_.least() > host_delay;
+    pace_ = is_paced ? gain * packets_ / static_cast<double>(recent_trip_.count()) : 0;
 }
 
 void PathWindow::handle_delivery(std::uint32_t packets) {
@@ -67,7 +71,7 @@ void PathWindow::end_round(Time now) {
         // Where nothing is ever lost or marked, this keeps the queue to about one round trip.
         ceiling_ = std::max<double>(limits_.usual, (is_starting_ ? 3 : 2) * packets_in(least));
     }
-    growth_ = round.is_full ? growth_per_round(now) / packets_ : 0;
+    growth_ = round.is_full ? growth_per_round() / packets_ : 0;
     set(packets_);
 }
 
@@ -82,16 +86,22 @@ void PathWindow::note_rate(double rate) {
     }
 }
 
-// Equal steps bring the windows at one bottleneck together. They lengthen while all goes well.
-double PathWindow::growth_per_round(Time now) const {
+// Equal steps bring the windows at one bottleneck together. They lengthen only on an idle path.
+double PathWindow::growth_per_round() const {
     if (is_starting_) return packets_;
-    const std::chrono::duration<double> since = narrowed_at_ == Time{} ? 0s : now - narrowed_at_;
     const double hurry = (1.0 * calm_rounds_ - calm_rounds_before_hurry) / 256;
-    return std::min(std::max(1 + since / 2s, hurry * packets_), packets_ / 4);
+    return std::max(1.0, std::min(hurry, 0.25) * packets_);
+}
+
+bool PathWindow::is_plainly_empty() const {
+    const Time least = round_trip_.least();
+    return least >= long_round_trip && std::min(round_trip_.latest(), round_trip_.smoothed()) <=
+                                           least + std::max(least / 32, 2 * host_delay);
 }
 
 void PathWindow::handle_loss(std::uint32_t packets, Time sent_at, Time now) {
-    excess_losses_ = std::min(excess_losses_ + packets, overflow_packets + 2);
+    const double weight = is_plainly_empty() ? weight_without_queue : 1;
+    excess_losses_ = std::min(excess_losses_ + weight * packets, overflow_packets + 2);
     if (sent_at <= narrowed_at_) return;  // those were sent into the congestion that it answered
     if (excess_losses_ >= overflow_packets) {
         narrow(packets_ * (is_starting_ ? 0.5 : kept_on_congestion), now);
@@ -113,7 +123,7 @@ void PathWindow::narrow(double packets, Time now) {
     narrowed_at_ = now;
     calm_rounds_ = 0;
     set(packets);
-    growth_ = growth_per_round(now) / packets_;
+    growth_ = growth_per_round() / packets_;
 }
 
 }  // namespace uroce

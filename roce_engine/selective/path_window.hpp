@@ -24,7 +24,7 @@ public:
 
     std::uint32_t packets() const { return static_cast<std::uint32_t>(packets_); }
     const RoundTrip& round_trip() const { return round_trip_; }
-    // In packets a nanosecond, or 0 before the round trip is known.
+    // In packets a nanosecond, or 0 for a path that is too short to need it.
     double pace() const { return pace_; }
 
     void note_in_flight(std::uint32_t packets) { round_.is_full |= packets >= 0.75 * packets_; }
@@ -46,7 +46,8 @@ private:
 
     void end_round(Time now);
     void note_rate(double rate);
-    double growth_per_round(Time now) const;
+    double growth_per_round() const;
+    bool is_plainly_empty() const;
     double best_rate() const { return std::max(best_rates_[0], best_rates_[1]); }
     // What the path delivers in that time.
     double packets_in(Time time) const { return best_rate() * static_cast<double>(time.count()); }
