@@ -5,6 +5,22 @@ namespace uroce {
 
 namespace syndrome = wire::syndrome;
 
+namespace {
+
+// Under selective repeat, whether nothing is held and the packet is of the current generation.
+bool is_unhindered(const RoceQp& qp, const wire::Packet& packet) {
+    const auto& known = qp.selective->requester;
+    return known.held.empty() && packet.marks() == wire::response_marks(known.generation);
+}
+
+// The next response, in the midst of its READ.
+bool needs_only_placing(const RoceQp& qp, const wire::Packet& packet) {
+    return packet.psn() == qp.requester.unacknowledged && !packet.traits().last &&
+           is_unhindered(qp, packet);
+}
+
+}  // namespace
+
 // Any response acknowledges the SENDs and WRITEs before it, but only its own answer finishes a
 // READ or an atomic. False if one of those is in the way, or the QP has failed.
 bool Requester::advance_towards(RoceQp& qp, Psn end) {
@@ -52,11 +68,7 @@ Landing Requester::landing_for(RoceQp& qp, const wire::Run& run) {
     RequesterState& state = qp.requester;
     const std::uint32_t asked_for = state.sent_end.since(state.unacknowledged);
     if (!qp.can_receive() || run.end() != state.unacknowledged || asked_for == 0) return {};
-    if (state.is_selective() &&
-        (!qp.selective->requester.held.empty() ||
-         run.model().marks() != wire::response_marks(qp.selective->requester.generation))) {
-        return {};
-    }
+    if (state.is_selective() && !is_unhindered(qp, run.model())) return {};
     const Started& request = state.started_at(qp.sends.head());
     if (request.opcode() != abi::WorkOpcode::read) return {};
     const std::uint32_t answered = run.end().since(request.first());
@@ -86,8 +98,11 @@ Status Requester::take_atomic_response(RoceQp& qp, const wire::Packet& packet) {
 
 void Requester::handle_response(RoceQp& qp, const wire::Packet& packet) {
     const RequesterState& state = qp.requester;
-    if (state.is_selective()) return handle_selective_response(qp, packet);
     const Psn psn = packet.psn();
+    if (state.is_selective()) {
+        if (!needs_only_placing(qp, packet)) return handle_selective_response(qp, packet);
+        selective_.report_soon(qp);
+    }
     if (state.probe == RequesterState::Probe::sent && takes_for_probes_answer(qp, packet)) return;
     if (!psn.within(state.unacknowledged, state.sent_end)) return;  // stale, or a duplicate
 
