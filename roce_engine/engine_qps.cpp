@@ -120,8 +120,7 @@ void Engine::on_removal(QueuePair& verbs_qp) {
 void Engine::give(QueuePair& verbs_qp, Engine& taker, Time now) {
     RoceQp& qp = as_roce(verbs_qp);
     if (qp.core != index_ || qp.arrivals.core() != taker.index_) return;
-    const bool responds =
-        qp.responder_turn.linked() || qp.responder.has_more_to_send() || qp.owes_responses();
+    const bool responds = qp.responder_turn.linked() || qp.has_more_to_answer();
     qp.requester.turn.unlink();
     qp.responder_turn.unlink();
     qp.congestion.pacing_timer.unlink();

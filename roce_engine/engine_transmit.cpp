@@ -95,7 +95,7 @@ void Engine::take_selective_turn(Turn& turn, std::uint32_t packets) {
     } else {
         responder_.take_selective_turn(qp, packets);
     }
-    if (burst_.room() != room) qp.selective->last_sender = turn.side;
+    if (burst_.room() != room) qp.congestion.last_sender = turn.side;
     selective_.set_timer(qp);
 }
 

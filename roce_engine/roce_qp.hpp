@@ -41,6 +41,7 @@ struct RoceQp final : QueuePair {
         return !responder.replies.empty() ||
                (selective && selective->outflow.responses.next_repair() != nullptr);
     }
+    bool has_more_to_answer() const { return responder.has_more_to_send() || owes_responses(); }
 
     abi::QpAttributes query() const override;
 
@@ -56,7 +57,7 @@ struct RoceQp final : QueuePair {
     Pacer pacer;
     struct {
         QpTimer pacing_timer;
-        Side last_paced = Side::requester;
+        Side last_sender = Side::requester;
         Time next_cnp_at{};
     } congestion{QpTimer(*this)};
 

@@ -4,15 +4,8 @@ namespace uroce {
 
 void CongestionControl::handle_timeouts(Scheduler& scheduler, Time now) {
     backpressure.handle_timeout(now);
-    while (Timer* timer = pacing_timers_.pop_expired(now)) {
-        RoceQp& qp = static_cast<QpTimer*>(timer)->qp;
-        // The side that did not use up the last credit goes first.
-        const bool has_replies = qp.responder.has_more_to_send() || qp.owes_responses();
-        if (has_replies && qp.congestion.last_paced == Side::requester)
-            scheduler.schedule(qp.responder_turn);
-        if (qp.sends) scheduler.schedule(qp.requester.turn);
-        if (has_replies) scheduler.schedule(qp.responder_turn);
-    }
+    while (Timer* timer = pacing_timers_.pop_expired(now))
+        scheduler.schedule_both_sides(static_cast<QpTimer*>(timer)->qp);
 }
 
 // An ACK is too small to matter, and a CNP for it would slow the READ responses behind it.
@@ -87,7 +80,7 @@ void CongestionControl::count_paced(const Turn& turn, std::span<const Frame> fra
     for (const Frame& frame : frames) {
         if (qp.pacer.is_pacing())
             qp.pacer.count_sent(config_.congestion, wire::bytes_on_wire(frame.length));
-        qp.congestion.last_paced = turn.side;
+        qp.congestion.last_sender = turn.side;
     }
 }
 

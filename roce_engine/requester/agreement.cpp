@@ -13,8 +13,9 @@ void Requester::begin(RoceQp& qp, Psn first) const {
     RequesterState& state = qp.requester;
     state.begin_at(first);
     if (!config_.is_selective() || !qp.is_reliable()) return;
-    state.agreement = Agreement::opening;
-    state.offer = {.is_due = true, .repeats_left = most_offers, .sent_before = first};
+    state.agreement = Agreement::offering;
+    state.offer = {
+        .is_due = true, .tries_left = most_offers, .first_psn = first, .sent_before = first};
 }
 
 [[gnu::noinline]] void Requester::send_offer(RoceQp& qp, const SendWork& work) {
@@ -26,9 +27,8 @@ void Requester::begin(RoceQp& qp, Psn first) const {
 // A peer that accepts says so before it acknowledges the packet behind the offer.
 [[gnu::noinline]] void Requester::note_answer_without_report(RoceQp& qp) {
     RequesterState& state = qp.requester;
-    state.agreement = Agreement::offering;
     if (!state.offer.is_due && state.offer.sent_before.before(state.unacknowledged))
-        state.offer.is_due = --state.offer.repeats_left != 0;
+        state.offer.is_due = --state.offer.tries_left != 0;
 }
 
 void Requester::accept_agreement(RoceQp& qp, const wire::Report& report) {

@@ -22,7 +22,7 @@ void Requester::advance_to(RoceQp& qp, Psn end) {
     state.awaited_replies.handle_progress(state.unacknowledged, end);
     state.unacknowledged = end;
     state.probe = RequesterState::Probe::none;
-    if (state.offer.repeats_left != 0) [[unlikely]]
+    if (state.offer.tries_left != 0) [[unlikely]]
         note_answer_without_report(qp);
     if (state.next == end) {
         state.timer.stop();

@@ -7,10 +7,11 @@ namespace syndrome = wire::syndrome;
 
 namespace {
 
-// Under selective repeat, whether nothing is held and the packet is of the current generation.
+// Under selective repeat, whether nothing waits and the packet is of the current generation.
 bool is_unhindered(const RoceQp& qp, const wire::Packet& packet) {
     const auto& known = qp.selective->requester;
-    return known.held.empty() && packet.marks() == wire::response_marks(known.generation);
+    return known.held.empty() && !known.refusal &&
+           packet.marks() == wire::response_marks(known.generation);
 }
 
 // The next response, in the midst of its READ.

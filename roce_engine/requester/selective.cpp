@@ -20,6 +20,12 @@ std::uint32_t request_with(RoceQp& qp, Psn psn) {
     return head + static_cast<std::uint32_t>(found - later.begin());
 }
 
+// Only a SEND or a WRITE is ever refused for the time being.
+bool may_be_put_off(RoceQp& qp, Psn psn) {
+    return psn.within(qp.requester.unacknowledged, qp.requester.sent_end) &&
+           !awaits_data(qp.requester.started_at(request_with(qp, psn)).opcode());
+}
+
 }  // namespace
 
 // A READ request counts as one packet, with the first of its PSNs.
@@ -97,7 +103,7 @@ void Requester::handle_report(RoceQp& qp, const wire::Report& report) {
     if (state.probe == RequesterState::Probe::sent) state.probe = RequesterState::Probe::answered;
     // The peer may have held that packet, and said so, before it refused it.
     Flights& flights = qp.selective->outflow.requests;
-    if (receipt.refused_next && receipt.next != state.sent_end &&
+    if (receipt.refused_next && may_be_put_off(qp, receipt.next) &&
         !receipt.next.before(known.executed) && !flights.is_in_flight(receipt.next)) {
         flights.send_again(receipt.next, 1);
     }
@@ -109,7 +115,7 @@ void Requester::handle_selective_nak(RoceQp& qp, const wire::Packet& packet) {
     const Psn psn = packet.psn();
     const std::uint8_t kind = packet.syndrome() & syndrome::kind_mask;
     auto& known = qp.selective->requester;
-    if (kind == syndrome::kind_rnr) {
+    if (kind == syndrome::kind_rnr && may_be_put_off(qp, psn)) {
         catch_up(qp, psn);
         if (qp.can_receive() && psn == qp.requester.unacknowledged)
             handle_nak(qp, packet.syndrome());

@@ -85,8 +85,7 @@ wire::TransportHeaders headers_for(const RoceQp& qp, const Started& request,
 std::uint32_t Requester::full_window(const RoceQp& qp) const {
     if (qp.requester.is_selective()) return qp.requester.span;
     const std::uint32_t usual = config_.window_at(qp.mtu());
-    const bool is_opening = qp.requester.agreement == Agreement::opening;
-    return is_opening ? std::min(usual, PathWindow::first_packets) : usual;
+    return qp.requester.offer.tries_left != 0 ? std::min(usual, PathWindow::first_packets) : usual;
 }
 
 std::uint32_t Requester::window(const RoceQp& qp) const {
@@ -108,7 +107,9 @@ std::uint32_t Requester::psns_to_ask_for(RoceQp& qp, Psn end) const {
     if (state.next != state.sent_end) {
         psns = qp.requester.awaited_replies.rest_from(state.next);
     } else {
-        const std::uint32_t depth = state.is_selective()
+        // A long path needs many READs in flight, and a selective peer has room for them.
+        const bool is_read = qp.requester.started_at(state.sending).opcode() == WorkOpcode::read;
+        const std::uint32_t depth = state.is_selective() && is_read
                                         ? abi::max_reads_in_flight
                                         : std::max<std::uint32_t>(qp.attributes.initiator_depth, 1);
         if (qp.requester.awaited_replies.size() >= depth) return 0;
@@ -199,7 +200,7 @@ bool Requester::send_packets(RoceQp& qp, const SendWork& work, std::uint32_t& bu
         send_empty_duplicate(qp, work, {});
         state.probe = RequesterState::Probe::sent;
         --budget;
-    } else if (state.offer.is_due && state.next == state.sent_end && budget > 1) {
+    } else if (state.offer.is_due && state.next == state.sent_end) {
         send_offer(qp, work);
         --budget;
     }

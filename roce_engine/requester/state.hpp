@@ -21,8 +21,7 @@ struct Started {
 // How far a requester and its peer have come towards selective repeat.
 enum class Agreement : std::uint8_t {
     none,      // the link does not offer it
-    opening,   // nothing has been answered yet
-    offering,  // the peer has answered, but has not accepted
+    offering,  // the peer has not accepted, and perhaps never will
     draining,  // it has accepted, and what was sent under go-back-N has yet to be acknowledged
     selective,
 };
@@ -70,8 +69,9 @@ struct RequesterState {
     Agreement agreement = Agreement::none;
     struct {
         bool is_due = false;
-        std::uint8_t repeats_left = 0;
-        Psn sent_before;
+        std::uint8_t tries_left = 0;
+        Psn first_psn;    // of the connection
+        Psn sent_before;  // the latest offer
     } offer;
     std::uint32_t span = 0;  // the lesser of the two ends', once they have agreed
 

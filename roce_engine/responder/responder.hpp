@@ -131,9 +131,9 @@ private:
 
     // selective_replies.cpp
     void send_repairs(RoceQp& qp, std::uint32_t budget);
-    // For the packets of `reply` that are the last in the burst.
+    // These two are for the latest packets of `reply`, which are the last in the burst.
     void log_sent(RoceQp& qp, const Reply& reply, std::uint32_t packets);
-    void note_frames(RoceQp& qp, Psn first, std::uint32_t packets);
+    void note_frames(RoceQp& qp, const Reply& reply, std::uint32_t packets);
     void restart_responses(RoceQp& qp);
     static void forget_responses(RoceQp& qp);
 
@@ -144,6 +144,7 @@ private:
         Psn first;
         std::uint32_t first_frame;
         std::uint32_t count;
+        bool are_repairs;
     };
 
     Verbs& verbs_;

@@ -4,32 +4,32 @@
 
 namespace uroce {
 
-void Responder::note_frames(RoceQp& qp, Psn first, std::uint32_t packets) {
+void Responder::note_frames(RoceQp& qp, const Reply& reply, std::uint32_t packets) {
     const auto end = static_cast<std::uint32_t>(burst_.frames().size());
-    sent_frames_.push_back(
-        {&qp, qp.selective->responder.generation, first, end - packets, packets});
+    sent_frames_.push_back({&qp, qp.selective->responder.generation, reply.next() - packets,
+                            end - packets, packets, reply.duplicate});
 }
 
 [[gnu::noinline]] void Responder::log_sent(RoceQp& qp, const Reply& reply, std::uint32_t packets) {
     if (qp.state() == abi::QpState::error) return;
     Outflow& outflow = qp.selective->outflow;
-    const Psn first = reply.next() - packets;
-    outflow.responses.add_original(outflow.stamp(first, packets, verbs_.now));
+    outflow.responses.add_original(outflow.stamp(reply.next() - packets, packets, verbs_.now));
     qp.selective->responder.sent.note_sent(reply);
-    note_frames(qp, first, packets);
+    note_frames(qp, reply, packets);
 }
 
 void Responder::send_repairs(RoceQp& qp, std::uint32_t budget) {
     Outflow& outflow = qp.selective->outflow;
     while (budget != 0 && outflow.responses.next_repair() != nullptr) {
         const Flight lost = *outflow.responses.next_repair();
-        Reply reply = qp.selective->responder.sent.repeat_from(lost.first);
+        std::optional<Reply> reply = qp.selective->responder.sent.repeat_from(lost.first);
+        if (!reply) return forget_responses(qp);
         std::uint32_t packets = 1;
-        if (send_reply(qp, reply, std::min(budget, lost.packets))) {
-            packets = reply.next().since(lost.first);
+        if (send_reply(qp, *reply, std::min(budget, lost.packets))) {
+            packets = reply->next().since(lost.first);
             counters_.retransmitted_packets += packets;
             qp.counters.retransmitted_packets += packets;
-            note_frames(qp, lost.first, packets);
+            note_frames(qp, *reply, packets);
         } else {
             refuse_duplicate(qp, lost.first, wire::syndrome::access_error);
         }
@@ -41,19 +41,17 @@ void Responder::send_repairs(RoceQp& qp, std::uint32_t budget) {
 [[gnu::noinline]] void Responder::take_selective_turn(RoceQp& qp, std::uint32_t packets) {
     const SelectiveState& selective = *qp.selective;
     if (!scheduler_.has_open_route(qp.responder_turn, verbs_.now)) return;
-    if (selective.outflow.responses.next_repair() != nullptr) {
-        const std::uint32_t allowed = selective_.allowance(qp, true);
-        send_repairs(qp, std::min({packets, allowed, burst_.room()}));
-        if (allowed != 0) scheduler_.schedule(qp.responder_turn);
-        return;
-    }
+    const bool repairs = selective.outflow.responses.next_repair() != nullptr;
     // A QP that is stopping does not wait for its peer, which may have gone.
     const bool is_stopping = qp.responder.fatal_request || qp.state() == abi::QpState::error;
-    if (!is_stopping && !qp.responder.replies.empty()) {
-        if (selective.responder.sent.packets() >= selective.span) return;
-        packets = std::min(packets, selective_.allowance(qp, false));
+    if (!is_stopping && qp.owes_responses()) {
+        if (!repairs && selective.responder.sent.is_full(selective.span)) return;
+        packets = std::min(packets, selective_.allowance(qp, repairs));
     }
-    if (packets != 0) take_turn(qp, packets);
+    if (packets == 0) return;
+    if (!repairs) return take_turn(qp, packets);
+    send_repairs(qp, std::min(packets, burst_.room()));
+    scheduler_.schedule(qp.responder_turn);
 }
 
 void Responder::handle_report(RoceQp& qp, const wire::Report& report) {
@@ -67,6 +65,8 @@ void Responder::check_sent_responses() {
     for (; !sent_frames_.empty(); sent_frames_.pop_front()) {
         const SentFrames& sent = sent_frames_.front();
         auto& known = sent.qp->selective->responder;
+        // A QP in error has forgotten what it sent the first time.
+        const bool is_unchecked = sent.are_repairs && sent.qp->state() == abi::QpState::error;
         Psn psn = sent.first;
         for (Frame& frame : burst_.frames().subspan(sent.first_frame, sent.count)) {
             if (frame.length != 0 && known.generation == sent.generation) {
@@ -74,7 +74,7 @@ void Responder::check_sent_responses() {
                     wire::load<std::uint32_t>(frame.data + frame.length - wire::icrc_bytes);
                 if (!known.sent.note_icrc(psn, icrc)) restart_responses(*sent.qp);
             }
-            if (known.generation != sent.generation) frame.length = 0;
+            if (is_unchecked || known.generation != sent.generation) frame.length = 0;
             psn += 1;
         }
     }

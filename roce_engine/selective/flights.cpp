@@ -97,6 +97,14 @@ void Flights::add_repair(const Flight& flight) {
     repairs_.add(flight);
 }
 
+std::uint32_t Flights::repairs_in_flight() const {
+    if (!described_end_) return repairs_.packets;
+    std::uint32_t packets = 0;
+    for (const Flight& repair : repairs_.flights)
+        packets += is_described(repair) ? repair.packets : 0;
+    return packets;
+}
+
 bool Flights::is_in_flight(Psn psn) const {
     const auto has_it = [psn](const Flight& flight) { return flight.has(psn); };
     return std::ranges::any_of(repairs_.flights, has_it) ||
@@ -117,8 +125,7 @@ void Flights::note_overtaken(const wire::Receipt& receipt, Time stamp) {
 }
 
 bool Flights::is_suspect(const Flight& flight) const {
-    return flight.stamp < overtaken_before_ &&
-           (!described_end_ || flight.first.before(*described_end_));
+    return flight.stamp < overtaken_before_ && is_described(flight);
 }
 
 Time Flights::oldest_suspect() const {

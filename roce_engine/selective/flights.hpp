@@ -33,7 +33,8 @@ struct Arrived {
 class Flights {
 public:
     std::uint32_t in_flight() const { return originals_.packets + repairs_.packets; }
-    std::uint32_t repairs_in_flight() const { return repairs_.packets; }
+    // Only those that the peer has room to report.
+    std::uint32_t repairs_in_flight() const;
     // The earliest packets that must be sent again, or null.
     const Flight* next_repair() const { return lost_.empty() ? nullptr : &lost_.front(); }
 
@@ -75,6 +76,9 @@ private:
 
     class Cover;
 
+    bool is_described(const Flight& flight) const {
+        return !described_end_ || flight.first.before(*described_end_);
+    }
     bool is_suspect(const Flight& flight) const;
     void add_lost(const Flight& flight);
     Arrived remove(const Cover& cover);

@@ -11,6 +11,8 @@ using namespace std::chrono_literals;
 
 // A turn that comes late may catch up on this much time.
 constexpr Time pacing_slack = 500us;
+// A longer batch would make a queue of its own.
+constexpr Time batch_time = 250us;
 
 constexpr Time least_reordering = 8us;
 
@@ -20,14 +22,15 @@ constexpr std::uint32_t most_queries = 20;
 }  // namespace
 
 std::uint32_t Outflow::allowance(std::uint32_t in_flight, Time now) {
+    const double pace = window.pace();
+    const auto packets_in = [pace](Time time) { return pace * static_cast<double>(time.count()); };
     // Packets that leave together cost less, so a little room is left to add up.
-    const std::uint32_t batch = std::clamp(window.packets() / 8, 1U, packets_per_turn);
+    std::uint32_t batch = std::clamp(window.packets() / 8, 1U, packets_per_turn);
+    if (pace != 0) batch = std::min(batch, 1 + static_cast<std::uint32_t>(packets_in(batch_time)));
     if (in_flight + batch > window.packets()) return 0;
     const std::uint32_t room = window.packets() - in_flight;
-    const double pace = window.pace();
     if (pace == 0) return room;
 
-    const auto packets_in = [pace](Time time) { return pace * static_cast<double>(time.count()); };
     credit_ = std::min(credit_ + packets_in(now - std::exchange(credited_to_, now)),
                        batch + packets_in(pacing_slack));
     if (credit_ >= batch) return static_cast<std::uint32_t>(std::min<double>(credit_, room));
@@ -37,14 +40,15 @@ std::uint32_t Outflow::allowance(std::uint32_t in_flight, Time now) {
 
 std::uint64_t Outflow::stamp_query(Time now) {
     last_stamp_ = std::max(now, last_stamp_ + Time{1});
+    first_query_ = std::min(first_query_, last_stamp_);
     return static_cast<std::uint64_t>(last_stamp_.count());
 }
 
 void Outflow::handle_report(const wire::Report& report, Time now) {
     const std::array streams{std::pair(&requests, &report.requests),
                              std::pair(&responses, &report.responses)};
-    const bool echoes = report.echo <= static_cast<std::uint64_t>(last_stamp_.count());
-    Time newest(echoes ? static_cast<Time::rep>(report.echo) : 0);
+    const Time echo(static_cast<Time::rep>(report.echo));
+    Time newest = echo >= first_query_ && echo <= last_stamp_ ? echo : Time{};
     std::uint32_t delivered = 0;
     window.note_in_flight(in_flight());
     for (const auto& [flights, receipt] : streams) {
@@ -56,6 +60,7 @@ void Outflow::handle_report(const wire::Report& report, Time now) {
             handle_false_loss(now);
     }
     unanswered_queries_ = 0;
+    if (report.requests.is_present && report.requests.refused_next) refused_ = report.requests.next;
     if (newest != Time{}) window.handle_answer(newest, now);
     window.handle_delivery(delivered);
     for (const auto& [flights, receipt] : streams) {
@@ -82,6 +87,7 @@ void Outflow::find_losses(Time now) {
     for (Flights* flights : {&requests, &responses}) {
         while (flights->oldest_suspect() <= now - patience()) {
             const Flight lost = flights->lose_oldest_suspects();
+            if (flights == &requests && lost.first == refused_) continue;
             window.handle_loss(lost.packets, lost.stamp, now);
             if (now < shrunk_at_ + patience()) continue;
             shrunk_at_ = now;

@@ -22,7 +22,7 @@ public:
     Flight stamp(Psn first, std::uint32_t packets, Time now) {
         const Flight flight{first, packets, std::max(now, last_stamp_ + Time{1})};
         last_stamp_ = flight.last_stamp();
-        credit_ -= packets;
+        if (window.pace() != 0) credit_ -= packets;
         return flight;
     }
 
@@ -53,7 +53,9 @@ private:
     void handle_false_loss(Time now);
 
     Time last_stamp_{};
+    Time first_query_ = never;
     std::uint32_t unanswered_queries_ = 0;
+    std::optional<Psn> refused_;  // a request that the path delivered, and the peer did not take
 
     const Time most_reordering_;
     Time reordering_{};  // as learnt from repairs that were needless

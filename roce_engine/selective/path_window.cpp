@@ -8,6 +8,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr double least_packets = 4;
+constexpr Time longest_round_trip = 10s;
 
 // As TCP's CUBIC, so that neither gains on the other by a loss that hits both.
 constexpr double kept_on_congestion = 0.7;
@@ -49,7 +50,7 @@ void PathWindow::handle_delivery(std::uint32_t packets) {
 }
 
 void PathWindow::handle_answer(Time sent_at, Time now) {
-    const Time trip = std::max(now - sent_at, Time{1});
+    const Time trip = std::clamp(now - sent_at, Time{1}, longest_round_trip);
     round_trip_.add(trip, now);
     round_.least_trip = std::min(round_.least_trip, trip);
     if (sent_at > narrowed_at_) awaits_effect_ = false;
@@ -68,7 +69,7 @@ void PathWindow::end_round(Time now) {
         if (!has_queue) ++calm_rounds_;
         note_rate(round.delivered /
                   static_cast<double>(std::max(now - round.began, least).count()));
-        // Where nothing is ever lost or marked, this keeps the queue to about one round trip.
+        // Where nothing is lost or marked, this stops the queue at the least round trip of late.
         ceiling_ = std::max<double>(limits_.usual, (is_starting_ ? 3 : 2) * packets_in(least));
     }
     growth_ = round.is_full ? growth_per_round() / packets_ : 0;

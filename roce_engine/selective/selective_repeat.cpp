@@ -41,7 +41,7 @@ void SelectiveRepeat::describe_arrivals(RoceQp& qp) {
 
     report_.responses.is_present = qp.requester.is_selective();
     report_.responses.next = qp.requester.unacknowledged;
-    report_.responses.refused_next = false;
+    report_.responses.refused_next = false;  // the record is also used for reports that come
     as_requester.held.describe(report_.responses, ranges - report_.requests.held.size());
     report_.accepted_generation = as_requester.generation;
 }
@@ -58,7 +58,8 @@ void SelectiveRepeat::describe_arrivals(RoceQp& qp) {
     std::array<std::byte, most_report_bytes> buffer;
     const std::span<const std::byte> payload = report_.write(buffer);
     const auto bytes = static_cast<std::uint32_t>(payload.size());
-    burst_.open(qp.route, {.opcode = wire::report_opcode}, bytes, {&qp, Side::responder});
+    burst_.open(qp.route, {.opcode = wire::report_opcode, .psn = wire::sender_of_report(qp.number)},
+                bytes, {&qp, Side::responder});
     burst_.append(payload.data(), bytes);
     burst_.close();
 }
@@ -66,9 +67,10 @@ void SelectiveRepeat::describe_arrivals(RoceQp& qp) {
 // A report may be old, or even of the QP's last connection.
 void SelectiveRepeat::drop_foreign_receipts(const RoceQp& qp) {
     const RequesterState& requester = qp.requester;
-    report_.requests.is_present &=
-        requester.agreement != Agreement::none &&
-        report_.requests.next.within(requester.unacknowledged, requester.sent_end + 1);
+    const bool is_offering = requester.agreement == Agreement::offering;
+    const Psn oldest = is_offering ? requester.offer.first_psn : requester.unacknowledged;
+    report_.requests.is_present &= requester.agreement != Agreement::none &&
+                                   report_.requests.next.within(oldest, requester.sent_end + 1);
     report_.responses.is_present &=
         qp.responder.is_selective() && !qp.responder.expected.before(report_.responses.next);
     if (report_.responses.is_present &&
@@ -82,6 +84,7 @@ const wire::Report* SelectiveRepeat::handle_report(RoceQp& qp, const wire::Packe
         ++counters_.rx_malformed;
         return nullptr;
     }
+    if (packet.psn() != wire::sender_of_report(Qpn{qp.attributes.destination_qpn})) return nullptr;
     drop_foreign_receipts(qp);
     if (!qp.selective && !report_.requests.is_present) return nullptr;
     begin(qp);
@@ -123,13 +126,8 @@ void SelectiveRepeat::set_timer(RoceQp& qp) {
     timers_.start(qp.selective->timer, deadline);
 }
 
-// The side that did not use up the window goes first.
 void SelectiveRepeat::wake(RoceQp& qp) {
-    const bool responds = qp.owes_responses();
-    if (responds && qp.selective->last_sender == Side::requester)
-        scheduler_.schedule(qp.responder_turn);
-    if (qp.is_selective(Side::requester)) scheduler_.schedule(qp.requester.turn);
-    if (responds) scheduler_.schedule(qp.responder_turn);
+    scheduler_.schedule_both_sides(qp);
     set_timer(qp);
 }
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "host_abi/limits.hpp"
 #include "roce_engine/responder/state.hpp"
 
 namespace uroce {
@@ -14,7 +15,10 @@ namespace uroce {
 class SentResponses {
 public:
     const std::deque<Reply>& replies() const { return replies_; }
-    std::size_t packets() const { return sums_.size(); }
+    // Only a peer that does not report, or asks for more than it may, gets this far.
+    bool is_full(std::uint32_t span) const {
+        return sums_.size() >= span || replies_.size() > std::size_t{2} * abi::max_reads_in_flight;
+    }
 
     // Its `sent_packets` has just risen.
     void note_sent(const Reply& reply) {
@@ -22,10 +26,12 @@ public:
         replies_.push_back(reply);
     }
 
-    // The reply that sends this response next, which must have been sent and not forgotten.
-    Reply repeat_from(Psn psn) const {
-        Reply reply = *std::ranges::partition_point(
-            replies_, [psn](const Reply& sent) { return !psn.before(sent.next()); });
+    // The reply that sends this response next. There is none if the peer has contradicted itself.
+    std::optional<Reply> repeat_from(Psn psn) const {
+        const auto found = std::ranges::find_if(
+            replies_, [psn](const Reply& sent) { return psn.within(sent.first, sent.next()); });
+        if (found == replies_.end()) return std::nullopt;
+        Reply reply = *found;
         reply.sent_packets = psn.since(reply.first);
         reply.duplicate = true;
         return reply;
@@ -37,9 +43,9 @@ public:
             sums_.push_back({psn, icrc});
             return true;
         }
-        const Sum& first = *std::ranges::partition_point(
+        const auto first = std::ranges::partition_point(
             sums_, [psn](const Sum& sum) { return sum.psn.before(psn); });
-        return first.psn == psn && first.icrc == icrc;
+        return first != sums_.end() && first->psn == psn && first->icrc == icrc;
     }
 
     // Forgets the ICRCs, and calls `visit(first, packets)` for the responses that are remembered.

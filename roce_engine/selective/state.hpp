@@ -17,13 +17,8 @@ struct SelectiveState {
           requester{HeldPackets(quota)},
           responder{HeldPackets(quota)} {}
 
-    Flights& flights_of(Side side) {
-        return side == Side::requester ? outflow.requests : outflow.responses;
-    }
-
     const std::uint32_t span;  // in packets
     Outflow outflow;
-    Side last_sender = Side::responder;
     std::uint64_t query_to_echo = 0;
     Turn report_turn;
     QpTimer timer;

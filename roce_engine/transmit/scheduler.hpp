@@ -18,6 +18,13 @@ public:
     void schedule_acknowledgement(Turn& turn) {
         if (!turn.linked()) acknowledging_.push_back(turn);
     }
+    // For a QP that has waited for credit or for room. The side that did not use it up goes first.
+    void schedule_both_sides(RoceQp& qp) {
+        const bool responds = qp.has_more_to_answer();
+        if (responds && qp.congestion.last_sender == Side::requester) schedule(qp.responder_turn);
+        if (qp.sends) schedule(qp.requester.turn);
+        if (responds) schedule(qp.responder_turn);
+    }
     void move_to_back(Turn& turn) { ready_.push_back(turn); }
 
     bool has_turn() const { return !ready_.empty() || !acknowledging_.empty(); }

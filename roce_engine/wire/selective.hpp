@@ -22,6 +22,11 @@ constexpr std::uint8_t response_marks(std::uint32_t generation) {
 // The first of the opcodes that InfiniBand leaves to manufacturers.
 inline constexpr std::uint8_t report_opcode = 0xc0;
 
+// What a report has for its PSN.
+constexpr Psn sender_of_report(Qpn sender) {
+    return Psn(static_cast<std::uint32_t>(sender));
+}
+
 // What has arrived of one stream of packets.
 struct Receipt {
     // In PSNs after `next`.

@@ -24,6 +24,10 @@ add_executable(engine_test
   responder/stopping_test.cpp
   responder/unreliable_test.cpp
   runs_test.cpp
+  selective/agreement_test.cpp
+  selective/paths_test.cpp
+  selective/repair_test.cpp
+  selective/report_test.cpp
   wire/captures_test.cpp
   wire/icrc_test.cpp
   wire/properties_test.cpp)
