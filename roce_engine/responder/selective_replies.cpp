@@ -30,11 +30,13 @@ void Responder::send_repairs(RoceQp& qp, std::uint32_t budget) {
             counters_.retransmitted_packets += packets;
             qp.counters.retransmitted_packets += packets;
             note_frames(qp, *reply, packets);
+            budget -= packets;
         } else {
-            refuse_duplicate(qp, lost.first, wire::syndrome::access_error);
+            // The NAK takes the packet's place, since later replies may be waiting for its room.
+            qp.responder.refused_duplicate = {{lost.first, wire::syndrome::access_error}};
+            send_acknowledgement(qp, qp.responder.refused_duplicate, budget);
         }
         outflow.responses.add_repair(outflow.stamp(lost.first, packets, verbs_.now));
-        budget -= packets;
     }
 }
 

@@ -254,16 +254,29 @@ TEST_F(Repair, GivesBackWhatAQpHoldsWhenItIsDestroyed) {
     b.engine.registry().remove(server.pair);
 }
 
-class AShortSpan : public SelectivePair {
+template <std::uint32_t EngineConfig::*limit, std::uint32_t packets>
+class LimitedServer : public SelectivePair {
 protected:
-    AShortSpan() : SelectivePair(config()) {}
+    LimitedServer() : SelectivePair(config()) {}
 
     static EngineConfig config() {
         EngineConfig config = selective_config(2);
-        config.span_bytes = 8 * mtu;
+        config.*limit = packets * mtu;
         return config;
     }
 };
+
+using ANarrowWindow = LimitedServer<&EngineConfig::window_bytes, 1>;
+using AShortSpan = LimitedServer<&EngineConfig::span_bytes, 8>;
+
+TEST_F(ANarrowWindow, DoesNotHoldBackTheRefusalOfARepair) {
+    agree();
+    to_lose = {"response_first 0"};
+    post(1, WorkOpcode::read, 2);
+    network.run_until([this] { return to_lose.empty(); });
+    remote_source.region.revoke(0, buffer_bytes);
+    EXPECT_EQ(finish(1), "1 remote_access_error");
+}
 
 TEST_F(AShortSpan, LimitsThePeerToo) {
     agree();
