@@ -233,7 +233,6 @@ void Engine::handle_report(RoceQp& qp, const wire::Packet& packet) {
     if (report == nullptr) return;
     responder_.handle_report(qp, *report);
     requester_.handle_report(qp, *report);
-    selective_.wake(qp);
 }
 
 // Of the packets that are not of a QP's service, only reports and the connection manager's padded

@@ -61,7 +61,11 @@ void Outflow::handle_report(const wire::Report& report, Time now) {
     }
     unanswered_queries_ = 0;
     if (report.requests.is_present && report.requests.refused_next) refused_ = report.requests.next;
-    if (newest != Time{}) window.handle_answer(newest, now);
+    // A packet or a report that has been overtaken says nothing of the round trip.
+    if (newest > newest_answered_) {
+        newest_answered_ = newest;
+        window.handle_answer(newest, now);
+    }
     window.handle_delivery(delivered);
     for (const auto& [flights, receipt] : streams) {
         if (receipt->is_present) flights->note_overtaken(*receipt, newest);

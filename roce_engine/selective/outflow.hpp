@@ -53,6 +53,7 @@ private:
     void handle_false_loss(Time now);
 
     Time last_stamp_{};
+    Time newest_answered_{};
     Time first_query_ = never;
     std::uint32_t unanswered_queries_ = 0;
     std::optional<Psn> refused_;  // a request that the path delivered, and the peer did not take

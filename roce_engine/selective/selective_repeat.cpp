@@ -93,6 +93,7 @@ const wire::Report* SelectiveRepeat::handle_report(RoceQp& qp, const wire::Packe
         report_soon(qp);
     }
     qp.selective->outflow.handle_report(report_, now_);
+    wake(qp);
     return &report_;
 }
 

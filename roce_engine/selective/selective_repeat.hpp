@@ -35,8 +35,6 @@ public:
     std::uint32_t allowance(RoceQp& qp, bool for_repairs);
     // After anything that may have changed what the QP waits for.
     void set_timer(RoceQp& qp);
-    // The same, and gives turns to the sides that may have something to send.
-    void wake(RoceQp& qp);
     void handle_timeouts();
     Time next_deadline() const { return timers_.next_deadline(); }
     void take_over(RoceQp& qp);
@@ -45,6 +43,7 @@ private:
     void begin(RoceQp& qp) const;
     void describe_arrivals(RoceQp& qp);
     void drop_foreign_receipts(const RoceQp& qp);
+    void wake(RoceQp& qp);
 
     const EngineConfig& config_;
     const Time& now_;
