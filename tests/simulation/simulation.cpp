@@ -402,13 +402,16 @@ private:
 
     void check_end() const {
         for (const Flow& flow : flows_) flow.check_end();
+        const bool has_overflowed = std::ranges::any_of(nodes_, [](const Node& node) {
+            return node.host.engine.counters().selective_hold_overflows != 0;
+        });
         for (const Node& node : nodes_) {
             const Engine& engine = node.host.engine;
             require(!engine.wants_to_transmit(), "an engine never fell silent");
             require(has_mishaps_ || node.host.hold_quota->used_bytes() == 0,
                     "packets were held for ever");
             require(loses() || shuffles() || impairments_.refuse > 0 || has_mishaps_ ||
-                        engine.counters().local_ack_timeout_err == 0,
+                        has_overflowed || engine.counters().local_ack_timeout_err == 0,
                     "a request timed out on a perfect network");
         }
     }
