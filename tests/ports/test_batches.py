@@ -14,6 +14,7 @@ from scapy.utils import rdpcap
 
 from support.installed import SOURCE_DIR, output_of, slow
 from support.network import PERFTEST_PORT, converse, rping, share
+from support.recovery import selective_counts
 from support.sandbox import BUILD_DIR
 from support.system import is_listening, wait_until
 
@@ -95,17 +96,19 @@ def test_packets_that_the_receiving_kernel_has_merged(network):
 
 
 @slow
-def test_the_release_is_a_peer_once_the_interface_segments(network):
+@pytest.mark.parametrize("recovery", ["go-back-n", "selective"])
+def test_the_release_is_a_peer_once_the_interface_segments(network, recovery):
     old, new = network.pair()
     old.executable = output_of(
         sys.executable, "-Bc", "import builds; print(builds.released_uroce())",
         cwd=SOURCE_DIR / "perf", env={**os.environ, "UROCE_BUILD_DIR": str(BUILD_DIR)}).strip()
     share("af_packet", old)
-    share("udp", new)
+    share("udp", new, options=["--recovery", recovery])
     new.segment_in_software()
     assert_scapy_agrees(frames_arriving(old, lambda: rping(old, new, old.ipv4, size=LONG)))
     exchange_everything(old, new)
     exchange_everything(new, old)
+    assert selective_counts(new.stat("roce")["counters"]) == {}
 
 
 def test_udp_takes_any_id_and_still_refuses_damage(network):

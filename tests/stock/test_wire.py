@@ -5,10 +5,10 @@ import signal
 
 from scapy.contrib.roce import BTH
 from scapy.layers.inet import IP
-from scapy.layers.l2 import Ether
 from scapy.utils import rdpcap
 
 from support.sandbox import LEFT, RIGHT
+from support.wire import icrc_by_scapy, tshark
 
 PATH_MTU = 1024
 SIZES = [1, 2, 3, PATH_MTU + 1]
@@ -16,11 +16,6 @@ ITERATIONS = 5
 ACKNOWLEDGE, READ_REQUEST = 17, 12
 # The opcodes of a message's only, first and last packet.
 OPCODES = {"send": (4, 0, 2), "write": (10, 6, 8), "read": (16, 13, 15)}
-# These guess at what a payload is, and may call perftest's random bytes malformed.
-WITHOUT_GUESSES = [
-    *(f"--disable-protocol={name}" for name in (
-        "rpcordma", "smb_direct", "iser", "nvme-rdma", "lnet", "smc", "fcoib", "infiniband_sdp")),
-    "--disable-heuristic=eth_over_ib", "--disable-heuristic=mellanox_eoib"]
 
 
 def join_by_veth(sandbox):
@@ -47,11 +42,6 @@ def capture_perftest(sandbox, path):
     capture.finish()
 
 
-def tshark(sandbox, path, *options):
-    return sandbox.call("tshark", "-n", "-r", path, "-o", "ip.check_checksum:TRUE",
-                        *WITHOUT_GUESSES, *options).stdout
-
-
 def packets_by_tshark(sandbox, path):
     """The opcode and the payload's length, less padding, of each RC packet."""
     extension_bytes = {6: 16, 10: 16, READ_REQUEST: 16, 13: 4, 15: 4, 16: 4, ACKNOWLEDGE: 4}
@@ -64,12 +54,6 @@ def packets_by_tshark(sandbox, path):
         overhead = udp_bth_and_icrc_bytes + extension_bytes.get(opcode, 0) + padding
         packets.append((opcode, length - overhead))
     return packets
-
-
-def icrc_by_scapy(frame):
-    rebuilt = frame.copy()
-    rebuilt[BTH].icrc = None
-    return Ether(bytes(rebuilt))[BTH].icrc
 
 
 def test_tshark_and_scapy_accept_our_frames(isolated):

@@ -167,11 +167,11 @@ class Network(contextlib.ExitStack):
         return *hosts, router
 
 
-def share(driver, *hosts):
+def share(driver, *hosts, options=()):
     """Puts a link on each host's eth0, or skips the test if af_xdp cannot work here."""
     for host in hosts:
         try:
-            said = host.share("--driver", driver)
+            said = host.share("--driver", driver, *options)
         except AssertionError as failure:
             if lack := re.search("af_xdp.*(not permitted|not supported|not implemented)",
                                  str(failure)):
