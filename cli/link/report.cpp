@@ -9,8 +9,8 @@ using Json = nlohmann::json;
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RegionReport, address, length, mapped_bytes, copy_reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClientReport, pid, qps, ring_pages, regions)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LinkReport, name, pid, state, port, driver, notes, addresses,
-                                   mtu, path_mtu, cores, started_at, uptime_seconds, counters,
-                                   objects, clients)
+                                   mtu, path_mtu, recovery, cores, started_at, uptime_seconds,
+                                   counters, objects, clients)
 
 LinkReport report_without_link(const std::string& name, int pid, const std::string& state,
                                const std::string& error) {

@@ -37,6 +37,7 @@ struct LinkReport {
     std::vector<std::string> addresses;
     std::uint32_t mtu = 0;
     std::uint32_t path_mtu = 0;
+    std::string recovery;
     std::vector<unsigned> cores;
     double started_at = 0;  // in seconds since 1970; it tells a link from its successor
     double uptime_seconds = 0;

@@ -31,6 +31,7 @@ Facts link_facts(const bench::Attachment& end) {
     const LinkReport link = report_of_link(end);
     return {{"link port", link.port},
             {"link addresses", comma_separated(link.addresses)},
+            {"link recovery", link.recovery},
             {"link notes", fmt::to_string(fmt::join(link.notes, " "))},
             {"ethernet mtu", std::to_string(link.mtu)}};
 }

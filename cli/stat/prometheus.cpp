@@ -28,6 +28,7 @@ public:
 private:
     void add_counter_of_link(const std::string& link, const std::string& name, std::uint64_t count);
     void add_qp(const std::string& link, const abi::QpRecord& qp);
+    void add_recovery(const std::string& labels, const abi::QpRecord& qp);
 
     template <typename Number>
     void add(const std::string& name, const std::string& labels, Number value,
@@ -49,8 +50,10 @@ void Exposition::add_link(const Sample& sample) {
     add("link_responsive", link, report.error.empty() ? 1 : 0, "Whether the link gave a report.");
     if (!report.error.empty()) return;
     add("link_up", link, report.state == "up" ? 1 : 0, "Whether the link's port is up.");
-    add("link_info", link + ',' + label("port", report.port) + ',' + label("driver", report.driver),
-        1, "What the link is attached to.");
+    add("link_info",
+        link + ',' + label("port", report.port) + ',' + label("driver", report.driver) + ',' +
+            label("recovery", report.recovery),
+        1, "What the link is attached to, and the recovery that it offers.");
     add("link_start_time_seconds", link, report.started_at, "When the link started, since 1970.");
     for (const auto& [kind, count] : report.objects)
         add("objects", link + ',' + label("kind", kind), count, "Objects that exist now.");
@@ -72,9 +75,9 @@ void Exposition::add_counter_of_link(const std::string& link, const std::string&
 }
 
 void Exposition::add_qp(const std::string& link, const abi::QpRecord& qp) {
-    constexpr std::array<std::string_view, 9> describing{"type",     "state",    "pid",
-                                                         "uid",      "command",  "peer_address",
-                                                         "peer_qpn", "priority", "failure"};
+    constexpr std::array<std::string_view, 10> describing{
+        "type",         "state",    "pid",      "uid",      "command",
+        "peer_address", "peer_qpn", "priority", "recovery", "failure"};
     const std::string labels = link + ',' + label("qpn", std::to_string(qp.number));
     std::string description = labels;
     abi::for_each_property(qp, [&](std::string_view name, const auto& value) {
@@ -84,8 +87,21 @@ void Exposition::add_qp(const std::string& link, const abi::QpRecord& qp) {
     add("qp_info", description, 1, "A QP's state, owner and peer.");
     add("qp_rate_limit_bytes_per_second", labels, qp.rate_limit_bps / 8,
         "The rate that a QP is held to, or 0 for none.");
+    if (qp.connected && qp.reliable) add_recovery(labels, qp);
     for (const auto& [name, count] : counts_of(qp))
         add("qp_" + name + "_total", labels, count, "One QP's counter " + name + '.');
+}
+
+void Exposition::add_recovery(const std::string& labels, const abi::QpRecord& qp) {
+    add("qp_window_bytes", labels, qp.window_bytes, "What a QP may have in flight.");
+    if (qp.round_trip_ns != 0) {
+        add("qp_round_trip_seconds", labels, static_cast<double>(qp.round_trip_ns) / 1e9,
+            "The round trip that a QP has measured.");
+    }
+    if (qp.recovery == abi::Recovery::selective) {
+        add("qp_held_bytes", labels, qp.held_bytes,
+            "Memory in which a QP holds packets that came early.");
+    }
 }
 
 }  // namespace

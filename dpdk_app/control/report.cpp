@@ -128,6 +128,7 @@ std::string Reporter::json(const std::vector<Client*>& described) const {
               {"mac", to_string(config.mac)},
               {"mtu", link_.device().mtu()},
               {"path_mtu", config.max_path_mtu},
+              {"recovery", abi::name_of(config.recovery)},
               {"cores", settings.cores},
               {"started_at", Seconds(started_at_.time_since_epoch()).count()},
               {"uptime_seconds", Seconds(reading.uptime).count()},

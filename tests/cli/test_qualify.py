@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.page import MARKUP, Report
+from support.recovery import SELECTIVE
 from support.system import PATIENCE_SECONDS, free_tcp_port
 
 CHECKS = ["rc", "atomics", "atomic_write", "uc", "ud", "cm"]
@@ -75,6 +76,15 @@ def test_two_hosts_without_root(network, install):
         f"::ffff:{host.ipv4}" for host in (here, there)]
     (here.folder / "run.json").write_text(json.dumps(findings["benchmarks"][1]))
     assert "read_lat" in here.uroce("bench", "compare", "run.json").stdout
+
+
+def test_selective_links_pass_on_a_lossy_path_and_the_report_names_their_recovery(sandbox):
+    for end in sandbox.add_cable(*SELECTIVE):
+        sandbox.uroce("fault", end.link, "--drop", 0.01)
+    findings = qualify(sandbox, "--only", "rc,atomics,atomic_write", status=0)
+    for role in ("client", "listener"):
+        assert findings[role]["facts"]["link recovery"] == "selective"
+        assert int(findings[role]["counters_after"]["selective_held_packets"]) > 0
 
 
 def test_a_check_fails_in_one_direction_and_the_others_go_on(sandbox, cable):

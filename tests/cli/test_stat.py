@@ -9,7 +9,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from support.capture import capturing, packets_in, pingpong, two_cores
 from support.held_qps import MESSAGE_BYTES, hold_qps
+from support.recovery import SELECTIVE, only_qp, streaming
 from support.sandbox import Sandbox
+from support.system import wait_until
 
 HEADERS_AND_ICRC = 14 + 20 + 8 + 12 + 4
 SEND_AND_ACK = 2 * HEADERS_AND_ICRC + MESSAGE_BYTES + 4
@@ -40,10 +42,11 @@ def test_each_qp_has_its_owner_peer_traffic_and_failure(held):
     assert good.items() >= {
         "type": "RC", "state": "RTS", "pid": program.pid, "uid": os.geteuid(),
         "command": 'a"b\\c?[m', "address": "127.0.0.1", "peer_address": "127.0.0.1",
-        "peer_qpn": numbers[0], "priority": 3, "path_mtu": 1024, "send_psn": 1}.items()
+        "peer_qpn": numbers[0], "priority": 3, "path_mtu": 1024, "send_psn": 1,
+        "recovery": "go-back-n", "window_bytes": 1 << 20}.items()
     assert {name: count for name, count in good["counters"].items() if count} == {
         "tx_packets": 2, "rx_packets": 2, "tx_bytes": SEND_AND_ACK, "rx_bytes": SEND_AND_ACK}
-    assert "failure" not in good
+    assert not {"failure", "round_trip_ns", "held_bytes"} & good.keys()
     assert (bad["state"], bad["failure"]) == ("ERR", "send_protection_error")
 
 
@@ -93,6 +96,30 @@ def test_prometheus_s_own_parser_reads_the_same_counters(held):
     assert find("uroce_objects", link="loop", kind="qps").value == 3
     assert find("uroce_qp_rx_bytes_total", qpn=str(numbers[0])).value == SEND_AND_ACK
     assert find("uroce_qp_info", failure="send_protection_error").labels["command"] == 'a"b\\c?[m'
+
+
+def test_a_selective_qp_shows_its_window_round_trip_and_what_it_holds(sandbox):
+    def metrics(end):
+        text = sandbox.uroce("stat", end.link, "--prometheus", "--qps").stdout
+        return {sample.name: sample for family in text_string_to_metric_families(text)
+                for sample in family.samples}
+
+    ends = receiver, sender = sandbox.add_cable(*SELECTIVE)
+    sandbox.uroce("fault", receiver.link, "--delay", 1, "--delay-time", "2ms", "--drop", 0.05)
+    with streaming(sandbox, ends):
+        wait_until(lambda: only_qp(sandbox, receiver)["held_bytes"], "JSON shows a gap")
+        wait_until(lambda: metrics(receiver)["uroce_qp_held_bytes"].value, "a metric does")
+        qp = only_qp(sandbox, sender)
+        text = dict(row for row in rows(sandbox, sender.link, "--qp", qp["qpn"]) if len(row) == 2)
+        samples = metrics(sender)
+    for shown in (qp, text):
+        assert shown["recovery"] == "selective"
+        assert int(shown["window_bytes"]) >= qp["path_mtu"] and int(shown["held_bytes"]) == 0
+        assert 2e6 <= int(shown["round_trip_ns"]) < 10e9
+    for name in ("uroce_link_info", "uroce_qp_info"):
+        assert samples[name].labels["recovery"] == "selective"
+    assert samples["uroce_qp_window_bytes"].value >= qp["path_mtu"]
+    assert 0.002 <= samples["uroce_qp_round_trip_seconds"].value < 10
 
 
 def test_an_unresponsive_link_does_not_hide_the_others(sandbox, cable):

@@ -141,6 +141,7 @@ def test_a_relative_cable_is_beside_the_file_and_foreground_is_a_key(sandbox):
     ("[link]", "no sections"),
     ('name = "a"', "uroce link add NAME"),
     ("mtu = 100", "key mtu"),
+    ('recovery = "sack"', "give go-back-n or selective"),
     ("cores = [4000]", "key cores"),
     ('address = ["198.18.0.1/24", "198.18.0.300/24"]', "198.18.0.300"),
 ])
@@ -178,6 +179,17 @@ def test_mistakes_of_a_whole_file(sandbox, content, place):
 ], ids=["cable", "netdev", "pci", "no address", "second value"])
 def test_the_key_to_blame_is_named_however_late_it_fails(sandbox, content, place, mode):
     assert f"uroce: link.toml:{place}" in complaint(sandbox, content, mode)
+
+
+def test_the_recovery_is_chosen_by_key_or_flag(sandbox):
+    (sandbox.folder / "link.toml").write_text('recovery = "selective"')
+    for words in ("default", "flag --recovery selective", "key --config link.toml",
+                  "overridden --config link.toml --recovery go-back-n"):
+        sandbox.uroce("link", "add", *words.split())
+    assert {link["name"]: link["recovery"] for link in sandbox.links()} == {
+        "default": "go-back-n", "flag": "selective", "key": "selective", "overridden": "go-back-n"}
+    message = sandbox.uroce("link", "add", "a", "--recovery", "sack", status=1).stderr
+    assert "sack is not a kind of recovery; give go-back-n or selective" in message
 
 
 def test_a_bad_flag_is_not_blamed_on_the_file(sandbox):
