@@ -2,7 +2,7 @@
 
 #include <cassert>
 
-#include "roce_engine/wire/packet.hpp"
+#include "roce_engine/wire/selective.hpp"
 
 namespace uroce {
 namespace {
@@ -20,15 +20,19 @@ std::optional<wire::Packet> roce_packet_in(const Frame& frame) {
     return packet;
 }
 
+// A CNP's PSN is always 0, a report's is a QP number, and an offer borrows an earlier packet's.
+bool has_own_psn(const wire::Packet& packet) {
+    return packet.opcode() != wire::cnp_opcode && packet.opcode() != wire::report_opcode &&
+           !wire::is_offer(packet);
+}
+
 bool is_target(const abi::SetFaults& faults, const Frame& frame) {
     constexpr std::uint32_t any = abi::SetFaults::any;
     if (faults.qpn == any && faults.psn == any) return true;
     const std::optional<wire::Packet> packet = roce_packet_in(frame);
     if (!packet || (faults.qpn != any && packet->destination_qpn() != Qpn{faults.qpn}))
         return false;
-    // A CNP's PSN is always 0, and stands for no packet.
-    return faults.psn == any ||
-           (packet->psn() == Psn(faults.psn) && packet->opcode() != wire::cnp_opcode);
+    return faults.psn == any || (packet->psn() == Psn(faults.psn) && has_own_psn(*packet));
 }
 
 // The ICRC leaves out both the ECN bits and the IPv4 checksum, so it still holds.

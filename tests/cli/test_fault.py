@@ -7,11 +7,13 @@ import pytest
 from support.capture import (
     INBOUND, OUTBOUND, capturing, packets_in, pingpong, requests, two_cores)
 from support.network import converse
+from support.recovery import REPORT, SELECTIVE
 from support.sandbox import LEFT, RIGHT
 from support.system import free_tcp_port, is_listening, wait_until
 
 CONGESTION_EXPERIENCED = 3
 GOOD_CHECKSUM = 1
+WRITE_ONLY = 10
 
 
 class Waiting:
@@ -86,6 +88,19 @@ def test_a_psn_is_dropped_once_and_its_retry_passes(sandbox, cable):
     assert arrivals[:2] == [0, 2] and set(arrivals) == set(range(20))
     assert sandbox.counter(RIGHT.link, "fault_dropped") == 1
     assert "were set: 1\n" in sandbox.uroce("fault", RIGHT.link).stdout
+
+
+@pytest.mark.parametrize("opcode", [REPORT, WRITE_ONLY], ids=["report", "offer"])
+def test_a_report_or_an_offer_is_not_taken_for_the_packet_with_its_psn(sandbox, opcode):
+    sandbox.add_cable(*SELECTIVE)
+    server = Waiting(sandbox, LEFT)
+    psn = server.qp if opcode == REPORT else (server.psn - 1) % 2**24
+    sandbox.uroce("fault", RIGHT.link, "--mark", "1", "--psn", psn)
+    with capturing(sandbox, RIGHT.link) as path:
+        server.meet(RIGHT)
+    assert (INBOUND, opcode, psn) in {(packet.direction, packet.opcode, packet.psn)
+                                      for packet in packets_in(sandbox, path)}
+    assert sandbox.counter(RIGHT.link, "fault_marked") == 0
 
 
 def test_only_the_chosen_qp_is_damaged(sandbox, loopback):
