@@ -14,6 +14,7 @@ GUEST_KERNEL = End(None, "198.18.0.2", "fd00:198:18::2")
 INTERFACE = "veth0"
 LOSS_PERCENT = 2
 IS_FULL = os.environ.get("UROCE_INTEROP") == "full"
+RECOVERY = os.environ.get("UROCE_INTEROP_RECOVERY") or "go-back-n"
 
 
 class Network:
@@ -33,12 +34,24 @@ class Network:
             capture.wait_until(lambda: "File:" in capture.output, "dumpcap captures")
         self.add_link(privileged=True)
 
-    def add_link(self, privileged):
+    def add_link(self, privileged, recovery=RECOVERY):
+        self.privileged = privileged
         prefix = [] if privileged else ["setpriv", "--bounding-set=-all"]
         said = self.sandbox.call(*prefix, self.sandbox.executable, "link", "add", OUTSIDE.link,
-                                 "--netdev", INTERFACE).stdout
+                                 "--netdev", INTERFACE, "--recovery", recovery).stdout
         assert ("driver af_packet" if privileged else "driver udp") in said
         self.sandbox.wait_for_state(OUTSIDE.link, "up")
+
+    @contextmanager
+    def recovering(self, recovery):
+        """The link is replaced meanwhile by one with that recovery."""
+        self.sandbox.uroce("link", "del", OUTSIDE.link)
+        self.add_link(self.privileged, recovery)
+        try:
+            yield
+        finally:
+            self.sandbox.uroce("link", "del", OUTSIDE.link)
+            self.add_link(self.privileged)
 
     def ip(self, *lines):
         self.sandbox.call("ip", "-batch", "-", input="\n".join(lines))

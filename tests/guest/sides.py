@@ -132,6 +132,22 @@ def pingpong(server, client, family, transport, size, iterations=50):
         assert "invalid data" not in output  # which does not change the status
 
 
+def watch_pingpong(server, client, watch):
+    """Calls `watch` with the client's program, and then ends both programs."""
+    port = next(PORTS)
+
+    def words(side):
+        return f"ibv_rc_pingpong -g {side.gid_index('ipv4')} -p {port} -s 8 -n 1000000 -e".split()
+    programs = [server.start(*words(server))]
+    try:
+        programs[0].wait_until(lambda: server.listens_by_tcp(programs[0], port), "it listens")
+        programs.append(client.start(*words(client), server.kernel_address))
+        watch(programs[1])
+    finally:
+        for program in programs:
+            program.kill()
+
+
 def perftest(server, client, family, line, iterations=20):
     line += f" -F -x {{gid}} -p {{port}} -n {iterations}"
     _, output = meet_by_tcp(server, client, family, line.split())

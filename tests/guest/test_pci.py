@@ -6,7 +6,7 @@ import pytest
 
 from guest import sides
 from guest.machine import boot
-from guest.network import GUEST_KERNEL, bring_up_eth0, open_network
+from guest.network import GUEST_KERNEL, RECOVERY, bring_up_eth0, open_network
 from guest.sides import UROCE, cases, only_in_full
 from support.sandbox import End
 from support.system import wait_until
@@ -57,7 +57,7 @@ def inside(request, network, guest):
     address = f"0000:00:{SLOTS[nic]}.0"
     bind(guest, address, driver)
     side = sides.Uroce(guest, INSIDE, GUEST_KERNEL.ipv4)
-    side.run(UROCE, "link", "add", INSIDE.link, "--pci", address,
+    side.run(UROCE, "link", "add", INSIDE.link, "--pci", address, "--recovery", RECOVERY,
              "--address", f"{INSIDE.ipv4}/24", "--address", f"{INSIDE.ipv6}/64")
     wait_until(lambda: side.stat()["state"] == "up", "the port is up")
     yield side

@@ -3,14 +3,15 @@
 import itertools
 import json
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 
 from guest import sides
 from guest.machine import RXE_MODULES, boot
-from guest.network import OUTSIDE, bring_up_eth0, open_network
+from guest.network import OUTSIDE, RECOVERY, bring_up_eth0, open_network
 from guest.sides import cases, only_in_full
+from support.recovery import MOST_OFFERS, only_qp, selective_counts
 
 ROLES = ["uroce_serves", "rxe_serves"]
 FAMILIES = ["ipv4", "ipv6"]
@@ -20,6 +21,7 @@ OTHER_TWO_WAYS = [way for way in EVERY_WAY if way not in TWO_WAYS]
 # With iterations for a thousand frames or more, so that some are sure to be lost.
 PERFTEST_LINES = {"ib_write_bw -s 65537": 20, "ib_read_bw -s 65537": 20, "ib_send_bw -s 4099": 200,
                   "ib_atomic_bw -A FETCH_AND_ADD": 1000, "ib_atomic_bw -A CMP_AND_SWAP": 1000}
+RXE_ERRORS = ["retry_exceeded_err", "retry_rnr_exceeded_err", "send_err"]
 
 perftest_lines = pytest.mark.parametrize("line", cases(PERFTEST_LINES, ["ib_read_bw -s 65537"]))
 
@@ -49,12 +51,22 @@ def rxe(network):
         yield sides.Rxe(guest)
 
 
+@contextmanager
+def falling_back(uroce, rxe):
+    before = rxe.counters()
+    yield
+    after = rxe.counters()
+    assert [name for name in RXE_ERRORS if after[name] != before[name]] == []
+    assert uroce.stat()["recovery"] == "selective" and selective_counts(uroce.counters()) == {}
+
+
 @pytest.fixture
 def way(request, uroce, rxe):
     """The server, the client and the address family."""
     role, family = request.param
     before = uroce.counters()
-    yield (uroce, rxe, family) if role == "uroce_serves" else (rxe, uroce, family)
+    with falling_back(uroce, rxe) if RECOVERY == "selective" else nullcontext():
+        yield (uroce, rxe, family) if role == "uroce_serves" else (rxe, uroce, family)
     change = Counter(uroce.counters()) - Counter(before)
     assert change["rx_icrc_encapsulated"] == change["rx_malformed"] == 0
 
@@ -80,6 +92,23 @@ def test_rping(way):
 @ways(short=TWO_WAYS)
 def test_udaddy(way):
     sides.udaddy(*way)
+
+
+def test_rxe_takes_an_offer_of_selective_repeat_for_a_duplicate(network, uroce, rxe):
+    def duplicates():
+        return rxe.counters()["duplicate_request"]
+
+    def watch_qp(client):
+        client.wait_until(lambda: only_qp(network.sandbox, OUTSIDE).get("counters", {}).get(
+            "rx_packets", 0) > 100, "messages flow")
+        assert only_qp(network.sandbox, OUTSIDE)["recovery"] == "go-back-n"
+
+    with network.recovering("selective"), falling_back(uroce, rxe):
+        before = duplicates()
+        sides.watch_pingpong(rxe, uroce, watch_qp)
+        offers = duplicates() - before
+        assert MOST_OFFERS <= offers <= MOST_OFFERS + uroce.counters()["retransmitted_packets"]
+        sides.checked_exchange(rxe, uroce, "ipv6", "rc")
 
 
 @pytest.mark.parametrize("family", FAMILIES)
