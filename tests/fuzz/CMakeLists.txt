@@ -17,6 +17,7 @@ find_package(ZLIB REQUIRED)
 target_link_libraries(fuzzed_engines PUBLIC engine_test_support ZLIB::ZLIB)
 
 add_fuzzer(frames 5000 fuzzed_engines)
+target_sources(frames_fuzzer PRIVATE selective_forgery.cpp)
 add_fuzzer(rings 5000 fuzzed_engines)
 add_fuzzer(cm 20000 nic)
 add_fuzzer(control 2000 nic)

@@ -18,9 +18,12 @@ std::byte secret_byte(std::size_t at) {
     return static_cast<std::byte>((at * at * 0x9e3779b1U) >> 13 | 1);
 }
 
-EngineConfig config_with_everything(unsigned number) {
+EngineConfig config_with_everything(unsigned number, Input& input) {
     EngineConfig config = config_for(number);
     config.congestion.lossless = 0xff;
+    if (input.below(4) != 3) config.recovery = abi::Recovery::selective;
+    config.span_bytes = input.PickValueInArray({config.span_bytes, 1U, 2048U, 8192U});
+    config.window_packets = input.PickValueInArray({config.window_packets, 2U, 8U});
     return config;
 }
 
@@ -36,9 +39,10 @@ bool leaks_secret(const Bytes& frame) {
 }
 
 Side::Side(sim::Network& network, unsigned number, Input& input)
-    : host(network, config_with_everything(number)),
+    : host(network, config_with_everything(number, input)),
       srq(host.make_srq(depth)),
       xrc_srq(host.make_srq(depth, &host.make_cq(depth))) {
+    if (input.below(4) == 3) host.hold_quota = std::make_shared<HoldQuota>(input.below(4000));
     for (const Reach reach : {Reach::mapped, Reach::copied, Reach::mixed})
         buffers.push_back(&host.make_buffer(buffer_bytes, {.reach = reach}));
     if (input.ConsumeBool()) host.memory.unmapped = std::span(buffers[1]->bytes).subspan(2000);
@@ -103,6 +107,21 @@ void Engines::post_some_work() {
         to.xrc_srq.post_receive(0, receive);
     }
     from.qps[index]->post(plausible_work(from, to, index));
+}
+
+void Engines::agree_on_recovery() {
+    for (const Side& side : sides) {
+        for (Qp* qp : side.qps) {
+            if (qp->pair.is_reliable() && qp->pair.type != QpType::xrc_receive)
+                qp->post({.opcode = WorkOpcode::write, .flags = 0});
+        }
+    }
+    network.run_for(100us);
+}
+
+void Engines::change_some_memory() {
+    Bytes& bytes = input_.one_of(input_.one_of(sides).buffers)->bytes;
+    std::ranges::fill(bytes, input_.any<std::byte>());
 }
 
 void Engines::run_a_little() {

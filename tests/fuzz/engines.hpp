@@ -24,6 +24,10 @@ public:
     // Work that is nearly always right, and a receive for it.
     Work plausible_work(const Side& from, const Side& to, std::size_t qp);
     void post_some_work();
+    // Each reliable QP sends an empty WRITE, and so gets its offer answered if it makes one.
+    void agree_on_recovery();
+    // As a program may while it is being read, so that a repeated response differs.
+    void change_some_memory();
     void run_a_little();
 
     // Aborts unless the bystander's memory, completions and connection are as they were.
