@@ -72,6 +72,7 @@ TEST_F(Repair, OfALostReportSendsNoDataAgain) {
     EXPECT_EQ(finish(1), "1 success");
     EXPECT_EQ(sent_again(), 0U);
     EXPECT_EQ(a.engine.counters().selective_queries, 1U);
+    EXPECT_EQ(a.engine.counters().local_ack_timeout_err, 0U);
 }
 
 TEST_F(Repair, LetsNothingOvertakeAGap) {
