@@ -66,6 +66,15 @@ def lossless_and_lossy(operation: str, recovery: Recovery) -> tuple[Measure, Mea
     return lossless, Measure(f"{lossless.name}, 1% loss", lossless.unit, take)
 
 
+def side_by_side(selective: Measure, go_back_n: Measure) -> Measure:
+    """The ratio within each sample, since a machine's speed can drift by more than they differ."""
+    def take(bed: Testbed) -> float:
+        first, second, third, last = (measure.take(bed)
+                                      for measure in (selective, go_back_n, go_back_n, selective))
+        return (first + last) / (second + third)
+    return Measure(f"{selective.name}, side by side", "x go-back-N", take)
+
+
 def cable_rows() -> Iterator[Row]:
     def send_latency(recovery: Recovery) -> Measure:
         return latency(f"recovery cable ib_send_lat, {recovery.name}", "ib_send_lat",
@@ -78,7 +87,7 @@ def cable_rows() -> Iterator[Row]:
     for operation in OPERATIONS:
         selective, lossy_selective = lossless_and_lossy(operation, SELECTIVE_REPEAT)
         go_back_n, lossy_go_back_n = lossless_and_lossy(operation, GO_BACK_N)
-        yield Row(selective, go_back_n, at_least=0.95)
+        yield Row(side_by_side(selective, go_back_n), at_least=0.95)
         yield Row(lossy_selective, selective, at_least=0.7)
         yield Row(lossy_go_back_n, go_back_n)
     for measure in (send_latency, short_writes):

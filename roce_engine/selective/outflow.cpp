@@ -24,9 +24,11 @@ constexpr std::uint32_t most_queries = 20;
 std::uint32_t Outflow::allowance(std::uint32_t in_flight, Time now) {
     const double pace = window.pace();
     const auto packets_in = [pace](Time time) { return pace * static_cast<double>(time.count()); };
-    // Packets that leave together cost less, so a little room is left to add up.
+    // Packets that leave together cost less, so a little room is left to add up. At a full queue
+    // that also makes the widest window the likeliest to lose, which is what keeps windows alike.
     std::uint32_t batch = std::clamp(window.packets() / 8, 1U, packets_per_turn);
-    if (pace != 0) batch = std::min(batch, 1 + static_cast<std::uint32_t>(packets_in(batch_time)));
+    if (pace != 0 && !window.has_queue())
+        batch = std::min(batch, 1 + static_cast<std::uint32_t>(packets_in(batch_time)));
     if (in_flight + batch > window.packets()) return 0;
     const std::uint32_t room = window.packets() - in_flight;
     if (pace == 0) return room;

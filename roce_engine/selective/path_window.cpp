@@ -61,12 +61,12 @@ void PathWindow::end_round(Time now) {
     const Round round = std::exchange(round_, {.began = now});
     const bool is_first = std::exchange(recent_trip_, round.least_trip) == Time{};
     const Time least = round_trip_.least();
-    const bool has_queue = round.least_trip > least + std::max(least / 16, host_delay);
-    queued_rounds_ = has_queue ? queued_rounds_ + 1 : 0;
-    if (has_queue) calm_rounds_ = 0;
+    const bool is_queued = round.least_trip > least + std::max(least / 16, host_delay);
+    queued_rounds_ = is_queued ? queued_rounds_ + 1 : 0;
+    if (is_queued) calm_rounds_ = 0;
 
     if (round.is_full && !is_first) {
-        if (!has_queue) ++calm_rounds_;
+        if (!is_queued) ++calm_rounds_;
         note_rate(round.delivered /
                   static_cast<double>(std::max(now - round.began, least).count()));
         // Where nothing is lost or marked, this stops the queue at the least round trip of late.

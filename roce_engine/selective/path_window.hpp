@@ -23,6 +23,7 @@ public:
     explicit PathWindow(Limits limits);
 
     std::uint32_t packets() const { return static_cast<std::uint32_t>(packets_); }
+    bool has_queue() const { return queued_rounds_ != 0; }
     const RoundTrip& round_trip() const { return round_trip_; }
     // In packets a nanosecond, or 0 for a path that is too short to need it.
     double pace() const { return pace_; }

@@ -53,7 +53,8 @@ std::byte* write_receipt(const Receipt& receipt, std::byte* at, std::byte* range
 }  // namespace
 
 bool is_offer(const Packet& packet) {
-    if (packet.opcode() != opcode(packet.service(), Code::write_only)) return false;
+    const OpcodeTraits& traits = packet.traits();
+    if (traits.operation != Operation::write || !traits.first || !traits.last) return false;
     const Reth reth = packet.reth();
     return reth.address == offer.address && reth.key == offer.key && reth.length == offer.length;
 }
