@@ -79,7 +79,8 @@ void PathWindow::end_round(Time now) {
 void PathWindow::note_rate(double rate) {
     if (++full_rounds_ % rounds_per_rate_period == 0) best_rates_ = {0, best_rates_[0]};
     best_rates_[0] = std::max(best_rates_[0], rate);
-    if (rate >= rate_to_beat_) {
+    // On a short path the rate soon levels off, but a wider window still rides out hosts' stalls.
+    if (rate >= rate_to_beat_ || (pace_ == 0 && packets_ < limits_.usual)) {
         rate_to_beat_ = 1.25 * rate;
         flat_rounds_ = 0;
     } else if (++flat_rounds_ == flat_rounds_to_end_start) {
