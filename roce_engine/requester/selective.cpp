@@ -113,15 +113,14 @@ void Requester::handle_report(RoceQp& qp, const wire::Report& report) {
 // An RNR NAK that has passed a response is dropped, since the packet's repair will earn another.
 void Requester::handle_selective_nak(RoceQp& qp, const wire::Packet& packet) {
     const Psn psn = packet.psn();
-    const std::uint8_t kind = packet.syndrome() & syndrome::kind_mask;
+    const std::uint8_t nak = packet.syndrome() & (syndrome::kind_mask | syndrome::value_mask);
+    const std::uint8_t kind = nak & syndrome::kind_mask;
     auto& known = qp.selective->requester;
     if (kind == syndrome::kind_rnr && may_be_put_off(qp, psn)) {
         catch_up(qp, psn);
-        if (qp.can_receive() && psn == qp.requester.unacknowledged)
-            handle_nak(qp, packet.syndrome());
-    } else if (kind == syndrome::kind_nak && packet.syndrome() != syndrome::sequence_error) {
-        if (!known.refusal || psn.before(known.refusal->psn))
-            known.refusal = {{psn, packet.syndrome()}};
+        if (qp.can_receive() && psn == qp.requester.unacknowledged) handle_nak(qp, nak);
+    } else if (kind == syndrome::kind_nak && nak != syndrome::sequence_error) {
+        if (!known.refusal || psn.before(known.refusal->psn)) known.refusal = {{psn, nak}};
         catch_up(qp, psn);
     }
 }

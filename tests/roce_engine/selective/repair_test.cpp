@@ -192,6 +192,20 @@ TEST_F(Repair, FindsAHeldPacketThatWasRefusedThoughItsNakIsLost) {
     EXPECT_TRUE(to_lose.empty());
 }
 
+TEST_F(Repair, IgnoresASequenceNakWhateverItsReservedBit) {
+    agree();
+    watch = [](const std::string& name, Bytes& frame) {
+        if (name != "nak 0x2c 0") return;
+        frame[extensions_at] = std::byte{0x80 | wire::syndrome::sequence_error};
+        frame = resealed(frame);
+    };
+    post(1, WorkOpcode::send, 1);
+    network.run_for(50us);
+    server.post_receive(7, {remote_target.whole()});
+    EXPECT_EQ(finish(1), "1 success");
+    EXPECT_EQ(a.engine.counters().packet_seq_err, 0U);
+}
+
 TEST_F(Repair, RunsOutOfRnrRetries) {
     attributes.rnr_retry = 2;
     agree();
