@@ -1,4 +1,4 @@
-// One NIC: its device, its dataplane, and what it says about itself.
+// One NIC, as the control socket sees it. `roce/` and `iwarp/` each have a kind.
 #pragma once
 
 #include <memory>
@@ -6,28 +6,45 @@
 #include "common/os/clock.hpp"
 #include "dpdk_app/control/held_pulse.hpp"
 #include "dpdk_app/dataplane/dataplane.hpp"
-#include "dpdk_app/dataplane/inbox.hpp"
 #include "host_abi/ways.hpp"
 #include "link_settings/settings.hpp"
 #include "ports/device.hpp"
 #include "ports/dpdk/eal.hpp"
+#include "verbs_core/counters.hpp"
 
 namespace uroce {
 
-class Link final : private EngineHost, private DeviceHost {
+class CmService;
+class MadService;
+class RoceDataplane;
+
+class Link {
 public:
-    // The dataplane runs from here until the link is destroyed.
-    Link(LinkSettings settings, Eal& eal, EventLoop& loop);
-    ~Link() override;
+    struct Reading {
+        NamedCounters counters;
+        Time read_at;  // the dataplane's
+    };
+
+    Link(const Link&) = delete;
+    Link& operator=(const Link&) = delete;
+    virtual ~Link() = default;
 
     const LinkSettings& settings() const { return settings_; }
-    Device& device() { return *device_; }
-    Dataplane& dataplane() { return dataplane_; }
-    Inbox<ManagementDatagram>& management_inbox() { return inbox_; }
     bool is_up() const { return up_; }
-    abi::LinkInfo describe();
-    abi::Way way_to(const Gid& destination);
     HeldPulse& pulse() { return pulse_; }
+
+    virtual Dataplane& dataplane() = 0;
+    virtual CmService& cm() = 0;
+    // Null unless the link has management datagrams, and frames of its own.
+    virtual MadService* mad() { return nullptr; }
+    virtual RoceDataplane* frames() { return nullptr; }
+
+    virtual abi::LinkInfo describe() = 0;
+    virtual abi::Way way_to(const Gid& destination) = 0;
+    virtual std::string driver() const = 0;
+    // What its user should know of the driver, a sentence each.
+    virtual std::vector<std::string> notes() const { return {}; }
+    virtual Reading counters() = 0;
 
     // Decides whether the dataplane and the programs must take turns on the cores.
     void set_process_count(std::size_t processes);
@@ -35,27 +52,31 @@ public:
     // Called on the control thread.
     std::function<void(bool up)> on_port_change;
     std::function<void(bool new_gids)> on_settings_change;
+    std::function<void()> on_mad_node_closed;
+
+protected:
+    Link(LinkSettings settings, Eal& eal) : settings_(std::move(settings)), eal_(eal) {}
+
+    // The dataplane runs between these two. It is stopped again if `finish_starting` throws.
+    void start_cores(const std::function<void()>& finish_starting);
+    void stop_cores();
+
+    void note_port_state(bool up);
+    // All that follows from the settings and these.
+    abi::LinkInfo basic_info(const MacAddress& mac, std::span<const LinkAddress> addresses) const;
+    // For a link on a kernel interface. `way` is what its addresses alone say.
+    static abi::Way way_by_route(abi::Way way, std::span<const LinkAddress> addresses,
+                                 const std::optional<KernelRoute>& route);
 
 private:
-    void on_management(const ManagementDatagram& datagram) override;
-    void on_membership(const Gid& group, bool joined) override;
-    void on_stray(Qpn qp, unsigned core) override { strays_.push({qp, core}); }
-
-    void set_up(bool up) override;
-    void reconfigure() override;
-    void while_paused(const std::function<void()>& work) override;
-    void set_wake_descriptor(int descriptor) override;
-
     const LinkSettings settings_;
     Eal& eal_;
     const Time started_at_ = monotonic_now();
     HeldPulse pulse_;
-    std::unique_ptr<Device> device_;
-    Inbox<ManagementDatagram> inbox_;
-    Inbox<Dataplane::Stray> strays_;
-    Dataplane dataplane_;
     bool up_ = false;
-    int wake_descriptor_ = -1;
 };
+
+// The dataplane runs from here until the link is destroyed.
+std::unique_ptr<Link> open_link(const LinkSettings& settings, Eal& eal, EventLoop& loop);
 
 }  // namespace uroce

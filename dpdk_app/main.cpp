@@ -7,6 +7,7 @@
 
 #include <cstdio>
 
+#include "common/icrc/icrc.hpp"
 #include "common/os/program_start.hpp"
 #include "common/os/service_manager.hpp"
 #include "common/os/signals.hpp"
@@ -78,10 +79,13 @@ void run_link(const LinkSettings& settings, UniqueFd& starter) {
     Watch signals(loop, catch_signals({SIGTERM, SIGINT, SIGHUP, SIGXCPU}),
                   [&] { stop_for_signal(loop, signals.fd()); });
     Eal eal(folder.path(), settings.cores, needs_of_eal(settings.port), settings.name);
-    Link link(settings, eal, loop);
-    Server server(link, loop, folder.socket_path(settings.name));
+    const std::unique_ptr<Link> link = open_link(settings, eal, loop);
+    Server server(*link, loop, folder.socket_path(settings.name));
 
-    spdlog::info("link {} is ready, with the {} ICRC", settings.name, wire::icrc_kernel().name);
+    spdlog::info("link {} is ready, with {}", settings.name,
+                 settings.transport == abi::TransportKind::iwarp
+                     ? "iWARP"
+                     : fmt::format("the {} ICRC", wire::icrc_kernel().name));
     if (!starter) tell_service_manager_ready();  // a link in the background is not the service
     tell_starter(starter, "ready");
     loop.run();

@@ -28,6 +28,7 @@ enum class CmEventType : std::uint32_t {
     route_resolved = 2,
     connect_request = 4,
     connect_response = 5,
+    connect_error = 6,
     unreachable = 7,
     rejected = 8,
     established = 9,
@@ -65,8 +66,8 @@ struct CmParameters {
     std::uint8_t flow_control;
     std::uint8_t srq;
     std::uint8_t private_bytes;
-    std::array<std::uint8_t, 224> private_data;
-    Padding<1> padding;
+    std::array<std::uint8_t, 255> private_data;
+    Padding<2> padding;
 };
 
 struct CmEvent {
@@ -194,7 +195,8 @@ struct CmResolveRoute {
     Handle id;
 };
 
-// ---- Connections. The NIC changes no QP: the program does, with what CmQpAttributes gives it.
+// ---- Connections. Under RoCE the program changes its QP, with what CmQpAttributes gives it.
+// Under iWARP the NIC takes the QP to RTS.
 
 struct CmConnect {
     static constexpr Operation operation = Operation::cm_connect;

@@ -17,7 +17,7 @@ namespace uroce::abi {
 
 // This rises with any change to a layout in this folder. RequestHeader and ReplyHeader never
 // change, so that a mismatch can be reported.
-inline constexpr std::uint32_t version = 10;
+inline constexpr std::uint32_t version = 11;
 
 enum class Operation : std::uint32_t {
     describe_link,
@@ -126,11 +126,14 @@ struct LinkInfo {
     MacAddress mac;
     bool up;
     bool loopback;
-    Padding<2> padding;
+    TransportKind transport;
+    Padding<1> padding;
     std::uint32_t interface_index;  // of the kernel's interface that the link shares, or 0
     std::array<LinkAddress, max_addresses> addresses;  // the GID table; a zero GID is a gap
     std::array<Gid, 2> gateways;  // one for each kind of address at most, and else zero
 
+    bool is_iwarp() const { return transport == TransportKind::iwarp; }
+    bool shows_roce() const { return lid == 0 && !is_iwarp(); }
     std::span<const LinkAddress> gid_table() const { return {addresses.data(), address_count}; }
     bool has_address_at(std::uint32_t index) const {
         return index < address_count && addresses[index].gid != Gid{};

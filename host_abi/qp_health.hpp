@@ -56,7 +56,11 @@ enum class QpFailure : std::uint8_t {
     invalidation_refused,
     access_refused,
     request_refused,
-    // Either
+    // Its TCP connection, under iWARP
+    no_receive,
+    bad_crc,
+    connection_lost,
+    // Any
     memory_fault,
     cq_overrun,
 };

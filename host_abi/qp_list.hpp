@@ -87,6 +87,12 @@ constexpr QpFailureWords words_for(QpFailure failure) {
         case request_refused:
             return {"request_refused",
                     "the peer's request was malformed, or the QP's attributes do not allow it"};
+        case no_receive:
+            return {"no_receive", "a message arrived, and no receive was posted for it in time"};
+        case bad_crc:
+            return {"bad_crc", "the peer's bytes were damaged in a way that TCP did not notice"};
+        case connection_lost:
+            return {"connection_lost", "its TCP connection was reset, or timed out"};
         case memory_fault:
             return {"memory_fault", "registered memory could not be written; was it unmapped?"};
         case cq_overrun:
@@ -125,6 +131,16 @@ struct QpOwner {
     std::string name() const { return std::string(command.data(), command.size()).c_str(); }
 };
 
+// The TCP connection of an iWARP QP.
+struct QpStream {
+    std::uint16_t port;  // 0 if the QP has had none
+    std::uint16_t peer_port;
+    std::uint8_t initiator_depth;
+    std::uint8_t responder_resources;
+    bool crc;
+    Padding<1> padding;
+};
+
 struct QpRecord {
     std::uint64_t serial;  // unlike the number, never used again
     std::uint32_t number;
@@ -148,6 +164,7 @@ struct QpRecord {
     std::uint64_t window_bytes;
     std::uint64_t round_trip_ns;  // 0 if it has not been measured
     std::uint64_t held_bytes;
+    QpStream stream;  // with a port, only the two addresses of the members above mean something
     QpCounters counters;
 };
 
@@ -165,6 +182,14 @@ void for_each_property(const QpRecord& qp, Visitor visit) {
     if (qp.connected) {
         text("address", to_string(qp.address));
         text("peer_address", to_string(qp.peer_address));
+    }
+    if (qp.stream.port != 0) {
+        number("port", qp.stream.port);
+        number("peer_port", qp.stream.peer_port);
+        text("crc", qp.stream.crc ? "on" : "off");
+        number("initiator_depth", qp.stream.initiator_depth);
+        number("responder_resources", qp.stream.responder_resources);
+    } else if (qp.connected) {
         number("peer_qpn", qp.peer_qpn);
         number("priority", qp.priority);
         number("path_mtu", qp.path_mtu_bytes);
@@ -172,7 +197,7 @@ void for_each_property(const QpRecord& qp, Visitor visit) {
         number("unacknowledged_psn", qp.unacknowledged_psn);
         number("receive_psn", qp.receive_psn);
     }
-    if (qp.connected && qp.reliable) {
+    if (qp.connected && qp.reliable && qp.stream.port == 0) {
         text("recovery", name_of(qp.recovery));
         number("window_bytes", qp.window_bytes);
         if (qp.round_trip_ns != 0) number("round_trip_ns", qp.round_trip_ns);

@@ -9,6 +9,12 @@
 
 namespace uroce::abi {
 
+enum class TransportKind : std::uint8_t { roce, iwarp };
+
+constexpr const char* name_of(TransportKind transport) {
+    return transport == TransportKind::iwarp ? "iwarp" : "roce";
+}
+
 enum class QpType : std::uint8_t { rc = 2, uc = 3, ud = 4, xrc_send = 9, xrc_receive = 10 };
 enum class QpState : std::uint8_t { reset, init, rtr, rts, sqd, sqe, error };
 
@@ -164,6 +170,11 @@ constexpr bool supports(QpType type, WorkOpcode opcode) {
         default:
             return false;
     }
+}
+
+// Of what an RC QP supports, iWARP has no message for these two.
+constexpr bool iwarp_lacks(WorkOpcode opcode) {
+    return opcode == WorkOpcode::send_with_immediate || opcode == WorkOpcode::atomic_write;
 }
 
 }  // namespace uroce::abi

@@ -49,6 +49,9 @@ LinkSettings check_request(const LinkRequest& request) {
                                 "letter or a digit");
     }
     LinkSettings link{.name = request.name,
+                      .transport = request.find("transport", "iwarp") != nullptr
+                                       ? abi::TransportKind::iwarp
+                                       : abi::TransportKind::roce,
                       .port = choose_port(request),
                       .congestion = {.pacing_slack = pacing_slack},
                       .lid = request.lid,

@@ -10,6 +10,7 @@
 #include "common/net/address.hpp"
 #include "common/net/port_spec.hpp"
 #include "host_abi/qp_health.hpp"
+#include "host_abi/verbs.hpp"
 #include "link_settings/request.hpp"
 #include "roce_engine/congestion/settings.hpp"
 
@@ -22,6 +23,7 @@ struct Group {
 
 struct LinkSettings {
     std::string name;
+    abi::TransportKind transport = abi::TransportKind::roce;
     PortSpec port;
     std::vector<LinkAddress> addresses;  // the GID table, unless the kernel decides it
     std::vector<Gid> gateways;
@@ -31,6 +33,7 @@ struct LinkSettings {
     abi::Recovery recovery = abi::Recovery::go_back_n;
     std::optional<std::uint32_t> window_bytes;  // without it, the port decides
     std::optional<Group> group;                 // whose members may use the link
+    bool crc = true;                            // whether an iWARP link asks for it
     bool lid = false;
     bool leave_when_unused = false;
 

@@ -35,6 +35,16 @@ std::uint32_t ring_frames(const GivenValue& value) {
     return static_cast<std::uint32_t>(frames);
 }
 
+void store_transport(const GivenValue& value, LinkSettings& link) {
+    if (value.text != name_of(link.transport))
+        value.refuse("is not a transport; give roce or iwarp");
+}
+
+void store_crc(const GivenValue& value, LinkSettings& link) {
+    if (value.text != "on" && value.text != "off") value.refuse("is neither on nor off");
+    link.crc = value.text == "on";
+}
+
 void store_port(const GivenValue& value, LinkSettings& link) {
     link.port.argument = value.text;
 }
@@ -150,6 +160,8 @@ std::span<const Setting> setting_table() {
 
     // clang-format off
     static const std::vector<Setting> table{
+        {"transport", text, "NAME", R"("iwarp")", "What carries the verbs: roce, or iwarp over TCP",
+         store_transport},
         {"cable", path, "PATH", R"("/tmp/cable")",
          "Port: a cable to the link that names the same PATH", store_port, {{cable}}},
         {"netdev", text, "IFACE", R"("eth1")",
@@ -217,6 +229,8 @@ std::span<const Setting> setting_table() {
                  1e6 * value.number(1, most_speed_megabits, "a speed in Mb/s");
              link.port.decides_speed = false;
          }},
+        {"crc", text, "CHOICE", R"("off")", "With iwarp: on, or off unless the peer wants it",
+         store_crc},
         {"group", text, "NAME", R"("rdma")", "Let this group's members use the link too",
          store_group},
     };

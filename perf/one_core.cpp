@@ -13,7 +13,7 @@
 #include "common/base/text.hpp"
 #include "common/os/clock.hpp"
 #include "common/os/errors.hpp"
-#include "dpdk_app/dataplane/worker.hpp"
+#include "dpdk_app/roce/worker.hpp"
 #include "ports/dpdk/eal.hpp"
 #include "ports/dpdk/ethdev_port.hpp"
 #include "writing_engine.hpp"

@@ -3,9 +3,6 @@
 
 #include <array>
 #include <cstdint>
-#include <string>
-#include <utility>
-#include <vector>
 
 #include "roce_engine/wire/pause.hpp"
 #include "verbs_core/counters.hpp"
@@ -65,8 +62,6 @@ namespace uroce {
     X(rx_global_pause) \
     X(tx_global_pause)
 // clang-format on
-
-using NamedCounters = std::vector<std::pair<std::string, std::uint64_t>>;
 
 struct Counters : VerbsCounters {
 #define UROCE_DECLARE_COUNTER(name) std::uint64_t name = 0;

@@ -2,8 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
 
 namespace uroce {
+
+using NamedCounters = std::vector<std::pair<std::string, std::uint64_t>>;
 
 struct VerbsCounters {
     std::uint64_t bytes_mapped = 0, bytes_copied = 0;

@@ -92,22 +92,6 @@ std::string names_of(std::uint32_t mask) {
     return names;
 }
 
-std::optional<Refusal> check_transition(const QueuePair& qp, QpState to, std::uint32_t mask) {
-    if (to > QpState::error) return invalid("there is no such QP state");
-    const std::string move = std::string("from ") + name_of(qp.state()) + " to " + name_of(to);
-    const std::optional<Rule> rule = rule_for(qp.state(), to);
-    if (!rule) return invalid("a QP cannot go " + move);
-
-    const std::uint32_t own = attributes_of(qp.type);
-    if (const std::uint32_t missing = rule->required & own & ~ignored_by(qp.type) & ~mask) {
-        return invalid("to go " + move + ", this QP also needs " + names_of(missing));
-    }
-    if (const std::uint32_t extra = mask & ~state & ~((rule->required | rule->optional) & own)) {
-        return invalid("going " + move + ", this QP does not take " + names_of(extra));
-    }
-    return std::nullopt;
-}
-
 std::optional<Refusal> check_ranges(const abi::QpAttributes& wanted, std::uint32_t mask) {
     struct Range {
         std::uint32_t attribute;
@@ -137,6 +121,22 @@ std::optional<Refusal> check_ranges(const abi::QpAttributes& wanted, std::uint32
 
 }  // namespace
 
+std::optional<Refusal> Transport::check_transition(const QueuePair& qp, QpState to,
+                                                   std::uint32_t mask) const {
+    const std::string move = std::string("from ") + name_of(qp.state()) + " to " + name_of(to);
+    const std::optional<Rule> rule = rule_for(qp.state(), to);
+    if (!rule) return invalid("a QP cannot go " + move);
+
+    const std::uint32_t own = attributes_of(qp.type);
+    if (const std::uint32_t missing = rule->required & own & ~ignored_by(qp.type) & ~mask) {
+        return invalid("to go " + move + ", this QP also needs " + names_of(missing));
+    }
+    if (const std::uint32_t extra = mask & ~state & ~((rule->required | rule->optional) & own)) {
+        return invalid("going " + move + ", this QP does not take " + names_of(extra));
+    }
+    return std::nullopt;
+}
+
 std::optional<Refusal> Registry::check_modification(const QueuePair& qp,
                                                     const abi::QpAttributes& wanted,
                                                     std::uint32_t mask) const {
@@ -147,7 +147,9 @@ std::optional<Refusal> Registry::check_modification(const QueuePair& qp,
     }
     if ((mask & qkey) != 0 && wanted.qkey == management_qkey)
         return Refusal{EPERM, "Q_Key 0x80010000 is the connection manager's"};
-    auto refusal = check_transition(qp, (mask & state) != 0 ? wanted.state : qp.state(), mask);
+    const QpState to = (mask & state) != 0 ? wanted.state : qp.state();
+    if (to > QpState::error) return invalid("there is no such QP state");
+    auto refusal = transport().check_transition(qp, to, mask);
     if (!refusal) refusal = check_ranges(wanted, mask & ~ignored_by(qp.type));
     return refusal ? refusal : transport().check_path(wanted, mask);
 }

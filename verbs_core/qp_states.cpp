@@ -40,7 +40,8 @@ std::optional<Refusal> Registry::modify(QueuePair& qp, const QpAttributes& wante
         transport.on_modification(qp, wanted, mask);
         const bool notify_drained =
             (mask & qp_mask::notify_drained) != 0 && wanted.notify_drained != 0;
-        if ((mask & qp_mask::state) != 0) verbs.enter(qp, wanted.state, notify_drained);
+        if ((mask & qp_mask::state) != 0)
+            verbs.enter(qp, transport.state_for(wanted.state), notify_drained);
         const bool has_local_peer =
             qp.type != abi::QpType::ud && transport.has_address(qp.attributes.path.destination);
         note_peer(qp, has_local_peer ? Qpn{qp.attributes.destination_qpn} : Qpn{});

@@ -24,9 +24,15 @@ class Transport {
 public:
     // ---- Questions
 
-    // The control thread may call this one while the dataplane runs.
+    // The control thread may call these two while the dataplane runs.
+    virtual std::optional<Refusal> check_type(abi::QpType /*type*/) const { return std::nullopt; }
     virtual std::unique_ptr<QueuePair> make_qp(const QpSetup& setup) const = 0;
     virtual bool has_address(const Gid& address) const = 0;
+    // Whether the QP may go to that state with those attributes. The default is InfiniBand's rules.
+    virtual std::optional<Refusal> check_transition(const QueuePair& qp, abi::QpState to,
+                                                    std::uint32_t mask) const;
+    // Where a QP ends up whose program has asked for that state.
+    virtual abi::QpState state_for(abi::QpState wanted) const { return wanted; }
     // Whether the link can serve the path and the path MTU. The verbs core has checked all else.
     virtual std::optional<Refusal> check_path(const abi::QpAttributes& wanted,
                                               std::uint32_t mask) const = 0;

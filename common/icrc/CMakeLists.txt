@@ -1,4 +1,4 @@
-pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
+pkg_check_modules(isal REQUIRED IMPORTED_TARGET GLOBAL libisal)
 
 add_library(icrc STATIC carryless.cpp changes.cpp isal.cpp)
 uroce_publish_headers(icrc PUBLIC)

@@ -31,9 +31,10 @@ Watch::Watch(EventLoop& loop, UniqueFd fd, EventLoop::Handler handler, std::uint
     loop_.handlers_[fd_.get()] = std::make_shared<EventLoop::Handler>(std::move(handler));
 }
 
-Watch::~Watch() {
-    ::epoll_ctl(loop_.epoll_.get(), EPOLL_CTL_DEL, fd_.get(), nullptr);
+UniqueFd Watch::release() {
+    if (fd_) ::epoll_ctl(loop_.epoll_.get(), EPOLL_CTL_DEL, fd_.get(), nullptr);
     loop_.handlers_.erase(fd_.get());
+    return std::move(fd_);
 }
 
 void Watch::wait_for(std::uint32_t events) {

@@ -38,8 +38,10 @@ public:
     Watch(EventLoop& loop, UniqueFd fd, EventLoop::Handler handler, std::uint32_t events = EPOLLIN);
     Watch(const Watch&) = delete;
     Watch& operator=(const Watch&) = delete;
-    ~Watch();
+    ~Watch() { release(); }
 
+    // Stops watching, and gives the descriptor back.
+    UniqueFd release();
     int fd() const { return fd_.get(); }
     // From any thread.
     void wait_for(std::uint32_t events);

@@ -71,6 +71,9 @@ QpSetup Client::gather(const abi::CreateQp& request, QpObject& object) {
 }
 
 abi::CreatedQp Client::answer(const abi::CreateQp& request, Exchange& exchange) {
+    Registry& registry = nic_.cores.registry();
+    if (const auto refusal = registry.transport().check_type(request.type))
+        throw Error(refusal->error, refusal->explanation);
     const auto object = make<QpObject>(nic_.peer_claims, nic_.stopping);
     QpSetup setup = gather(request, *object);
     const abi::RingShape send = send_shape(request);
@@ -91,7 +94,6 @@ abi::CreatedQp Client::answer(const abi::CreateQp& request, Exchange& exchange) 
     object->shared->creator = identity_;
     object->shared->holders = {object.get()};
     setup.observer = object->shared.get();
-    Registry& registry = nic_.cores.registry();
     object->shared->qp = registry.transport().make_qp(setup);
     QueuePair& qp = object->qp();
 

@@ -12,9 +12,9 @@ namespace {
 constexpr std::chrono::seconds period_length{5};
 
 void write_line(const abi::QpRecord& qp) {
-    const std::string peer = qp.connected ? fmt::format(", to QP {:#08x} at {},", qp.peer_qpn,
-                                                        to_string(qp.peer_address))
-                                          : "";
+    const std::string peer_qp = qp.peer_qpn != 0 ? fmt::format(" QP {:#08x} at", qp.peer_qpn) : "";
+    const std::string peer =
+        qp.connected ? fmt::format(", to{} {},", peer_qp, to_string(qp.peer_address)) : "";
     const abi::QpFailureWords why = abi::words_for(qp.failure);
     spdlog::warn("{} QP {:#08x} of process {} ({}){} failed with {}: {}", abi::name_of(qp.type),
                  qp.number, qp.owner.pid, qp.owner.name(), peer, why.name, why.explanation);

@@ -2,8 +2,7 @@
 
 #include <fcntl.h>
 
-#include "common/os/clock.hpp"
-#include "common/os/entropy.hpp"
+#include "dpdk_app/link.hpp"
 #include "host_abi/link_news.hpp"
 
 namespace uroce {
@@ -29,49 +28,21 @@ UniqueFd new_reader_of(const UniqueFd& pipe) {
 
 }  // namespace
 
-CmService::CmService(Link& link, ManagementQp& qp, EventLoop& loop)
-    : link_(link),
-      qp_(qp),
-      manager_(*this, link.describe(), Randomness(0, unguessable_number)),
-      timeout_(loop, [this] {
-          manager_.handle_timeout(monotonic_now());
-          flush();
-      }) {
-    manager_.remember_listeners_in(closed_listeners_);
-    qp_.connection_manager = [this](std::span<const ManagementDatagram> arrived) {
-        const Time now = monotonic_now();
-        for (const ManagementDatagram& datagram : arrived) manager_.handle(datagram, now);
-        flush();
-    };
-}
-
-CmService::~CmService() {
-    qp_.connection_manager = nullptr;
+void CmService::handle_link_change() {
+    ids().set_link(link_.describe());
 }
 
 void CmService::await_disconnections(EventLoop& loop) {
-    if (!manager_.is_disconnecting()) return;
+    if (!is_disconnecting()) return;
     bool late = false;
     Alarm deadline(loop, [&late] { late = true; });
     deadline.set(monotonic_now() + longest_farewell);
-    while (!late && link_.is_up() && manager_.is_disconnecting()) loop.handle_one_event();
-}
-
-Reachability CmService::resolve(const AddressPair& pair) {
-    Reachability answer{};
-    link_.dataplane().call_first_engine(
-        [&](Engine& engine) { answer = engine.resolve(pair, monotonic_now()); });
-    return answer;
+    while (!late && link_.is_up() && is_disconnecting()) loop.handle_one_event();
 }
 
 bool CmService::awaits_listener(std::uint64_t service) {
     return monotonic_now() < started_at_ + time_to_notice_link &&
            abi::has_wildcard_listener(abi::RuntimeDir(), service);
-}
-
-void CmService::flush() {
-    qp_.send(outbox_);
-    timeout_.set(manager_.next_deadline());
 }
 
 CmService::Session::Session(CmService& service, const Caller& caller)
@@ -80,17 +51,20 @@ CmService::Session::Session(CmService& service, const Caller& caller)
       for_session_(caller.charge(Resource::cm_sessions)),
       for_pidfd_and_pipe_(caller.charge(Resource::descriptors, 2)),
       end_of_session_(pipe_without_readers()),
-      id_(service.manager_.open_session()) {}
+      id_(service.ids().open_session()) {
+    service_.callers_[id_] = &caller_;
+}
 
 CmService::Session::~Session() {
-    service_.manager_.close_session(id_, monotonic_now());
+    service_.ids().close_session(id_, monotonic_now());
+    service_.callers_.erase(id_);
     for (const abi::Handle channel : channels_) service_.channels_.erase(channel);
     service_.flush();
 }
 
 template <typename Request>
 typename Request::Reply CmService::Session::call(const Request& request) {
-    const auto outcome = service_.manager_.call(id_, request, monotonic_now());
+    const auto outcome = service_.ids().call(id_, request, monotonic_now());
     if (outcome.error != 0) throw Error(outcome.error);
     return outcome.reply;
 }

@@ -1,17 +1,20 @@
-// Runs the connection manager on the control thread, between programs and the dataplane.
+// Runs the connection manager on the control thread. This is the side that programs see, and each
+// transport adds the side that makes the connections.
 #pragma once
 
+#include "common/os/clock.hpp"
+#include "common/os/event_loop.hpp"
 #include "dpdk_app/clients/exchange.hpp"
 #include "dpdk_app/clients/quota.hpp"
 #include "dpdk_app/cm/channel_signal.hpp"
-#include "dpdk_app/cm/closed_listeners.hpp"
-#include "dpdk_app/link.hpp"
-#include "dpdk_app/management/management_qp.hpp"
-#include "roce_engine/management/manager.hpp"
+#include "verbs_core/cm/ids.hpp"
+#include "verbs_core/counters.hpp"
 
 namespace uroce {
 
-class CmService final : private cm::ManagerHost {
+class Link;
+
+class CmService : protected cm::IdsHost {
 public:
     // One program's dealings with the connection manager. When it ends, its peers are told.
     class Session {
@@ -41,18 +44,28 @@ public:
         Charge for_pidfd_and_pipe_;
         UniqueFd end_of_session_;  // a pipe that is never written, and whose readers see it close
         std::unordered_set<abi::Handle> channels_;
-        cm::Manager::SessionId id_;
+        cm::Ids::SessionId id_;
     };
 
-    CmService(Link& link, ManagementQp& qp, EventLoop& loop);
     CmService(const CmService&) = delete;
     CmService& operator=(const CmService&) = delete;
-    ~CmService();
 
-    void handle_link_change() { manager_.set_link(link_.describe()); }
-    // Runs the loop until the peers have answered every DREQ, or for about a second.
+    void handle_link_change();
+    // Runs the loop until the peers know that their connections have ended, or for about a second.
     void await_disconnections(EventLoop& loop);
-    const cm::Manager& manager() const { return manager_; }
+
+    virtual cm::Ids& ids() = 0;
+    virtual std::size_t connection_count() const = 0;
+
+protected:
+    explicit CmService(Link& link) : link_(link) {}
+    ~CmService() = default;
+
+    virtual bool is_disconnecting() const = 0;
+    // Follows everything that the ids are given to do.
+    virtual void flush() = 0;
+
+    const Caller& caller_of(cm::Ids::SessionId session) const { return *callers_.at(session); }
 
 private:
     struct Channel {
@@ -60,22 +73,13 @@ private:
         ChannelSignal signal;
     };
 
-    void send(const ManagementDatagram& datagram) override { outbox_.push_back(datagram); }
-    Reachability resolve(const AddressPair& pair) override;
     bool awaits_listener(std::uint64_t service) override;
     void wake(abi::Handle channel) override { channels_.at(channel).signal.set(); }
     void lull(abi::Handle channel) override { channels_.at(channel).signal.clear(); }
 
-    // Follows everything that the manager is given to do.
-    void flush();
-
     Link& link_;
-    ManagementQp& qp_;
     const Time started_at_ = monotonic_now();
-    cm::ClosedListeners closed_listeners_;
-    cm::Manager manager_;
-    Alarm timeout_;
-    std::vector<ManagementDatagram> outbox_;
+    std::unordered_map<cm::Ids::SessionId, const Caller*> callers_;
     std::unordered_map<abi::Handle, Channel> channels_;
 };
 

@@ -4,9 +4,9 @@
 
 #include "common/os/clock.hpp"
 #include "dpdk_app/clients/client.hpp"
+#include "dpdk_app/cm/service.hpp"
 #include "dpdk_app/link.hpp"
-#include "roce_engine/management/agents.hpp"
-#include "roce_engine/management/manager.hpp"
+#include "dpdk_app/management/mad_service.hpp"
 
 namespace uroce {
 namespace {
@@ -76,68 +76,64 @@ std::size_t count(const std::vector<Client*>& clients) {
 
 }  // namespace
 
-Reporter::Reporter(Link& link, const cm::Manager& cm, const mad::Agents& agents,
-                   std::function<std::vector<Client*>()> clients)
-    : link_(link),
-      cm_(cm),
-      agents_(agents),
-      clients_(std::move(clients)),
-      started_(monotonic_now()) {}
+Reporter::Reporter(Link& link, std::function<std::vector<Client*>()> clients)
+    : link_(link), clients_(std::move(clients)), started_(monotonic_now()) {}
 
-Reporter::Reading Reporter::counters() const {
-    const Dataplane::Totals totals = link_.dataplane().counters();
-    const Time now = monotonic_now();
-    NamedCounters all = totals.engines.named();
-    const auto add = [&all](const auto& more) { all.insert(all.end(), more.begin(), more.end()); };
-    add(cm_.counters().named());
-    add(agents_.counters().named());
-    add(link_.device().counters());
-    add(totals.instruments);
-    all.emplace_back("cm_inbox_overflows", link_.management_inbox().overflows());
-    return {std::move(all), now - started_};
+NamedCounters Reporter::counters() const {
+    return link_.counters().counters;
 }
 
 NamedCounters Reporter::objects() const {
     const std::vector<Client*> all = clients();
-    return {{"clients", all.size()},
-            {"pds", count<PdObject>(all)},
-            {"qps", count<QpObject>(all)},
-            {"cqs", count<CqObject>(all)},
-            {"srqs", count<SrqObject>(all)},
-            {"regions", count<RegionObject>(all)},
-            {"windows", count<WindowObject>(all)},
-            {"cm_ids", cm_.id_count()},
-            {"cm_listeners", cm_.listener_count()},
-            {"cm_connections", cm_.connection_count()},
-            {"mad_agents", agents_.size()},
-            {"mad_servers", agents_.server_count()}};
+    CmService& cm = link_.cm();
+    NamedCounters counts{{"clients", all.size()},
+                         {"pds", count<PdObject>(all)},
+                         {"qps", count<QpObject>(all)},
+                         {"cqs", count<CqObject>(all)},
+                         {"srqs", count<SrqObject>(all)},
+                         {"regions", count<RegionObject>(all)},
+                         {"windows", count<WindowObject>(all)},
+                         {"cm_ids", cm.ids().id_count()},
+                         {"cm_listeners", cm.ids().listener_count()},
+                         {"cm_connections", cm.connection_count()}};
+    if (const MadService* mad = link_.mad()) {
+        counts.emplace_back("mad_agents", mad->agents().size());
+        counts.emplace_back("mad_servers", mad->agents().server_count());
+    }
+    return counts;
 }
 
 std::string Reporter::json(const std::vector<Client*>& described) const {
     using Seconds = std::chrono::duration<double>;
     const LinkSettings& settings = link_.settings();
-    const EngineConfig& config = link_.dataplane().config();
-    const Reading reading = counters();
+    const abi::LinkInfo info = link_.describe();
+    const Link::Reading reading = link_.counters();
     Json json{{"name", settings.name},
               {"pid", ::getpid()},
               {"state", link_.is_up() ? "up" : "down"},
+              {"transport", abi::name_of(settings.transport)},
               {"port", describe_port(settings)},
-              {"driver", link_.device().driver()},
-              {"notes", link_.device().notes()},
+              {"driver", link_.driver()},
+              {"notes", link_.notes()},
               {"addresses", Json::array()},
-              {"mac", to_string(config.mac)},
-              {"mtu", link_.device().mtu()},
-              {"path_mtu", config.max_path_mtu},
-              {"recovery", abi::name_of(config.recovery)},
+              {"mac", to_string(info.mac)},
+              {"mtu", info.mtu_bytes},
+              {"path_mtu", info.max_path_mtu_bytes},
+              {"recovery", abi::name_of(settings.recovery)},
               {"cores", settings.cores},
               {"started_at", Seconds(started_at_.time_since_epoch()).count()},
-              {"uptime_seconds", Seconds(reading.uptime).count()},
+              {"uptime_seconds", Seconds(reading.read_at - started_).count()},
               {"clients", Json::array()}};
-    for (const LinkAddress& address : config.addresses) {
+    if (info.is_iwarp()) {
+        json.erase("path_mtu");
+        json.erase("recovery");
+        json["crc"] = settings.crc ? "on" : "off";
+    }
+    for (const LinkAddress& address : info.gid_table()) {
         if (address.gid != Gid{}) json["addresses"].push_back(to_string(address));
     }
-    for (const Gid& gateway : config.gateways) json["gateways"].push_back(to_string(gateway));
-    if (config.vlan != 0) json["vlan"] = config.vlan;
+    for (const Gid& gateway : settings.gateways) json["gateways"].push_back(to_string(gateway));
+    if (settings.vlan != 0) json["vlan"] = settings.vlan;
     for (const auto& [name, value] : reading.counters) json["counters"][name] = value;
     for (const auto& [name, value] : objects()) json["objects"][name] = value;
     for (const Client* client : described) json["clients"].push_back(describe(*client));

@@ -6,32 +6,20 @@
 #include <vector>
 
 #include "common/base/time.hpp"
-#include "roce_engine/counters.hpp"
+#include "verbs_core/counters.hpp"
 
 namespace uroce {
 
 class Client;
 class Link;
-namespace cm {
-class Manager;
-}
-namespace mad {
-class Agents;
-}
 
 // For the control thread.
 class Reporter {
 public:
-    struct Reading {
-        NamedCounters counters;
-        Time uptime;  // when the dataplane's were read
-    };
-
-    Reporter(Link& link, const cm::Manager& cm, const mad::Agents& agents,
-             std::function<std::vector<Client*>()> clients);
+    Reporter(Link& link, std::function<std::vector<Client*>()> clients);
 
     std::vector<Client*> clients() const { return clients_(); }
-    Reading counters() const;
+    NamedCounters counters() const;
     // How many of each kind exist now.
     NamedCounters objects() const;
     // For `uroce stat` and `uroce link show`.
@@ -39,8 +27,6 @@ public:
 
 private:
     Link& link_;
-    const cm::Manager& cm_;
-    const mad::Agents& agents_;
     std::function<std::vector<Client*>()> clients_;
     Time started_;
     std::chrono::system_clock::time_point started_at_ = std::chrono::system_clock::now();

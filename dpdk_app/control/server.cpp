@@ -7,6 +7,7 @@
 #include "dpdk_app/clients/qp_records.hpp"
 #include "dpdk_app/control/heirs.hpp"
 #include "dpdk_app/control/listening_socket.hpp"
+#include "dpdk_app/management/mad_service.hpp"
 #include "host_abi/beacons.hpp"
 #include "host_abi/link_news.hpp"
 
@@ -37,10 +38,7 @@ Server::Server(Link& link, EventLoop& loop, std::string socket_path)
     : link_(link),
       accounts_(link.settings().leave_when_unused),
       nic_{loop, link.dataplane(), link.settings().group.has_value()},
-      management_qp_(link),
-      cm_(link, management_qp_, loop),
-      mad_(management_qp_, link.describe(), loop, [this] { handle_users_changed(); }),
-      reporter_(link, cm_.manager(), mad_.agents(), [this] { return clients(); }),
+      reporter_(link, [this] { return clients(); }),
       sysfs_(link.settings().name, link.describe()),
       counter_files_(loop, link.dataplane(), reporter_, sysfs_.port_folder()),
       telemetry_(loop, link, reporter_),
@@ -54,12 +52,13 @@ Server::Server(Link& link, EventLoop& loop, std::string socket_path)
         for (Client* client : clients()) client->raise_port_event(up ? port_active : port_error);
     };
     link_.on_settings_change = [this](bool new_gids) {
-        cm_.handle_link_change();
-        mad_.set_link(link_.describe());
+        link_.cm().handle_link_change();
+        if (MadService* mad = link_.mad()) mad->set_link(link_.describe());
         sysfs_.update(link_.describe());
         if (!new_gids) return;
         for (Client* client : clients()) client->raise_port_event(abi::AsyncEventType::gid_change);
     };
+    link_.on_mad_node_closed = [this] { handle_users_changed(); };
     handle_users_changed();
     const PortKind port = link.settings().port.kind;
     if (port != PortKind::loopback && port != PortKind::cable)
@@ -71,6 +70,7 @@ Server::~Server() {
     ::unlink(socket_path_.c_str());
     link_.on_port_change = nullptr;
     link_.on_settings_change = nullptr;
+    link_.on_mad_node_closed = nullptr;
 }
 
 // Connections with no device stay open, since `uroce link del` may be waiting for its own to end.
@@ -82,9 +82,9 @@ void Server::shut_down() {
     nic_.stopping = true;
     connections_.remove_if([](const Connection& it) { return it.client || it.cm; });
     for (Connection& connection : connections_) connection.socket->wait_for(0);
-    mad_.close_nodes();
+    if (MadService* mad = link_.mad()) mad->close_nodes();
     link_.pulse().stop();
-    cm_.await_disconnections(nic_.loop);
+    link_.cm().await_disconnections(nic_.loop);
 }
 
 void Server::accept() {
@@ -128,7 +128,7 @@ void Server::serve(Connection& connection) {
         const bool served =
             (connection.client && connection.client->serve(exchange)) ||
             (connection.cm && connection.cm->serve(exchange)) ||
-            connection.diagnosis.serve(exchange) ||
+            connection.serve_diagnosis(exchange) ||
             exchange.dispatch<DescribeLink, FindWay, ReportLink, ListQps, HoldLink, StopLink,
                               OpenConnection, OpenDevice, OpenCm, OpenMad>(connection);
         if (!served) throw Error(EOPNOTSUPP);
@@ -172,7 +172,9 @@ void Server::handle_users_changed() {
     for (const Client* client : clients()) processes.insert(client->pid());
     link_.set_process_count(processes.size());
     if (!link_.settings().leave_when_unused) return;
-    const bool has_sessions = cm_.manager().session_count() != 0 || mad_.has_open_nodes();
+    const MadService* mad = link_.mad();
+    const bool has_sessions =
+        link_.cm().ids().session_count() != 0 || (mad != nullptr && mad->has_open_nodes());
     leave_.set(processes.empty() && holders_.empty() && !has_sessions
                    ? monotonic_now() + time_before_leaving
                    : never);
@@ -187,10 +189,22 @@ std::vector<Client*> Server::clients() const {
 }
 
 Server::Connection::Connection(Server& owner, Caller peer)
-    : server(owner),
-      caller(std::move(peer)),
-      for_socket(caller.charge(Resource::sockets)),
-      diagnosis(owner.link_.dataplane(), caller) {}
+    : server(owner), caller(std::move(peer)), for_socket(caller.charge(Resource::sockets)) {
+    if (RoceDataplane* frames = owner.link_.frames()) diagnosis.emplace(*frames, caller);
+}
+
+bool Server::Connection::serve_diagnosis(Exchange& exchange) {
+    if (diagnosis) return diagnosis->serve(exchange);
+    using enum abi::Operation;
+    const abi::Operation operation = exchange.header().operation;
+    if (operation == start_capture)
+        throw Error(EOPNOTSUPP,
+                    "an iWARP link's packets are the kernel's; capture them with tcpdump");
+    if (operation == set_faults || operation == query_faults)
+        throw Error(EOPNOTSUPP,
+                    "an iWARP link's packets are the kernel's; harm them with tc's netem");
+    return false;
+}
 
 void Server::Connection::watch_process(Exchange& exchange) {
     process.emplace(server.nic_.loop, checked_pidfd(exchange.take_fd(0)),
@@ -269,13 +283,16 @@ abi::LinkInfo Server::Connection::answer(const abi::OpenDevice& /*request*/, Exc
 abi::Nothing Server::Connection::answer(const abi::OpenCm& /*request*/, Exchange& exchange) {
     if (client || cm) throw Error(EALREADY);
     watch_process(exchange);
-    cm.emplace(server.cm_, caller);
+    cm.emplace(server.link_.cm(), caller);
     server.handle_users_changed();
     return {};
 }
 
 abi::Nothing Server::Connection::answer(const abi::OpenMad& /*request*/, Exchange& exchange) {
-    exchange.attach(server.mad_.open_node(caller));
+    MadService* mad = server.link_.mad();
+    if (mad == nullptr)
+        throw Error(EOPNOTSUPP, "iWARP has no management datagrams; use a RoCE link");
+    exchange.attach(mad->open_node(caller));
     server.handle_users_changed();
     return {};
 }

@@ -5,13 +5,13 @@
 
 #include "dpdk_app/clients/client.hpp"
 #include "dpdk_app/cm/service.hpp"
-#include "dpdk_app/control/diagnosis.hpp"
 #include "dpdk_app/control/report.hpp"
 #include "dpdk_app/control/sysfs_tree.hpp"
 #include "dpdk_app/link.hpp"
-#include "dpdk_app/management/mad_service.hpp"
 #include "dpdk_app/monitoring/counter_files.hpp"
 #include "dpdk_app/monitoring/telemetry.hpp"
+#include "dpdk_app/roce/diagnosis.hpp"
+#include "host_abi/mad.hpp"
 
 namespace uroce {
 
@@ -41,6 +41,7 @@ private:
         abi::Nothing answer(const abi::OpenCm& request, Exchange& exchange);
         abi::Nothing answer(const abi::OpenMad& request, Exchange& exchange);
 
+        bool serve_diagnosis(Exchange& exchange);
         void watch_process(Exchange& exchange);
         // A guest is told nothing of other users' programs.
         std::vector<Client*> visible_clients() const;
@@ -49,7 +50,7 @@ private:
         std::list<Connection>::iterator place;
         const Caller caller;
         const Charge for_socket;
-        Diagnosis diagnosis;
+        std::optional<Diagnosis> diagnosis;
         std::optional<Watch> socket;
         // A forked child keeps the socket open, so the process is watched as well.
         std::optional<Watch> process;
@@ -75,9 +76,6 @@ private:
     Link& link_;
     Accounts accounts_;
     Nic nic_;
-    ManagementQp management_qp_;
-    CmService cm_;
-    MadService mad_;
     Reporter reporter_;
     SysfsTree sysfs_;
     CounterFiles counter_files_;

@@ -66,7 +66,7 @@ std::string node_description(const std::string& link_name) {
 
 void write_device(const fs::path& device, const abi::LinkInfo& link) {
     const std::string guid = in_groups(std::bit_cast<std::array<std::uint8_t, 8>>(link.guid));
-    write_line(device / "node_type", "1: CA");
+    write_line(device / "node_type", link.is_iwarp() ? "4: RNIC" : "1: CA");
     write_line(device / "node_guid", guid);
     write_line(device / "sys_image_guid", guid);
     write_line(device / "fw_ver", UROCE_VERSION);
@@ -89,7 +89,7 @@ void write_port(const fs::path& port, const abi::LinkInfo& link) {
     write_line(port / "sm_sl", "0");
     write_line(port / "has_smi", "0");
     write_line(port / "cap_mask",
-               fmt::format("{:#010x}", supports_cm | (link.lid != 0 ? 0 : has_ip_based_gids)));
+               fmt::format("{:#010x}", supports_cm | (link.shows_roce() ? has_ip_based_gids : 0)));
     write_line(port / "pkeys/0", "0xffff");
 }
 
@@ -102,7 +102,7 @@ void write_gids(const fs::path& port, const abi::LinkInfo& link, const std::stri
         const bool used = link.has_address_at(index);
         write_line(port / "gids" / entry, in_groups(used ? link.addresses[index].gid : Gid{}));
         if (used) {
-            write_line(type, link.lid != 0 ? "IB/RoCE v1" : "RoCE v2");
+            write_line(type, link.shows_roce() ? "RoCE v2" : "IB/RoCE v1");
             write_line(netdev, interface);
         } else {
             fs::remove(type);

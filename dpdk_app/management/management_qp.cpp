@@ -1,6 +1,6 @@
 #include "dpdk_app/management/management_qp.hpp"
 
-#include "dpdk_app/link.hpp"
+#include "dpdk_app/roce/link.hpp"
 #include "roce_engine/management/mad_header.hpp"
 
 namespace uroce {
@@ -15,7 +15,7 @@ bool is_for_connection_manager(const ManagementDatagram& datagram) {
 
 }  // namespace
 
-ManagementQp::ManagementQp(Link& link) : link_(link) {
+ManagementQp::ManagementQp(RoceLink& link) : link_(link) {
     link_.management_inbox().on_arrival = [this](const auto& arrived) { dispatch(arrived); };
 }
 

@@ -9,13 +9,13 @@
 
 namespace uroce {
 
-class Link;
+class RoceLink;
 
 class ManagementQp {
 public:
     using Receiver = std::function<void(std::span<const ManagementDatagram>)>;
 
-    explicit ManagementQp(Link& link);
+    explicit ManagementQp(RoceLink& link);
     ManagementQp(const ManagementQp&) = delete;
     ManagementQp& operator=(const ManagementQp&) = delete;
     ~ManagementQp();
@@ -30,7 +30,7 @@ public:
 private:
     void dispatch(std::span<const ManagementDatagram> arrived) const;
 
-    Link& link_;
+    RoceLink& link_;
 };
 
 }  // namespace uroce

@@ -62,7 +62,7 @@ void CounterFiles::refresh() {
     dataplane_.tell_of_next_work(&on_work_);
     try {
         write("hw_counters/lifespan", lifespan.count());
-        for (const auto& [name, value] : reporter_.counters().counters) {
+        for (const auto& [name, value] : reporter_.counters()) {
             write("hw_counters/" + name, value);
             for (const PortCounter& counter : port_counters) {
                 if (counter.source == name) write(counter.file, value / counter.divisor);

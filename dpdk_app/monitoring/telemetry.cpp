@@ -95,8 +95,7 @@ bool Telemetry::describe_link(std::string_view /*parameter*/, rte_tel_data* answ
 
 bool Telemetry::list_counters(std::string_view /*parameter*/, rte_tel_data* answer) const {
     rte_tel_data_start_dict(answer);
-    for (const auto& [name, count] : reporter_.counters().counters)
-        add(answer, name.c_str(), count);
+    for (const auto& [name, count] : reporter_.counters()) add(answer, name.c_str(), count);
     return true;
 }
 

@@ -3,9 +3,9 @@
 #include <netinet/udp.h>
 #include <spdlog/spdlog.h>
 
-#include "common/os/interface_name.hpp"
 #include "common/os/sockets.hpp"
 #include "ports/kernel/ethtool.hpp"
+#include "ports/kernel/interface.hpp"
 #include "ports/kernel/packet_port.hpp"
 #include "ports/kernel/udp_port.hpp"
 #include "ports/kernel/xdp_port.hpp"
@@ -13,21 +13,9 @@
 namespace uroce {
 namespace {
 
-unsigned find_interface(const std::string& name) {
-    const unsigned index = ::if_nametoindex(name.c_str());
-    if (index == 0) throw Error(ENODEV, "there is no interface " + name + "; `ip link` lists them");
-    return index;
-}
-
 UniqueFd claim_interface(unsigned index, const std::string& name) {
     if (UniqueFd claim = claim_abstract_name("uroce/netdev/" + std::to_string(index))) return claim;
     throw Error(EBUSY, "another uroce link is on " + name + ", and an interface can have only one");
-}
-
-std::string advice_on_master(const std::string& name, unsigned master) {
-    return fmt::format(
-        "{0} is a member of {1}, which has its addresses and neighbours; use --netdev {1}", name,
-        interface_name(master));
 }
 
 // The kernel answers with an ICMP error unless some socket has the port, whoever owns it. It would
@@ -53,12 +41,6 @@ std::vector<UniqueFd> hold_roce_port(unsigned interface, bool is_virtual) {
 // Hyper-V's NIC passes the program to a lower interface, whose frames no socket of ours may have.
 bool suits_xdp(const InterfaceState& state, unsigned interface) {
     return state.kind.empty() ? driver_of(interface) != "hv_netvsc" : state.kind == "veth";
-}
-
-bool same_table(const std::vector<LinkAddress>& a, const std::vector<LinkAddress>& b) {
-    return std::ranges::equal(a, b, [](const LinkAddress& x, const LinkAddress& y) {
-        return x.gid == y.gid && x.prefix_bits == y.prefix_bits;
-    });
 }
 
 }  // namespace
@@ -167,15 +149,8 @@ DeviceFacts KernelDevice::current_facts() {
         .speed_megabits = speed_megabits_};
 }
 
-// A rule may give one of the addresses a table of its own.
 std::optional<KernelRoute> KernelDevice::route_to(const Gid& destination) {
-    if (const auto source = netlink_.preferred_source(destination)) return {{true, *source}};
-    for (const auto& [own, prefix_bits] : addresses_) {
-        const bool may_serve =
-            own != Gid{} && is_ipv4(own) == is_ipv4(destination) && !is_link_local(own);
-        if (may_serve && netlink_.has_route({own, destination})) return {{false, own}};
-    }
-    return std::nullopt;
+    return find_route(netlink_, addresses_, destination);
 }
 
 void KernelDevice::start(DeviceHost& host) {

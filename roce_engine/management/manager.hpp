@@ -6,12 +6,11 @@
 
 namespace uroce::cm {
 
-class ManagerHost : public IdsHost, public DatagramSender {};
-
 class Manager final : public Ids {
 public:
-    Manager(ManagerHost& host, const abi::LinkInfo& link, const Randomness& random)
-        : Ids(host, link, ~Randomness(random)()), connections_(*this, host, link_, random) {}
+    Manager(IdsHost& host, DatagramSender& sender, const abi::LinkInfo& link,
+            const Randomness& random)
+        : Ids(host, link, ~Randomness(random)()), connections_(*this, sender, link_, random) {}
 
     void handle(const ManagementDatagram& datagram, Time now) {
         now_ = now;

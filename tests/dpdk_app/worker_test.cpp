@@ -1,5 +1,5 @@
 // A core whose sibling has no room for more frames, and which must therefore leave its port unread.
-#include "dpdk_app/dataplane/worker.hpp"
+#include "dpdk_app/roce/worker.hpp"
 
 #include <gtest/gtest.h>
 

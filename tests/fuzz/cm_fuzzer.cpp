@@ -16,11 +16,11 @@ constexpr std::uint16_t port = 7174;
 constexpr std::size_t most_in_flight = 64;
 constexpr unsigned most_timeouts = 100'000;
 
-class Node final : public cm::ManagerHost {
+class Node final : public cm::IdsHost, public cm::DatagramSender {
 public:
     Node(unsigned number, Input& input, const Time& now)
         : address(address_of(number)),
-          manager(*this,
+          manager(*this, *this,
                   {.max_path_mtu_bytes = 512U << number,
                    .address_count = 1,
                    .guid = number,

@@ -62,8 +62,8 @@ public:
             std::filesystem::permissions(folder_, std::filesystem::perms(0750));
             EventLoop loop;
             Eal eal(folder_, {}, needs_of_eal(options.port));
-            Link link(options, eal, loop);
-            const Server server(link, loop, RuntimeDir().socket_path(options.name));
+            const std::unique_ptr<Link> link = open_link(options, eal, loop);
+            const Server server(*link, loop, RuntimeDir().socket_path(options.name));
             ready.set_value();
             loop.run();
         });

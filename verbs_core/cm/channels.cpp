@@ -114,7 +114,10 @@ Ids::Id& Ids::add(const Id& id) {
 
 void Ids::remove(Id& id) {
     if (has_connection(id)) connector().release(id.connection, now_);
-    if (id.holds_port()) ports_.unbind(id.handle, id.service());
+    if (id.holds_port()) {
+        ports_.unbind(id.handle, id.service());
+        connector().unbind(id.handle);
+    }
     if (id.has_had_requests && closed_listeners_ != nullptr)
         closed_listeners_->add(id.route.source.port, id.session, now_);
     if (id.stage == Stage::listening) --listener_count_;

@@ -13,6 +13,16 @@ using ConnectionId = std::uint32_t;  // chosen by the connector; never 0
 
 inline constexpr std::uint8_t default_ack_timeout = 17;
 
+// A port that an id has taken.
+struct PortClaim {
+    abi::Handle owner;
+    abi::Handle session;
+    abi::CmPortSpace space;
+    abi::CmAddress address;
+    abi::CmOptions options;
+    bool any_port;  // the program named none, so after EADDRINUSE the id tries another
+};
+
 // A connection that a program asks for.
 struct OutgoingRequest {
     abi::Handle owner;
@@ -53,6 +63,11 @@ protected:
 // Calls that can fail return an errno, or 0.
 class Connector {
 public:
+    // These three are for a connector that shares its ports with others than the link's ids.
+    virtual int bind(const PortClaim& /*claim*/) { return 0; }
+    virtual int listen(abi::Handle /*owner*/, const abi::CmOptions& /*options*/) { return 0; }
+    virtual void unbind(abi::Handle /*owner*/) {}
+
     virtual int connect(const OutgoingRequest& outgoing, Time now, ConnectionId& id) = 0;
     // False once the connection has ended, after which its number may be used again.
     virtual bool belongs_to(ConnectionId id, abi::Handle owner) const = 0;

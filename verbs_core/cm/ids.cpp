@@ -17,6 +17,8 @@ constexpr Time least_resolution_time = milliseconds(100);
 constexpr Time silent_neighbour_time = milliseconds(3000);
 constexpr Time least_poll_interval = std::chrono::microseconds(100);
 constexpr Time longest_poll_interval = milliseconds(10);
+// Enough to find a port while one in a hundred is free.
+constexpr int max_port_attempts = 1024;
 
 bool suits(abi::CmPortSpace space, QpType type) {
     switch (space) {
@@ -54,14 +56,28 @@ Outcome<abi::CmBound> Ids::run(SessionId session, const abi::CmBind& request) {
     if (sessions_.at(session).ids >= abi::max_cm_ids) return ENOMEM;
     Id id{new_handle(),       session,         request.channel, Stage::bound,
           request.port_space, request.qp_type, request.options, {request.address}};
-    if (const int error = ports_.bind(id.handle, id.port_space, id.route.source, id.options)) {
-        return error;
-    }
+    if (const int error = take_port(id)) return error;
     add(id);
     // A server that lets us choose its port may tell a client before it listens.
     if (request.address.port == 0 && request.address.is_wildcard() && closed_listeners_ != nullptr)
         closed_listeners_->add(id.route.source.port, session, now_);
     return abi::CmBound{id.handle, id.route.source.port};
+}
+
+int Ids::take_port(Id& id) {
+    abi::CmAddress& address = id.route.source;
+    const bool any_port = address.port == 0;
+    for (int attempts = 1;; ++attempts) {
+        if (const int error = ports_.bind(id.handle, id.port_space, address, id.options))
+            return error;
+        const int error =
+            connector().bind({id.handle, id.session, id.port_space, address, id.options, any_port});
+        if (error == 0) return 0;
+        ports_.unbind(id.handle, id.service());
+        if (error != EADDRINUSE || !any_port) return error;
+        if (attempts == max_port_attempts) return EADDRNOTAVAIL;
+        address.port = 0;
+    }
 }
 
 Ids::Done Ids::run(Id& id, const abi::CmSetOptions& request) {
@@ -77,6 +93,7 @@ Outcome<abi::CmRoute> Ids::run(Id& id, const abi::CmQuery&) {
 
 Ids::Done Ids::run(Id& id, const abi::CmListen& request) {
     if (id.stage != Stage::bound && id.stage != Stage::listening) return EINVAL;
+    if (const int error = connector().listen(id.handle, id.options)) return error;
     if (const int error = ports_.listen(id.handle, id.service())) return error;
     if (std::exchange(id.stage, Stage::listening) == Stage::bound) ++listener_count_;
     id.backlog =
@@ -245,9 +262,12 @@ Admission Ids::admit(const IncomingRequest& request) {
 Ids::Done Ids::run(Id& id, const abi::CmAccept& request) {
     if (id.connection == 0) return EINVAL;
     if (!has_connection(id)) return ECONNABORTED;
-    if (const int error = connector().accept(id.connection, request.parameters, now_)) return error;
-    if (id.stage == Stage::unanswered) id.stage = Stage::answered;
-    return 0;
+    // The connector may raise an event at once, which an unanswered id would not get.
+    const Stage before = id.stage;
+    if (before == Stage::unanswered) id.stage = Stage::answered;
+    const int error = connector().accept(id.connection, request.parameters, now_);
+    if (error != 0) id.stage = before;
+    return error;
 }
 
 Ids::Done Ids::run(Id& id, const abi::CmReject& request) {

@@ -187,6 +187,7 @@ private:
     Done run(Id& id, const abi::CmDisconnect& request);
     Outcome<abi::CmQpChange> run(Id& id, const abi::CmQpAttributes& request);
     Done run(Id& id, const abi::CmJoin& request);
+    int take_port(Id& id);
     std::optional<std::uint8_t> index_of(const Gid& address) const;
     std::optional<abi::AddressVector> path_to(const Id& id, const abi::CmAddress& peer) const;
     void go_on_resolving(Id& id, Reachability reachability);

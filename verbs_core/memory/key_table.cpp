@@ -40,6 +40,17 @@ void KeyTable::remove(Grant& grant) {
     grants_.erase(number_of(grant.key));
 }
 
+KeyTable::Denial KeyTable::denial(Domain pd, std::uint64_t qp_serial, Key key,
+                                  std::uint32_t access) const {
+    const Grant* grant = find(key);
+    if (grant == nullptr || grant->region == nullptr) return Denial::unknown_key;
+    if (grant->pd != pd ||
+        (grant->kind == Grant::Kind::window_type_2 && grant->bound_qp != qp_serial)) {
+        return Denial::not_this_qps;
+    }
+    return (grant->access & access) != access ? Denial::rights : Denial::bounds;
+}
+
 bool KeyTable::bind_window(Domain pd, std::uint64_t qp_serial, const abi::SendEntry::Bind& bind) {
     Grant* window = grants_.find(number_of(Key{bind.window_key}));
     if (window == nullptr || window->kind == Grant::Kind::region || window->pd != pd) return false;

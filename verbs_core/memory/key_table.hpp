@@ -42,6 +42,10 @@ public:
         return check(*grant, pd, address, length, access);
     }
 
+    enum class Denial : std::uint8_t { unknown_key, not_this_qps, rights, bounds };
+    // Why remote() has refused.
+    Denial denial(Domain pd, std::uint64_t qp_serial, Key key, std::uint32_t access) const;
+
     // Visits the extents that hold `length` bytes from `offset` on, each with the bytes that came
     // before it. False if a key refuses or the list is too short.
     template <typename Visitor>

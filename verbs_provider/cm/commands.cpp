@@ -95,6 +95,7 @@ rdma_ucm_query_route_resp query_route(const Id& id) {
     const Session& session = *id.twins.front().source->session;
     rdma_ucm_query_route_resp response = to_kernel(route, id.wildcard ? 0 : session.info.guid);
     if (!id.wildcard) response.ibdev_index = session.control.device.index;
+    if (session.info.is_iwarp()) response.num_paths = 0;
     if (needs_scope(route.source.ip))
         response.src_addr.sin6_scope_id = session.info.interface_index;
     if (needs_scope(route.destination.ip))

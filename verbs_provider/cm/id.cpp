@@ -18,6 +18,15 @@ Sessions owners_of(const Sessions& sessions, const ScopedAddress& address) {
     return owners;
 }
 
+// Two iWARP links on one interface have the same TCP ports, so a wildcard takes only the first.
+bool has_ports_of(const Session& session, const std::vector<Twin>& twins) {
+    return std::ranges::any_of(twins, [&](const Twin& twin) {
+        const Session& taken = *twin.source->session;
+        return &taken == &session || (taken.info.is_iwarp() && session.info.is_iwarp() &&
+                                      taken.info.interface_index == session.info.interface_index);
+    });
+}
+
 }  // namespace
 
 void Id::bind(const Sessions& sessions, const ScopedAddress& address) {
@@ -47,6 +56,7 @@ void Id::bind_everywhere(const Sessions& sessions, const abi::CmAddress& address
         abi::CmAddress chosen = address;
         const int error = attempt([&] {
             for (const auto& session : sessions) {
+                if (has_ports_of(*session, twins)) continue;
                 if (session->is_responsive || !sessions.front()->is_responsive)
                     chosen.port = bind_on(session, chosen);
             }
@@ -100,8 +110,7 @@ void Id::spread(Sessions& sessions) {
     set_link_news(abi::await_links(runtime_dir(), port_space, wildcard->port));
     int error = attempt([&] { refresh(sessions); });
     for (const auto& session : sessions) {
-        const auto is_there = [&](const Twin& twin) { return twin.source->session == session; };
-        if (!session->is_responsive || std::ranges::any_of(twins, is_there)) continue;
+        if (!session->is_responsive || has_ports_of(*session, twins)) continue;
         // Another program may have been quicker to take the port.
         const int refusal = attempt([&] {
             bind_on(session, *wildcard);

@@ -47,7 +47,6 @@ ScopedAddress address_from(const sockaddr_in6& socket_address) {
 
 abi::CmParameters private_data_from(std::span<const std::uint8_t> data) {
     abi::CmParameters result{.private_bytes = static_cast<std::uint8_t>(data.size())};
-    require(data.size() <= result.private_data.size());
     std::ranges::copy(data, result.private_data.begin());
     return result;
 }

@@ -27,19 +27,31 @@ void copy_sges(void* destination, const ibv_sge* sges, std::size_t count) {
     }
 }
 
-// A QP that was not ready when last seen may since have failed, and then its work is flushed.
-[[gnu::noinline]] bool failed_meanwhile(QueuePair& qp) {
+// A QP that was not ready when last seen may since have failed, and then its work is flushed. Under
+// iWARP it may have been connected.
+[[gnu::noinline]] bool moved_meanwhile(QueuePair& qp, ibv_qp_state known) {
     abi::QpState state{};
     attempt([&] { state = qp.device->control.call(abi::QueryQp{qp.qp_base.handle}).reply.state; });
-    return state == abi::QpState::error;
+    if (state == abi::QpState::rts) qp.known_state().compare_exchange_strong(known, IBV_QPS_RTS);
+    return state >= abi::QpState::rts;
 }
 
 bool accepts_sends(QueuePair& qp) {
-    return qp.known_state().load(std::memory_order_relaxed) >= IBV_QPS_RTS || failed_meanwhile(qp);
+    const ibv_qp_state known = qp.known_state().load(std::memory_order_relaxed);
+    return known >= IBV_QPS_RTS || moved_meanwhile(qp, known);
+}
+
+[[gnu::noinline]] int refuse_opcode(const QueuePair& qp, std::uint32_t opcode) {
+    if (qp.device->link.is_iwarp() && opcode <= IBV_WR_ATOMIC_WRITE &&
+        abi::iwarp_lacks(static_cast<WorkOpcode>(opcode))) {
+        report("iWARP has no atomic write, and only its WRITEs can carry immediate data");
+    }
+    return EINVAL;
 }
 
 int admit(QueuePair& qp, std::uint32_t index, std::uint32_t opcode) {
-    if (opcode > IBV_WR_ATOMIC_WRITE || (qp.opcodes >> opcode & 1) == 0) return EINVAL;
+    if (opcode > IBV_WR_ATOMIC_WRITE || (qp.opcodes >> opcode & 1) == 0)
+        return refuse_opcode(qp, opcode);
     return qp.sends.has_room_at(index) ? 0 : ENOMEM;
 }
 
@@ -340,7 +352,9 @@ int post_receive(ibv_qp* qp, ibv_recv_wr* request, ibv_recv_wr** refused) {
     QueuePair& pair = ours(qp);
     WorkQueue& queue = pair.receives;
     const std::lock_guard lock(queue.lock);
-    if (!queue.ring || pair.known_state().load(std::memory_order_relaxed) == IBV_QPS_RESET) {
+    // An iWARP QP can be connected straight from RESET, and needs its receives before that.
+    if (!queue.ring || (pair.known_state().load(std::memory_order_relaxed) == IBV_QPS_RESET &&
+                        !pair.device->link.is_iwarp())) {
         return refuse(request, refused, EINVAL);
     }
     std::uint32_t end = queue.producer;

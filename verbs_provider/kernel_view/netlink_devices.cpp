@@ -25,8 +25,11 @@ Message device_of(const ShownLink& link) {
         .put_text(RDMA_NLDEV_ATTR_FW_VERSION, UROCE_VERSION)
         .put(RDMA_NLDEV_ATTR_NODE_GUID, be64toh(link.info.guid))
         .put(RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, be64toh(link.info.guid))
-        .put(RDMA_NLDEV_ATTR_DEV_NODE_TYPE, std::uint8_t{IBV_NODE_CA})
-        .put_text(RDMA_NLDEV_ATTR_DEV_PROTOCOL, link.info.lid != 0 ? "ib" : "roce");
+        .put(RDMA_NLDEV_ATTR_DEV_NODE_TYPE,
+             static_cast<std::uint8_t>(link.info.is_iwarp() ? IBV_NODE_RNIC : IBV_NODE_CA))
+        .put_text(RDMA_NLDEV_ATTR_DEV_PROTOCOL, link.info.is_iwarp() ? "iw"
+                                                : link.info.lid != 0 ? "ib"
+                                                                     : "roce");
 }
 
 Message port_of(const ShownLink& link) {

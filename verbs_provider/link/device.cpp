@@ -35,8 +35,8 @@ Device& device_for(const abi::RuntimeDir& runtime, const std::string& name,
     device.started_at_ns = link.started_at_ns;
     device.index = index_beyond_kernels(name + std::to_string(link.started_at_ns));
     device._ops._dummy1 = mark;
-    device.node_type = IBV_NODE_CA;
-    device.transport_type = IBV_TRANSPORT_IB;
+    device.node_type = link.is_iwarp() ? IBV_NODE_RNIC : IBV_NODE_CA;
+    device.transport_type = link.is_iwarp() ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
     name.copy(device.name, sizeof device.name - 1);
     name.copy(device.dev_name, sizeof device.dev_name - 1);
     paths.verbs.copy(device.dev_path, sizeof device.dev_path - 1);

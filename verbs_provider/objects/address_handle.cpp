@@ -43,6 +43,10 @@ std::optional<std::uint8_t> index_of(const abi::LinkInfo& link, const Gid& local
 abi::AddressVector address_vector(Context& context, const ibv_ah_attr& attributes) {
     const abi::LinkInfo& link = context.link;
     const auto name = [&] { return std::string(context.context.device->name); };
+    if (link.is_iwarp()) {
+        fail(EOPNOTSUPP, name() + " is an iWARP device, whose QPs only librdmacm can connect: " +
+                             "use a program that does so (-R for perftest, -cm1 for qperf)");
+    }
     if (attributes.is_global == 0 && link.lid == 0) {
         fail(EINVAL, name() + " is a RoCE device, so an address needs a GID: give the program a " +
                          "GID index (-g 0 for the pingpong examples, -x 0 for perftest), or set " +

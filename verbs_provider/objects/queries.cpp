@@ -72,6 +72,18 @@ ibv_device_attr basic_attributes(const abi::LinkInfo& link) {
     };
 }
 
+void leave_out_what_iwarp_lacks(ibv_device_attr_ex& device) {
+    constexpr unsigned lacking = IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR |
+                                 IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_XRC;
+    ibv_device_attr& basic = device.orig_attr;
+    device.device_cap_flags_ex = basic.device_cap_flags &= ~lacking;
+    basic.max_ah = basic.max_mcast_grp = basic.max_mcast_qp_attach = 0;
+    basic.max_total_mcast_qp_attach = 0;
+    auto& on_demand = device.odp_caps.per_transport_caps;
+    on_demand.uc_odp_caps = on_demand.ud_odp_caps = device.xrc_odp_caps = 0;
+    device.packet_pacing_caps = {};
+}
+
 std::uint32_t saturated(std::uint64_t count) {
     return static_cast<std::uint32_t>(std::min<std::uint64_t>(count, UINT32_MAX));
 }
@@ -83,7 +95,7 @@ ibv_gid_entry gid_entry(const abi::LinkInfo& link, std::uint32_t port, std::uint
     return {.gid = std::bit_cast<ibv_gid>(link.addresses[index].gid),
             .gid_index = index,
             .port_num = port,
-            .gid_type = link.lid != 0 ? IBV_GID_TYPE_IB : IBV_GID_TYPE_ROCE_V2,
+            .gid_type = link.shows_roce() ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_IB,
             .ndev_ifindex = link.interface_index};
 }
 
@@ -96,7 +108,7 @@ void query_device(ibv_context* context, const ibv_query_device_ex_input* input,
         IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV;
     constexpr std::uint32_t everything =
         messages | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC;
-    const ibv_device_attr_ex device{
+    ibv_device_attr_ex device{
         .orig_attr = basic_attributes(ours(context).link),
         .odp_caps = {.general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
                      .per_transport_caps = {.rc_odp_caps = everything,
@@ -113,6 +125,7 @@ void query_device(ibv_context* context, const ibv_query_device_ex_input* input,
         .xrc_odp_caps = everything & ~std::uint32_t{IBV_ODP_SUPPORT_RECV},
         .phys_port_cnt_ex = 1,
     };
+    if (ours(context).link.is_iwarp()) leave_out_what_iwarp_lacks(device);
     copy_to_caller(device, attributes, size);
 }
 
@@ -135,8 +148,8 @@ ibv_port_attr port_attributes(const abi::LinkInfo& link) {
         .phys_state = link.up ? physical_link_up : physical_polling,
         .link_layer = IBV_LINK_LAYER_INFINIBAND,
     };
-    if (link.lid == 0) {
-        state.link_layer = IBV_LINK_LAYER_ETHERNET;
+    if (link.lid == 0) state.link_layer = IBV_LINK_LAYER_ETHERNET;
+    if (link.shows_roce()) {
         state.port_cap_flags |= IBV_PORT_IP_BASED_GIDS;
         state.flags = IBV_QPF_GRH_REQUIRED;
     }

@@ -15,17 +15,18 @@ namespace {
 
 constexpr std::uint32_t atomic_write_bit = 1U << IBV_WR_ATOMIC_WRITE;
 
-std::uint32_t opcodes_of(abi::QpType type) {
+std::uint32_t opcodes_of(ibv_context* context, abi::QpType type) {
     std::uint32_t opcodes = 0;
     for (std::uint8_t opcode = 0; opcode <= IBV_WR_ATOMIC_WRITE; ++opcode) {
+        if (ours(context).link.is_iwarp() && abi::iwarp_lacks(abi::WorkOpcode{opcode})) continue;
         if (abi::supports(type, abi::WorkOpcode{opcode})) opcodes |= 1U << opcode;
     }
     return opcodes;
 }
 
 // Each bit of ibv_qp_create_send_ops_flags has its opcode's number, except the atomic write's.
-std::uint64_t send_operations_of(abi::QpType type) {
-    const std::uint32_t opcodes = opcodes_of(type);
+std::uint64_t send_operations_of(ibv_context* context, abi::QpType type) {
+    const std::uint32_t opcodes = opcodes_of(context, type);
     if ((opcodes & atomic_write_bit) == 0) return opcodes;
     return (opcodes & ~atomic_write_bit) | IBV_QP_EX_WITH_ATOMIC_WRITE;
 }
@@ -55,7 +56,7 @@ abi::CreateQp request_for(ibv_context* context, const ibv_qp_init_attr_ex& attri
     }
 
     require(!has(IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) ||
-                (attributes.send_ops_flags & ~send_operations_of(request.type)) == 0,
+                (attributes.send_ops_flags & ~send_operations_of(context, request.type)) == 0,
             EOPNOTSUPP);
     const ibv_qp_cap& cap = attributes.cap;
     require(has(IBV_QP_INIT_ATTR_PD) && attributes.pd != nullptr && attributes.send_cq != nullptr);
@@ -84,7 +85,7 @@ abi::CreateQp request_for(ibv_context* context, const ibv_qp_init_attr_ex& attri
 std::unique_ptr<QueuePair> blank_qp(ibv_context* context, ibv_qp_type type, void* qp_context) {
     auto qp = std::make_unique<QueuePair>();
     qp->device = &ours(context);
-    qp->opcodes = opcodes_of(static_cast<abi::QpType>(type));
+    qp->opcodes = opcodes_of(context, static_cast<abi::QpType>(type));
     qp->qp_base.context = context;
     qp->qp_base.qp_context = qp_context;
     qp->qp_base.qp_type = type;

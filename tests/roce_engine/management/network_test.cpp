@@ -14,11 +14,11 @@ using uroce::test::Qp;
 constexpr std::uint16_t port = 7174;
 
 // An engine with its connection manager, and a program that does what librdmacm would.
-class Machine final : ManagerHost {
+class Machine final : IdsHost, DatagramSender {
 public:
     Machine(sim::Network& network, unsigned number)
         : host(network, uroce::test::config_for(number)),
-          manager_(*this, describe(host.engine.config()), Randomness(number)),
+          manager_(*this, *this, describe(host.engine.config()), Randomness(number)),
           program(manager_, now_) {
         host.management_hook = [this](const ManagementDatagram& arrived) {
             inbox_.push_back(arrived);

@@ -16,7 +16,7 @@ inline constexpr abi::CmParameters client_qp{
 inline constexpr abi::CmParameters server_qp{
     .qpn = 0xc4, .responder_resources = 4, .initiator_depth = 1, .rnr_retry = 7};
 
-class Host : public ManagerHost {
+class Host : public IdsHost, public DatagramSender {
 public:
     Host(const std::string& number, const Time& now)
         : ipv4(ip("198.18.0." + number)),
@@ -25,7 +25,7 @@ public:
                .address_count = 2,
                .guid = std::bit_cast<std::uint64_t>(Bytes<8>{0, 0, 0, 0xff, 0xfe, 0, 0, ipv4[15]}),
                .addresses = {{{ipv4}, {ipv6}}}},
-          manager(*this, link, Randomness(ipv4[15])),
+          manager(*this, *this, link, Randomness(ipv4[15])),
           program(manager, now),
           now_(now) {}
     virtual ~Host() = default;

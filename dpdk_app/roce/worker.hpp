@@ -1,20 +1,14 @@
-// One dataplane core: the poll loop that joins a port, an engine and the clients' doorbells.
+// One core of a RoCE link: the poll loop that joins a port, an engine and the clients' doorbells.
 #pragma once
 
-#include <sys/eventfd.h>
-
-#include <vector>
-
-#include "common/os/unique_fd.hpp"
-#include "dpdk_app/clients/cores.hpp"
-#include "dpdk_app/dataplane/idle_policy.hpp"
-#include "dpdk_app/dataplane/instruments.hpp"
+#include "dpdk_app/dataplane/core_loop.hpp"
+#include "dpdk_app/roce/instruments.hpp"
 #include "ports/port.hpp"
 #include "roce_engine/engine.hpp"
 
 namespace uroce {
 
-class Worker {
+class Worker final : public CoreLoop {
 public:
     Worker(Engine& engine, const std::vector<Doorbells*>& clients, FaultPlan& faults, bool pinned);
 
@@ -32,24 +26,12 @@ public:
 
     // ---- On its own thread
 
-    // Does all that is due, and says whether that was anything.
-    bool turn();
-    void rest();
-    void set_has_own_core(bool has_own_core) { idle_.set_has_own_core(has_own_core); }
+    bool turn() override;
     Instruments& instruments() { return instruments_; }
 
     // ---- While both this core and the sibling are between turns
 
     void receive_all_from(unsigned sibling);
-
-    // ---- From any thread
-
-    // Writing to it ends the worker's blocking.
-    int eventfd() const { return eventfd_.get(); }
-    void wake() const { ::eventfd_write(eventfd(), 1); }
-    // The same for any descriptor that becomes readable. Nobody need ever read it.
-    void wake_on(int fd);
-    void stop_waking_on(int fd);
 
 private:
     struct Sibling {
@@ -61,9 +43,11 @@ private:
         std::span<const Frame> waiting;  // received, and not yet taken by the port
     };
 
-    abi::DoorbellPage& page_of(const Doorbells& client) const {
-        return client.pages[engine_.core()];
-    }
+    // Nothing wakes it for frames that the port already held. A sibling is busy with our frames,
+    // and will soon make room.
+    bool may_block() const override { return !port_unread_; }
+    Time prepare_to_block() override;
+    void resume(std::span<const epoll_event> events) override;
 
     // The loop is compiled twice, so that faults and captures cost one branch a turn when off.
     template <bool instrumented>
@@ -73,29 +57,19 @@ private:
     bool receive_held_frames();
     bool receive_from_siblings();
     bool receive_from(const Sibling& sibling);
-    bool answer_doorbells();
-    void tell_news() { idle_.note_news(pollers_.tell_news(), now_); }
-    void look_after_pollers(bool worked);
     template <bool instrumented>
     bool transmit();
     std::size_t poll_through_instruments(std::span<Frame> buffers);
     bool transmit_for_queueless_cores();
     bool siblings_have_room();
     void hand_over();
-    Time prepare_ports_to_block();
-    void block();
 
     Engine& engine_;
-    const std::vector<Doorbells*>& clients_;
     Port* port_ = nullptr;
     std::vector<Sibling> siblings_;
     std::vector<QueuelessCore> queueless_cores_;
-    Pollers pollers_;
-    IdlePolicy idle_;
     Instruments instruments_;
     std::vector<Frame> own_frames_;
-    Time now_{};
-    Time all_woken_at_{};
     // For how many turns in a row the port, and any sibling, has had a backlog.
     unsigned port_backlog_turns_ = 0;
     unsigned sibling_backlog_turns_ = 0;
@@ -103,8 +77,6 @@ private:
     bool port_unread_ = false;  // a full sibling or held frames kept the last turn from reading it
     bool queueless_first_ = false;
     CoreSet maybe_full_siblings_ = 0;
-    UniqueFd epoll_;
-    UniqueFd eventfd_;
 };
 
 }  // namespace uroce

@@ -1,4 +1,4 @@
-#include "dpdk_app/dataplane/relay.hpp"
+#include "dpdk_app/roce/relay.hpp"
 
 #include <fcntl.h>
 

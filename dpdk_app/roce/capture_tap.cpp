@@ -1,4 +1,4 @@
-#include "dpdk_app/dataplane/capture_tap.hpp"
+#include "dpdk_app/roce/capture_tap.hpp"
 
 #include <utility>
 

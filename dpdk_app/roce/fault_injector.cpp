@@ -1,4 +1,4 @@
-#include "dpdk_app/dataplane/fault_injector.hpp"
+#include "dpdk_app/roce/fault_injector.hpp"
 
 #include <cassert>
 

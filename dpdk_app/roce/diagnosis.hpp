@@ -4,13 +4,13 @@
 #include "common/os/shared_memory.hpp"
 #include "dpdk_app/clients/exchange.hpp"
 #include "dpdk_app/clients/quota.hpp"
-#include "dpdk_app/dataplane/dataplane.hpp"
+#include "dpdk_app/roce/dataplane.hpp"
 
 namespace uroce {
 
 class Diagnosis {
 public:
-    Diagnosis(Dataplane& dataplane, const Caller& caller)
+    Diagnosis(RoceDataplane& dataplane, const Caller& caller)
         : dataplane_(dataplane), caller_(caller) {}
     Diagnosis(const Diagnosis&) = delete;
     Diagnosis& operator=(const Diagnosis&) = delete;
@@ -26,7 +26,7 @@ public:
     abi::CaptureLayout answer(const abi::StartCapture& request, Exchange& exchange);
 
 private:
-    Dataplane& dataplane_;
+    RoceDataplane& dataplane_;
     const Caller& caller_;
     Mapping rings_;
     std::vector<CaptureTap> taps_;  // by core

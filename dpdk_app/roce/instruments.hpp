@@ -4,8 +4,8 @@
 #include <map>
 #include <string>
 
-#include "dpdk_app/dataplane/capture_tap.hpp"
-#include "dpdk_app/dataplane/fault_injector.hpp"
+#include "dpdk_app/roce/capture_tap.hpp"
+#include "dpdk_app/roce/fault_injector.hpp"
 
 namespace uroce {
 

@@ -1,11 +1,6 @@
-#include "dpdk_app/dataplane/worker.hpp"
-
-#include <rte_pause.h>
-#include <sched.h>
-#include <sys/epoll.h>
+#include "dpdk_app/roce/worker.hpp"
 
 #include "common/os/clock.hpp"
-#include "common/os/errors.hpp"
 
 namespace uroce {
 namespace {
@@ -13,26 +8,13 @@ namespace {
 // After a stall, the ACKs that would stop a timer may be waiting behind this many bursts.
 constexpr unsigned max_bursts_before_timers = 64;
 
-// For one client in one turn, so that a client that fills deep queues of failed QPs does not hold
-// up the others.
-constexpr std::uint32_t max_flushed_requests = 4096;
-
-// A thread that lends the NIC its core may have other things to poll.
-constexpr Time longest_loan = std::chrono::microseconds(200);
-
 }  // namespace
 
 Worker::Worker(Engine& engine, const std::vector<Doorbells*>& clients, FaultPlan& faults,
                bool pinned)
-    : engine_(engine),
-      clients_(clients),
-      pollers_(clients, engine.core()),
-      idle_(pinned),
-      instruments_(engine.core(), engine.config().loopback, faults),
-      epoll_(checked_fd(::epoll_create1(EPOLL_CLOEXEC), "make an epoll set")),
-      eventfd_(checked_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd")) {
-    wake_on(eventfd_.get());
-}
+    : CoreLoop(engine.core(), clients, pinned),
+      engine_(engine),
+      instruments_(engine.core(), engine.config().loopback, faults) {}
 
 void Worker::set_port(Port& port) {
     // The relays and instruments have room for one burst.
@@ -51,7 +33,7 @@ bool Worker::take_turn() {
     bool worked = instrumented && receive_held_frames();
     worked |= receive<instrumented>();
     worked |= receive_from_siblings();
-    worked |= answer_doorbells();
+    worked |= answer_doorbells(engine_);
     const unsigned backlog_turns = std::max(port_backlog_turns_, sibling_backlog_turns_);
     const bool acks_may_wait = port_unread_ || backlog_turns % max_bursts_before_timers != 0;
     if (now_ >= engine_.next_deadline()) {
@@ -62,8 +44,7 @@ bool Worker::take_turn() {
     if (queueless_first_) worked |= transmit_for_queueless_cores();
     worked |= transmit<instrumented>();
     if (!queueless_first_) worked |= transmit_for_queueless_cores();
-    if (worked) idle_.note_work(now_);
-    look_after_pollers(worked);
+    end_turn(worked, port_->peer_core());
     return worked;
 }
 
@@ -131,37 +112,6 @@ bool Worker::receive_from(const Sibling& sibling) {
 void Worker::receive_all_from(unsigned sibling) {
     now_ = monotonic_now();
     while (receive_from(*std::ranges::find(siblings_, sibling, &Sibling::core))) continue;
-}
-
-bool Worker::answer_doorbells() {
-    bool any = false;
-    for (const Doorbells* client : clients_) {
-        abi::DoorbellBitmap& doorbells = page_of(*client).doorbells;
-        if (!doorbells.rung()) continue;
-        any = true;
-        std::uint32_t flushed = 0;
-        doorbells.drain([&](std::uint32_t slot) {
-            QueuePair* qp = client->qps.find(slot);
-            if (qp == nullptr || qp->core != engine_.core()) return;
-            if (flushed >= max_flushed_requests) return doorbells.ring(slot);
-            flushed += engine_.handle_doorbell(*qp, now_);
-        });
-    }
-    if (any) idle_.note_doorbell();
-    return any;
-}
-
-// Sleepers are woken when the work runs out, since each waking costs as much as several packets.
-void Worker::look_after_pollers(bool worked) {
-    tell_news();
-    const bool loan_is_over = now_ - all_woken_at_ >= longest_loan;
-    if (loan_is_over) all_woken_at_ = now_;
-    if (!worked || loan_is_over) pollers_.wake(loan_is_over);
-    if (!worked && idle_.should_take_census(now_) &&
-        idle_.should_move(pollers_.take_census(), now_))
-        move_to_another_core();
-    if (idle_.stays_awake(now_))
-        pollers_.announce({this_core(), port_->peer_core(), idle_.is_streaming(now_)});
 }
 
 template <bool instrumented>
@@ -236,21 +186,7 @@ void Worker::hand_over() {
     }
 }
 
-void Worker::rest() {
-    switch (idle_.choose(now_)) {
-        case IdlePolicy::Action::spin:
-            return rte_pause();
-        case IdlePolicy::Action::block:
-            // Nothing wakes us for frames that the port already held.
-            if (!port_unread_) return block();
-            [[fallthrough]];  // a sibling is busy with our frames, and will soon make room
-        case IdlePolicy::Action::yield:
-            ::sched_yield();
-            return idle_.note_yield(now_, monotonic_now());
-    }
-}
-
-Time Worker::prepare_ports_to_block() {
+Time Worker::prepare_to_block() {
     const Time idle_for = idle_.idle_for(now_);
     Time longest = never;
     bool wants_room = engine_.wants_to_transmit();
@@ -264,43 +200,15 @@ Time Worker::prepare_ports_to_block() {
             wants_room = true;
         }
     }
-    return std::min(longest, port_->prepare_to_block(wants_room, idle_for));
+    longest = std::min(longest, port_->prepare_to_block(wants_room, idle_for));
+    const Time deadline = std::min(engine_.next_deadline(), instruments_.next_due());
+    return deadline == never ? longest : std::min(longest, deadline - now_);
 }
 
-// Set the flags, fence, and look again: whoever missed a flag has left work that we will see.
-void Worker::block() {
-    pollers_.announce({});
-    for (const Doorbells* client : clients_)
-        page_of(*client).asleep.store(1, std::memory_order_relaxed);
-    Time longest = prepare_ports_to_block();
-    std::atomic_thread_fence(std::memory_order_seq_cst);
-    for (const Doorbells* client : clients_) {
-        if (page_of(*client).doorbells.rung()) longest = {};
-    }
-    const Time deadline = std::min(engine_.next_deadline(), instruments_.next_due());
-    if (deadline != never) longest = std::min(longest, deadline - now_);
-
-    if (longest > Time{}) {
-        std::array<epoll_event, 16> events;
-        const timespec timeout = to_timespec(longest);
-        ::epoll_pwait2(epoll_.get(), events.data(), events.size(),
-                       longest == never ? nullptr : &timeout, nullptr);
-    }
+void Worker::resume(std::span<const epoll_event> /*events*/) {
     port_->resume();
     for (const Sibling& sibling : siblings_) sibling.relay->resume();
     for (const QueuelessCore& core : queueless_cores_) core.relay->resume();
-    for (const Doorbells* client : clients_)
-        page_of(*client).asleep.store(0, std::memory_order_relaxed);
-}
-
-void Worker::wake_on(int fd) {
-    epoll_event event{EPOLLIN | EPOLLET, {}};
-    if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) != 0)
-        throw_errno("watch a descriptor");
-}
-
-void Worker::stop_waking_on(int fd) {
-    ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
 }
 
 }  // namespace uroce

@@ -1,4 +1,4 @@
-#include "dpdk_app/control/diagnosis.hpp"
+#include "dpdk_app/roce/diagnosis.hpp"
 
 #include <spdlog/spdlog.h>
 
@@ -24,7 +24,7 @@ void check(const abi::SetFaults& faults) {
     }
 }
 
-void check(const abi::StartCapture& request, const Dataplane& dataplane) {
+void check(const abi::StartCapture& request, const RoceDataplane& dataplane) {
     if (request.snap_bytes == 0 || request.snap_bytes > abi::max_snap_bytes)
         throw Error(EINVAL, fmt::format("a snap length is from 1 to {}", abi::max_snap_bytes));
     const std::uint32_t most_mib = abi::max_capture_ring_mib / dataplane.core_count();

@@ -1,4 +1,4 @@
-#include "dpdk_app/dataplane/instruments.hpp"
+#include "dpdk_app/roce/instruments.hpp"
 
 #include "common/os/clock.hpp"
 

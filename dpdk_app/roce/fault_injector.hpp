@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "common/base/random.hpp"
-#include "dpdk_app/dataplane/held_frames.hpp"
+#include "dpdk_app/roce/held_frames.hpp"
 #include "host_abi/diagnosis.hpp"
 #include "ports/port.hpp"
 

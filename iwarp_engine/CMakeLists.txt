@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp */*.cpp)
+add_library(iwarp_engine STATIC ${sources})
+uroce_publish_headers(iwarp_engine PUBLIC)
+target_link_libraries(iwarp_engine PUBLIC verbs_core PRIVATE PkgConfig::isal)
+uroce_optimise_packet_path(iwarp_engine)
