@@ -118,21 +118,38 @@ def tcp_on_veth(name: str, unit: str, mtu: int, test: str, size: int, scale: flo
                    lambda bed: scale * samples.tcp_on_veth(bed, mtu, test, size))
 
 
-def veth_rows() -> Iterator[Row]:
-    def bulk(operation: str) -> Callable[[Links], Measure]:
-        return lambda links: stream(operation, f"ib_{operation.lower()}_bw", links=links)
+def bulk(operation: str, *options: str) -> Callable[[Links], Measure]:
+    return lambda links: stream(operation, f"ib_{operation.lower()}_bw", *options, links=links)
 
+
+def veth_rows() -> Iterator[Row]:
     for mtu, bar in ((1500, 0.5), (9000, 0.7)):
-        tcp = tcp_on_veth("TCP", "Gb/s", mtu, "tcp_bw", BULK_BYTES, 8e-9)
         for who, operation in itertools.product(("root", "user", "untuned"), ("WRITE", "READ")):
-            yield Row(on_veth(bulk(operation), mtu, who), tcp, at_least=bar)
-    tcp_rate = tcp_on_veth("TCP 64 B", "M/s", 1500, "tcp_bw", 64, 1e-6 / 64)
-    tcp_latency = tcp_on_veth("tcp_lat", "us", 1500, "tcp_lat", LATENCY_BYTES, 1e-3)
+            yield Row(on_veth(bulk(operation), mtu, who), VETH_TCP[mtu], at_least=bar)
     for who in ("root", "user"):
         yield Row(on_veth(lambda links: stream("WRITE 64 B", "ib_write_bw", *POST_LISTS, size=64,
-                                               links=links), 1500, who), tcp_rate, at_least=1)
+                                               links=links), 1500, who), VETH_TCP_RATE, at_least=1)
         yield Row(on_veth(lambda links: latency("ib_send_lat", "ib_send_lat", links=links), 1500,
-                          who), tcp_latency)
+                          who), VETH_TCP_LATENCY)
+
+
+def iwarp_rows() -> Iterator[Row]:
+    def on_iwarp(measure: Callable[[Links], Measure], mtu: int = 1500, crc: str = "on") -> Measure:
+        def take(bed: Testbed) -> float:
+            with bed.iwarp(mtu, "--crc", crc) as links:
+                return measure(lambda _: links).take(bed)
+        plain = measure(cable)
+        return Measure(f"iWARP {mtu} {plain.name}" + ", no CRC" * (crc == "off"), plain.unit, take)
+
+
+    for mtu in (1500, 9000):
+        for operation in ("WRITE", "READ"):
+            yield Row(on_iwarp(bulk(operation, "-R"), mtu), VETH_TCP[mtu], at_least=0.7)
+    yield Row(on_iwarp(bulk("WRITE", "-R"), crc="off"), VETH_TCP[1500])
+    yield Row(on_iwarp(lambda links: stream("WRITE 64 B", "ib_write_bw", "-R", *POST_LISTS, size=64,
+                                            links=links)), VETH_TCP_RATE)
+    yield Row(on_iwarp(lambda links: latency("ib_send_lat", "ib_send_lat", "-R", links=links)),
+              VETH_TCP_LATENCY)
 
 
 def on_vhost(measure: Callable[[Links], Measure], released: bool = False) -> Measure:
@@ -181,6 +198,10 @@ def write_with_loss(bed: Testbed) -> float:
 TCP = Measure("TCP 64 KiB", "Gb/s", lambda bed: samples.tcp(bed, "tcp_bw", BULK_BYTES, "gbps"))
 TCP_LATENCY = Measure("tcp_lat", "us",
                       lambda bed: samples.tcp(bed, "tcp_lat", LATENCY_BYTES, "mean_us"))
+VETH_TCP = {mtu: tcp_on_veth("TCP", "Gb/s", mtu, "tcp_bw", BULK_BYTES, 8e-9)
+            for mtu in (1500, 9000)}
+VETH_TCP_RATE = tcp_on_veth("TCP 64 B", "M/s", 1500, "tcp_bw", 64, 1e-6 / 64)
+VETH_TCP_LATENCY = tcp_on_veth("tcp_lat", "us", 1500, "tcp_lat", LATENCY_BYTES, 1e-3)
 BUSY_TCP_LATENCY = beside_spinners(TCP_LATENCY)
 CEILING = Measure("ceiling", "Gb/s", lambda bed: float(output_of(samples.built("uroce-ceiling"))))
 BARE_CRC = part("ISA-L's CRC", "isal_bare_crc/4096")
@@ -232,6 +253,7 @@ ROWS = [
     cost_at_scale("destroy", 1000, 10000),
     # Between two hosts
     *veth_rows(),
+    *iwarp_rows(),
     # Through DPDK's Ethernet devices
     *ethernet_device_rows(),
     # The rest

@@ -49,7 +49,7 @@ def perftest(links: Pair, program: str, figure: str, *options: str, shared: bool
 
         server = cleanup.enter_context(running(*command(links.server)))
         await_listening(server, port)
-        report = output_of(*command(links.client), "127.0.0.1")
+        report = output_of(*command(links.client), links.address)
     return float(report.split()[-1])
 
 

@@ -25,9 +25,12 @@ class Pair:
     server: str
     client: str
     uroce: tuple[str, ...] = (UROCE,)
+    # If programs connect with librdmacm: what enters each link's host, and the server's address.
+    hosts: tuple[tuple[str, ...], ...] = ((), ())
+    address: str = "127.0.0.1"
 
     def run_on(self, link_name: str) -> tuple[str, ...]:
-        return (*self.uroce, "run", "--link", link_name, "--")
+        return (*self.hosts[link_name != self.server], *self.uroce, "run", "--link", link_name, "--")
 
 
 @contextmanager
@@ -151,6 +154,12 @@ class Testbed:
                 links.enter_context(link(name, "--netdev", "wire", *options, uroce=(*host, *uroce)))
                 for name, host in zip(("veth-server", "veth-client"), self.hosts))
             yield Pair(server, client, uroce)
+
+    @contextmanager
+    def iwarp(self, mtu: int, *options: str) -> Iterator[Pair]:
+        """Such links on the veth pair, with no privilege."""
+        with self.veth(mtu, False, "--transport", "iwarp", *options) as links:
+            yield replace(links, hosts=tuple(self.hosts), address=ADDRESSES[0].split("/")[0])
 
     @contextmanager
     def pinned(self) -> Iterator[Pair]:

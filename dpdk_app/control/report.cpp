@@ -119,16 +119,12 @@ std::string Reporter::json(const std::vector<Client*>& described) const {
               {"mac", to_string(info.mac)},
               {"mtu", info.mtu_bytes},
               {"path_mtu", info.max_path_mtu_bytes},
-              {"recovery", abi::name_of(settings.recovery)},
+              {"recovery", info.is_iwarp() ? "tcp" : abi::name_of(settings.recovery)},
               {"cores", settings.cores},
               {"started_at", Seconds(started_at_.time_since_epoch()).count()},
               {"uptime_seconds", Seconds(reading.read_at - started_).count()},
               {"clients", Json::array()}};
-    if (info.is_iwarp()) {
-        json.erase("path_mtu");
-        json.erase("recovery");
-        json["crc"] = settings.crc ? "on" : "off";
-    }
+    if (info.is_iwarp()) json["crc"] = settings.crc ? "on" : "off";
     for (const LinkAddress& address : info.gid_table()) {
         if (address.gid != Gid{}) json["addresses"].push_back(to_string(address));
     }
