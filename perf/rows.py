@@ -141,7 +141,6 @@ def iwarp_rows() -> Iterator[Row]:
         plain = measure(cable)
         return Measure(f"iWARP {mtu} {plain.name}" + ", no CRC" * (crc == "off"), plain.unit, take)
 
-
     for mtu in (1500, 9000):
         for operation in ("WRITE", "READ"):
             yield Row(on_iwarp(bulk(operation, "-R"), mtu), VETH_TCP[mtu], at_least=0.7)

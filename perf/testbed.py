@@ -30,7 +30,8 @@ class Pair:
     address: str = "127.0.0.1"
 
     def run_on(self, link_name: str) -> tuple[str, ...]:
-        return (*self.hosts[link_name != self.server], *self.uroce, "run", "--link", link_name, "--")
+        host = self.hosts[link_name != self.server]
+        return (*host, *self.uroce, "run", "--link", link_name, "--")
 
 
 @contextmanager
