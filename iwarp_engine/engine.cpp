@@ -9,9 +9,10 @@ using abi::QpState;
 
 constexpr std::uint32_t least_fpdu_bytes = 128;
 
-QpFailure failure_for(Cause cause) {
+QpFailure failure_for(const Stream& stream, Cause cause) {
     if (concerns_access(cause)) return QpFailure::access_refused;
-    if (cause == Cause::no_buffer) return QpFailure::no_receive;
+    // A READ beyond the agreed depth has the same cause, and never waits.
+    if (cause == Cause::no_buffer && stream.waited_in_vain) return QpFailure::no_receive;
     if (cause == Cause::bad_crc) return QpFailure::bad_crc;
     return is_senders_own_failure(cause) ? QpFailure::memory_fault : QpFailure::request_refused;
 }
@@ -91,11 +92,21 @@ void Engine::refuse(Stream& stream, Cause cause, Bytes segment) {
     if (concerns_access(cause)) ++counters_.resp_remote_access_errors;
     if (cause == Cause::bad_crc) ++counters_.rx_crc_errors;
     if (qp.failure == QpFailure::none) {
-        verbs_.note_failure(qp, failure_for(cause));
+        verbs_.note_failure(qp, failure_for(stream, cause));
         verbs_.raise_event(qp, concerns_access(cause) ? abi::AsyncEventType::qp_access_error
                                                       : abi::AsyncEventType::qp_fatal);
     }
     verbs_.enter_error(qp);
+}
+
+// The verbs core stops a QP by itself if its CQ overruns or an answer cannot be placed. Without a
+// Terminate, the peer would take that for an orderly close.
+void Engine::on_error(QueuePair& qp) {
+    Stream* stream = as_iwarp(qp).stream;
+    if (stream != nullptr && stream->farewell.empty() &&
+        (qp.failure == QpFailure::memory_fault || qp.failure == QpFailure::cq_overrun))
+        write_farewell(*stream, Cause::local_failure);
+    end_stream_of(qp);
 }
 
 void Engine::on_fault(QueuePair& qp, const Fault& fault) {

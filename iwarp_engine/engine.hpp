@@ -79,7 +79,7 @@ private:
     void describe(const QueuePair& qp, abi::QpRecord& record) const override;
     void on_reset(QueuePair& qp) override;
     void on_removal(QueuePair& qp) override { end_stream_of(qp); }
-    void on_error(QueuePair& qp) override { end_stream_of(qp); }
+    void on_error(QueuePair& qp) override;
     void on_fault(QueuePair& qp, const Fault& fault) override;
     void finish_call() override { verbs_.settle(); }
     // Attributes need no work, and iWARP has no SQD state, multicast, XRC or delayed refusals.

@@ -8,6 +8,8 @@ namespace {
 using Denial = KeyTable::Denial;
 using Reason = Stream::Wait::Reason;
 
+constexpr unsigned most_guesses = 16;
+
 // DDP refuses a Write, and has no code for missing rights. RDMAP refuses the other requests.
 Cause cause_for(Denial denial, bool wraps, bool is_write) {
     switch (denial) {
@@ -35,18 +37,22 @@ bool has_room_for_request(const Stream& stream) {
     return stream.responses.owed.size() < stream.terms.inbound_reads;
 }
 
-// Returns what the word held, or nothing on a fault.
+// Returns what the word held, or nothing on a fault. A program that keeps changing the word must
+// not hold up the core, so in the end a masked operation is atomic only among the NIC's own.
 std::optional<std::uint64_t> carry_out(const AtomicRequest& request, const Piece& word,
                                        Counters& counters) {
     using enum abi::WorkOpcode;
     if (!request.is_masked())
         return apply({request.adds() ? fetch_add : compare_swap, request.operand, request.compare},
                      word, counters);
-    for (std::uint64_t guess = 0;;) {
+    std::uint64_t guess = 0;
+    for (unsigned tries = 0; tries != most_guesses; ++tries) {
         const auto held = apply({compare_swap, request.result_for(guess), guess}, word, counters);
         if (!held || *held == guess) return held;
         guess = *held;
     }
+    if (!apply({fetch_add, request.result_for(guess) - guess}, word, counters)) return std::nullopt;
+    return guess;
 }
 
 }  // namespace
@@ -150,7 +156,8 @@ Engine::Verdict Engine::take_read(Stream& stream, const ReadRequest& request) {
                                     abi::access::remote_read, extent))
         return cause;
     ++counters_.rx_read_requests;
-    stream.responses.owed.emplace_back(Responses::Read{request});
+    stream.responses.owed.emplace_back(
+        Responses::Read{request, stream.received_messages[request_queue] + 1});
     schedule(stream);
     return std::nullopt;
 }
@@ -192,7 +199,7 @@ Engine::Verdict Engine::write_response(Stream& stream) {
         owed.pop_front();
         return std::nullopt;
     }
-    auto& [rest, begun] = std::get<Responses::Read>(owed.front());
+    auto& [rest, sequence, begun] = std::get<Responses::Read>(owed.front());
     Header header{
         .opcode = Opcode::read_response, .key = rest.sink_key, .offset = rest.sink_address};
     const std::uint32_t length = std::min(rest.length, payload_room(stream, header));

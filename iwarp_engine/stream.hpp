@@ -61,6 +61,7 @@ struct Requests {
 struct Responses {
     struct Read {
         ReadRequest rest;
+        std::uint32_t sequence;
         bool begun = false;
     };
 

@@ -20,6 +20,15 @@ void fail_from(Requests& requests, std::uint32_t index) {
     requests.failure = Status::local_protection_error;
 }
 
+// A Terminate quotes a READ that has been cut off as a request for the rest of it (RFC 5040,
+// section 4.8).
+std::vector<std::byte> fpdu_asking_for(const Responses::Read& read) {
+    const Header header{.opcode = Opcode::read_request, .sequence = read.sequence};
+    std::vector<std::byte> fpdu(fpdu_bytes_for(header.bytes() + ReadRequest::bytes));
+    encode(read.rest, header.write(fpdu.data(), ReadRequest::bytes));
+    return fpdu;
+}
+
 }  // namespace
 
 std::uint32_t Engine::payload_room(const Stream& stream, const Header& header) {
@@ -59,14 +68,16 @@ Bytes Engine::transmit(Stream& stream, Time now) {
     stream.unlink();
     stream.awaits_tcp = true;
     IwarpQp& qp = *stream.qp;
-    Verdict cause = fill_batch(stream);
+    const Verdict cause = fill_batch(stream);
     const Batch::Sealed batch = batch_.seal(stream.terms.crc);
     if (batch.fault && *batch.fault) {
         fail_from(stream.requests, **batch.fault);
     } else if (batch.fault) {
-        cause = Cause::local_failure;
+        refuse(stream, Cause::local_failure, {});
+    } else if (cause) {
+        const auto& read = std::get<Responses::Read>(stream.responses.owed.front());
+        refuse(stream, *cause, segment_in(fpdu_asking_for(read).data()));
     }
-    if (cause) refuse(stream, *cause, {});
     counters_.port_xmit_packets += batch.fpdus;
     qp.counters.tx_packets += batch.fpdus;
     counters_.port_xmit_bytes += batch.bytes.size();
