@@ -1,0 +1,3 @@
+add_library(iwarp_test_support STATIC node.cpp peer.cpp)
+uroce_publish_headers(iwarp_test_support PUBLIC)
+target_link_libraries(iwarp_test_support PUBLIC iwarp_engine engine_test_support)
