@@ -8,10 +8,16 @@ import pytest
 from support.sandbox import BUILD_DIR
 
 ENGINE = "roce_engine/wire/psn.hpp"
+IWARP_ENGINE = "iwarp_engine/wire/fpdu.hpp"
 FORBIDDEN = [
     ("verbs_core", ENGINE),
     ("nic_clients", ENGINE),
     ("ports", ENGINE),
+    ("iwarp_engine", ENGINE),
+    ("verbs_core", IWARP_ENGINE),
+    ("nic_clients", IWARP_ENGINE),
+    ("roce_engine", IWARP_ENGINE),
+    ("iwarp_engine", "ports/port.hpp"),
     ("ports", "link_settings/settings.hpp"),
     ("roce_engine", "ports/port.hpp"),
     ("engine_test", "lab/plan/plan.hpp"),
