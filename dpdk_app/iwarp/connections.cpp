@@ -71,15 +71,17 @@ bool Connections::belongs_to(cm::ConnectionId id, abi::Handle owner) const {
     return found != connections_.end() && found->second.owner == owner;
 }
 
-// The link itself takes a QP beyond INIT, so for later states there is nothing to set.
-std::optional<abi::CmQpChange> Connections::qp_change(cm::ConnectionId /*id*/, abi::QpState state,
+// The link itself takes a QP beyond INIT, so for later states there is nothing to set. A client
+// that was written for RoCE goes through the states once it is connected, and then stays in RTS.
+std::optional<abi::CmQpChange> Connections::qp_change(cm::ConnectionId id, abi::QpState state,
                                                       abi::QpType /*type*/,
                                                       const abi::CmOptions& /*options*/) const {
     using namespace abi;
     CmQpChange change{qp_mask::port, {.state = state, .port = 1}};
     if (state == QpState::rts) return change;
     if (state != QpState::init && state != QpState::rtr) return std::nullopt;
-    change.mask |= qp_mask::state | qp_mask::access;
+    const bool is_open = id != 0 && connections_.at(id).state == State::open;
+    change.mask |= is_open ? qp_mask::access : qp_mask::state | qp_mask::access;
     change.attributes.access = access::remote_write | access::remote_read | access::remote_atomic;
     return change;
 }
@@ -174,7 +176,7 @@ int Connections::open(Connection& connection, const Terms& terms, const Greeting
         dataplane_.call_worker(connection.core, [&](Worker& worker) {
             if (!Engine::can_connect(*qp)) throw Error(EINVAL);
             if (reply != nullptr && !send_greeting(connection.socket->fd(), *reply))
-                throw Error(ECONNRESET);
+                throw Error(peer_has_left);
             worker.open(connection.id, connection.socket->release(), *qp, setup);
         });
     } catch (const Error& failure) {

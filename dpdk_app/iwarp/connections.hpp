@@ -27,6 +27,9 @@ public:
     NamedCounters counters() const;
 
 private:
+    // Not siw's ECONNRESET, which in an answer tells the provider that the link itself has gone.
+    static constexpr int peer_has_left = ECONNABORTED;
+
     enum class State : std::uint8_t {
         // The responder's
         awaiting_request,

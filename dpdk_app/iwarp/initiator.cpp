@@ -84,7 +84,11 @@ void Connections::read_reply(Connection& connection) {
     }
     const std::optional<Greeting> reply =
         std::exchange(connection.reader, std::nullopt)->greeting();
-    if (reply && reply->rejects) return fail(connection, ECONNRESET, offer_in(*reply));
+    if (reply && reply->rejects) {
+        abi::CmParameters told = offer_in(*reply);
+        told.responder_resources = told.initiator_depth = 0;  // as on siw
+        return fail(connection, ECONNRESET, told);
+    }
     const auto outcome = reply ? conclude(connection.request, *reply) : Cause::bad_greeting;
     if (const Cause* cause = std::get_if<Cause>(&outcome)) {
         ++malformed_;

@@ -128,7 +128,9 @@ void Connections::turn_away(Connection& connection, const abi::CmParameters& par
 
 int Connections::accept(cm::ConnectionId id, const abi::CmParameters& parameters, Time /*now*/) {
     Connection& connection = connections_.at(id);
-    if (connection.state == State::abandoned) return ECONNRESET;
+    if (connection.state == State::abandoned) return peer_has_left;
+    // rdma_establish names no QP. It has nothing left to do, since MPA has no third message.
+    if (connection.state == State::open && parameters.qpn == 0) return 0;
     if (connection.state != State::awaiting_program || !choose_qp(connection, parameters.qpn))
         return EINVAL;
     const auto [reply, terms] = iwarp::accept(connection.request, parameters, setup_.wants_crc);
@@ -140,7 +142,7 @@ int Connections::accept(cm::ConnectionId id, const abi::CmParameters& parameters
 int Connections::reject(cm::ConnectionId id, std::uint16_t /*reason*/,
                         const abi::CmParameters& parameters, Time /*now*/) {
     Connection& connection = connections_.at(id);
-    if (connection.state == State::abandoned) return ECONNRESET;
+    if (connection.state == State::abandoned) return peer_has_left;
     if (connection.state != State::awaiting_program) return EINVAL;
     turn_away(connection, parameters);
     return 0;
