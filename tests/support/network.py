@@ -26,6 +26,11 @@ for line in sys.stdin:
 """
 
 
+def with_hostname(name):
+    """A prefix for commands."""
+    return ["unshare", "--uts", "sh", "-c", f'hostname {name}; exec "$@"', "sh"]
+
+
 class Host(Sandbox):
     """A sandbox in the network namespace of process `pid`. Its link is called `roce`."""
 

@@ -4,7 +4,7 @@ import os
 import shutil
 
 from support.installed import NOBODY, SOURCE_DIR, hiding_the_trees, install_into
-from support.network import AS_NOBODY
+from support.network import AS_NOBODY, with_hostname
 
 
 def settle_in(host, name):
@@ -14,8 +14,7 @@ def settle_in(host, name):
     os.chown(host.folder, NOBODY, NOBODY)
     host.env = {"UROCE_RUNTIME_DIR": str(host.runtime_dir), "HOME": str(host.folder),
                 "TMPDIR": str(host.folder), "PATH": f"{prefix}/bin:/usr/bin:/bin:/usr/sbin"}
-    host.prefix += [*hiding_the_trees(), "unshare", "--uts", "sh", "-c",
-                    f'hostname {name}; exec "$@"', "sh", *AS_NOBODY]
+    host.prefix += [*hiding_the_trees(), *with_hostname(name), *AS_NOBODY]
     return host
 
 
