@@ -32,12 +32,29 @@ PortSpec choose_port(const LinkRequest& request) {
             .spares_kernel = true};
 }
 
+void check_fits_transport(const Setting& setting, const GivenValue& value,
+                          abi::TransportKind transport) {
+    if (setting.transports.includes(transport)) return;
+    value.blame("--" + value.key + " means nothing for " +
+                (transport == abi::TransportKind::iwarp ? "an iWARP" : "a RoCE") +
+                " link, so leave it out: " + setting.transports.reason);
+}
+
 void check_fits_port(const Setting& setting, const GivenValue& value, PortKind port) {
     if (port == PortKind::netdev && setting.on_netdev != nullptr) {
         value.blame("a --netdev link follows its interface; in place of --" + value.key + ", " +
                     setting.on_netdev);
     }
     if (!setting.ports.includes(port)) value.blame(setting.ports.refusal);
+}
+
+void store_values(const Setting& setting, const LinkRequest& request, LinkSettings& link) {
+    for (const GivenValue& value : request.values) {
+        if (value.key != setting.name) continue;
+        if (value.text.empty()) value.blame("--" + value.key + " is empty; give it a value");
+        setting.store(value, link);
+    }
+    if (setting.finish != nullptr) setting.finish(link);
 }
 
 }  // namespace
@@ -49,25 +66,21 @@ LinkSettings check_request(const LinkRequest& request) {
                                 "letter or a digit");
     }
     LinkSettings link{.name = request.name,
-                      .transport = request.find("transport", "iwarp") != nullptr
-                                       ? abi::TransportKind::iwarp
-                                       : abi::TransportKind::roce,
                       .port = choose_port(request),
                       .congestion = {.pacing_slack = pacing_slack},
                       .lid = request.lid,
                       .leave_when_unused = request.leave_when_unused};
-    for (const Setting& setting : setting_table()) {
-        if (const GivenValue* value = request.find(setting.name))
-            check_fits_port(setting, *value, link.port.kind);
+    store_values(setting_table().front(), request, link);
+    if (link.lid && link.transport == abi::TransportKind::iwarp)
+        throw Error(EINVAL, "--lid means nothing for an iWARP link, so leave it out");
+    const std::span<const Setting> others = setting_table().subspan(1);
+    for (const Setting& setting : others) {
+        const GivenValue* value = request.find(setting.name);
+        if (value == nullptr) continue;
+        check_fits_transport(setting, *value, link.transport);
+        check_fits_port(setting, *value, link.port.kind);
     }
-    for (const Setting& setting : setting_table()) {
-        for (const GivenValue& value : request.values) {
-            if (value.key != setting.name) continue;
-            if (value.text.empty()) value.blame("--" + value.key + " is empty; give it a value");
-            setting.store(value, link);
-        }
-        if (setting.finish != nullptr) setting.finish(link);
-    }
+    for (const Setting& setting : others) store_values(setting, request, link);
     return link;
 }
 

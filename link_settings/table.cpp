@@ -36,6 +36,8 @@ std::uint32_t ring_frames(const GivenValue& value) {
 }
 
 void store_transport(const GivenValue& value, LinkSettings& link) {
+    using enum abi::TransportKind;
+    link.transport = value.text == name_of(iwarp) ? iwarp : roce;
     if (value.text != name_of(link.transport))
         value.refuse("is not a transport; give roce or iwarp");
 }
@@ -158,81 +160,97 @@ std::span<const Setting> setting_table() {
     static const PortScope with_rings{
         {netdev, pci, vdev}, "--rx-ring and --tx-ring work only with --netdev, --pci or --vdev"};
 
+    using enum abi::TransportKind;
+    constexpr TransportScope both{};
+    constexpr TransportScope for_frames{
+        roce, "it uses the kernel's TCP sockets, on loopback or with --netdev"};
+    constexpr TransportScope for_own_network{
+        roce, "it has the kernel's addresses, routes, VLANs and MTU, which `ip` changes"};
+    constexpr TransportScope for_congestion{roce,
+                                            "TCP repairs losses and controls congestion for it"};
+    constexpr TransportScope for_priorities{
+        roce, "it has no priorities, and each program sets its own type of service"};
+    constexpr TransportScope for_mpa{
+        iwarp, "its packets always have an ICRC, and only --transport iwarp has a choice"};
+
     // clang-format off
     static const std::vector<Setting> table{
         {"transport", text, "NAME", R"("iwarp")", "What carries the verbs: roce, or iwarp over TCP",
-         store_transport},
+         both, store_transport},
         {"cable", path, "PATH", R"("/tmp/cable")",
-         "Port: a cable to the link that names the same PATH", store_port, {{cable}}},
+         "Port: a cable to the link that names the same PATH", for_frames, store_port, {{cable}}},
         {"netdev", text, "IFACE", R"("eth1")",
-         "Port: an interface, shared with the kernel", store_port, {{netdev}}},
+         "Port: an interface, shared with the kernel", both, store_port, {{netdev}}},
         {"pci", text, "BDF", R"("0000:3b:00.0")",
-         "Port: a NIC that DPDK owns", store_port, {{pci}}},
+         "Port: a NIC that DPDK owns", for_frames, store_port, {{pci}}},
         {"vdev", text, "SPEC", R"("net_af_packet0,iface=veth0")",
-         "Port: a DPDK virtual device", store_port, {{vdev}}},
+         "Port: a DPDK virtual device", for_frames, store_port, {{vdev}}},
         {"address", texts, "CIDR", R"(["198.18.0.1/24"])", "An IPv4 or IPv6 address (repeatable)",
-         store_address, {}, "use `ip address add`", finish_addresses},
+         for_own_network, store_address, {}, "use `ip address add`", finish_addresses},
         {"gateway", texts, "ADDRESS", R"("198.18.0.254")",
          "The router to other subnets (one for each IP version)",
-         store_gateway, routed, "use `ip route add`"},
-        {"vlan", number, "ID", "100", "Tag frames with this VLAN",
+         for_own_network, store_gateway, routed, "use `ip route add`"},
+        {"vlan", number, "ID", "100", "Tag frames with this VLAN", for_own_network,
          [](auto& value, auto& link) {
              link.vlan = static_cast<std::uint16_t>(value.number(1, most_vlan, "a VLAN ID"));
          }, routed, "give --netdev the VLAN's interface"},
-        {"mtu", number, "BYTES", "4200", "The Ethernet MTU",
+        {"mtu", number, "BYTES", "4200", "The Ethernet MTU", for_own_network,
          [](auto& value, auto& link) {
              link.port.mtu = value.number(least_mtu, most_mtu, "an Ethernet MTU", " bytes");
          }, {}, "use `ip link set`"},
         {"cores", numbers, "LIST", "[2, 3]", "Pin the dataplane to these cores, and poll",
-         store_cores},
+         both, store_cores},
         {"driver", text, "NAME", R"("af_packet")", "With --netdev: auto, af_packet, af_xdp or udp",
-         store_driver, {{netdev}, "--driver works only with --netdev"}},
-        {"devargs", text, "ARGS", R"("key=value")", "With --pci: the driver's arguments",
+         for_frames, store_driver, {{netdev}, "--driver works only with --netdev"}},
+        {"devargs", text, "ARGS", R"("key=value")", "With --pci: the driver's arguments", for_frames,
          [](auto& value, auto& link) { link.port.devargs = value.text; },
          {{pci}, "--devargs works only with --pci"}},
-        {"rx-ring", number, "COUNT", "4096", "Frames in the port's receive ring",
+        {"rx-ring", number, "COUNT", "4096", "Frames in the port's receive ring", for_frames,
          [](auto& value, auto& link) { link.port.receive_ring_frames = ring_frames(value); },
          with_rings},
-        {"tx-ring", number, "COUNT", "1024", "Frames in the port's transmit ring",
+        {"tx-ring", number, "COUNT", "1024", "Frames in the port's transmit ring", for_frames,
          [](auto& value, auto& link) { link.port.transmit_ring_frames = ring_frames(value); },
          with_rings},
         {"recovery", text, "KIND", R"("selective")",
-         "How losses are repaired: go-back-n or selective", store_recovery},
+         "How losses are repaired: go-back-n or selective", for_congestion, store_recovery},
         {"window", number, "BYTES", "16777216", "What a QP may have sent and unacknowledged",
+         for_congestion,
          [](auto& value, auto& link) {
              link.window_bytes =
                  value.number(wire::max_path_mtu, most_window_bytes, "a window", " bytes");
          }},
         {"pfc", numbers, "LIST", "[3, 4]", "The lossless priorities; or global, for 802.3x pause",
-         store_pfc},
+         for_priorities, store_pfc},
         {"trust", text, "FIELD", R"("dscp")", "What decides a packet's priority: dscp or pcp",
-         store_trust},
+         for_priorities, store_trust},
         {"dscp-priority", texts, "DSCP=PRIORITY", R"(["26=3"])",
-         "Give a DSCP another priority than DSCP / 8 (repeatable)", store_dscp_priority},
-        {"tos", number, "BYTE", "104", "The traffic class of QPs that ask for none",
+         "Give a DSCP another priority than DSCP / 8 (repeatable)",
+         for_priorities, store_dscp_priority},
+        {"tos", number, "BYTE", "104", "The traffic class of QPs that ask for none", for_priorities,
          [](auto& value, auto& link) {
              link.congestion.default_dscp =
                  static_cast<std::uint8_t>(value.number(0, UINT8_MAX, "a type of service") >> 2);
          }},
         {"dcqcn", text, "PROFILE", R"("connectx")", "Congestion control: connectx, paper or off",
-         store_dcqcn},
+         for_congestion, store_dcqcn},
         {"dcqcn-set", texts, "NAME=VALUE", R"(["rpg_ai_rate=5"])",
-         "Change a parameter of the profile (repeatable)", store_dcqcn_parameter},
-        {"cnp-dscp", number, "DSCP", "48", "The DSCP of congestion notifications",
+         "Change a parameter of the profile (repeatable)", for_congestion, store_dcqcn_parameter},
+        {"cnp-dscp", number, "DSCP", "48", "The DSCP of congestion notifications", for_congestion,
          [](auto& value, auto& link) {
              link.congestion.cnp_dscp =
                  static_cast<std::uint8_t>(value.number(0, dscp_count - 1, "a DSCP"));
          }},
         {"speed", number, "MBPS", "25000", "The link's rate, for pause times and DCQCN",
+         for_congestion,
          [](auto& value, auto& link) {
              link.congestion.link_bits_per_second =
                  1e6 * value.number(1, most_speed_megabits, "a speed in Mb/s");
              link.port.decides_speed = false;
          }},
         {"crc", text, "CHOICE", R"("off")", "With iwarp: on, or off unless the peer wants it",
-         store_crc},
+         for_mpa, store_crc},
         {"group", text, "NAME", R"("rdma")", "Let this group's members use the link too",
-         store_group},
+         both, store_group},
     };
     // clang-format on
     return table;

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <span>
 
 #include "common/net/port_spec.hpp"
+#include "host_abi/verbs.hpp"
 #include "link_settings/request.hpp"
 
 namespace uroce {
@@ -30,12 +32,21 @@ struct PortScope {
     }
 };
 
+// The transport that a setting belongs to.
+struct TransportScope {
+    std::optional<abi::TransportKind> only;  // none means both
+    const char* reason;                      // why the other has no use for it
+
+    bool includes(abi::TransportKind transport) const { return !only || only == transport; }
+};
+
 struct Setting {
     const char* name;
     ValueKind kind;
     const char* placeholder;
     const char* example;  // in TOML
     const char* help;
+    TransportScope transports;
     // Checks one value and stores it. The port and the rows above have been stored already.
     void (*store)(const GivenValue& value, LinkSettings& link);
     PortScope ports;
@@ -50,6 +61,7 @@ struct Setting {
     }
 };
 
+// The first row is the transport, which decides what other rows apply.
 std::span<const Setting> setting_table();
 
 // The rows for addresses and gateways are checked and stored in addresses.cpp.

@@ -57,14 +57,39 @@ def test_documented_examples_are_those_of_the_messages(sandbox):
         assert f"`{key} = {example}`" in complaint(sandbox, f"{key} = 0.5")
 
 
+def verdict_on(*flags):
+    return subprocess.run([BUILD_DIR / "bin/uroced", "--check", "--name", "a", *flags],
+                          capture_output=True, text=True).stderr
+
+
+def test_iwarp_takes_only_the_documented_settings():
+    manual = (ROOT / "docs/configuration.md").read_text()
+    taken = re.findall(r"`(\w+)`", re.search("An iWARP link takes only [^.]*", manual)[0])
+    for key in {row[0] for row in documented_rows()} - {"transport", "foreground"}:
+        said = verdict_on("--transport", "iwarp", f"--{key}", "1")
+        assert (f"--{key} means nothing for an iWARP link" in said) == (key not in taken), key
+    assert "--lid means nothing" in verdict_on("--transport", "iwarp", "--lid")
+
+
+@pytest.mark.parametrize("content, flags, message", [
+    ('pfc = [3]\ntransport = "iwarp"', "", "link.toml:1: key pfc: --pfc means nothing for an iW"),
+    ("mtu = 1500", "--transport iwarp", "link.toml:1: key mtu: --mtu means nothing for an iWARP"),
+    ('transport = "iwarp"', "--cable c", "--cable means nothing for an iWARP link"),
+    ('crc = "off"', "", "link.toml:1: key crc: --crc means nothing for a RoCE link"),
+    ('crc = "off"\ntransport = "iwrap"', "", "link.toml:2: key transport: --transport iwrap is"),
+    ('transport = "iwarp"\ncrc = "no"', "", "link.toml:2: key crc: --crc no is neither on nor off"),
+], ids=range(6))
+def test_a_setting_of_the_other_transport_is_blamed(sandbox, content, flags, message):
+    assert complaint(sandbox, content, *flags.split()).startswith(f"uroce: {message}")
+
+
 @pytest.mark.parametrize("port", ["loopback", "cable", "netdev", "pci", "vdev"])
 def test_documented_ports_are_those_that_take_the_setting(port):
     chosen = [] if port == "loopback" else [f"--{port}", "absent"]
     for key, _, *more in documented_rows():
-        if len(more) == 1 or key == "foreground":
+        if len(more) == 1 or key in ("foreground", "transport", "crc"):
             continue
-        said = subprocess.run([BUILD_DIR / "bin/uroced", "--check", "--name", "a", *chosen,
-                               f"--{key}", "1"], capture_output=True, text=True).stderr
+        said = verdict_on(*chosen, f"--{key}", "1")
         refused = " only with " in said or "follows its interface" in said
         assert refused == (more[0] != "all" and port not in more[0].split(", ")), key
 
