@@ -59,7 +59,7 @@ int perform(const Request& request) {
 
 int dispatch(std::vector<std::string> words) {
     Request request;
-    CLI::App app("A RoCEv2 NIC in user space, for unmodified RDMA programs.", "uroce");
+    CLI::App app("A RoCEv2 and iWARP NIC in user space, for unmodified RDMA programs.", "uroce");
     app.set_version_flag("--version", "uroce " UROCE_VERSION);
     app.require_subcommand(0, 1);
     const CLI::App& run_command = define_run(app, request);

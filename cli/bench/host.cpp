@@ -118,6 +118,17 @@ void LocalHost::attach_link() {
     facts["link cores"] =
         report->cores.empty() ? "shared" : fmt::to_string(fmt::join(report->cores, ","));
     facts["link memory"] = memory != nullptr ? memory : "map";
+    if (!report->is_iwarp()) return;
+    facts["link crc"] = report->crc;
+    const auto is_ipv4 = [](const std::string& cidr) {
+        return cidr.find(':') == std::string::npos;
+    };
+    const auto address = std::ranges::find_if(report->addresses, is_ipv4);
+    if (address == report->addresses.end()) {
+        throw Failure("link " + link.name() +
+                      " has no IPv4 address, which perftest needs; give its interface one");
+    }
+    facts["link address"] = address->substr(0, address->find('/'));
 }
 
 void LocalHost::examine_device(std::optional<unsigned> gid_index) {
@@ -139,6 +150,13 @@ void LocalHost::examine_device(std::optional<unsigned> gid_index) {
     facts["device part"] = field(child.output(), "vendor_part_id");
     facts["device firmware"] = field(child.output(), "fw_ver");
     facts["link layer"] = field(port, "link_layer");
+    attachment_.is_iwarp = field(child.output(), "transport").starts_with("iWARP");
+    facts["transport"] = attachment_.is_iwarp ? name_of(abi::TransportKind::iwarp)
+                                              : transport_on(facts["link layer"]);
+    if (attachment_.is_iwarp) {
+        if (!gid_index) return;
+        throw Failure("--gid-index means nothing for " + device + ", which is an iWARP device");
+    }
     facts["active mtu"] = split(field(port, "active_mtu") + " -").front();
     if (facts["link layer"] != "Ethernet" && !gid_index) return;
 
@@ -146,8 +164,7 @@ void LocalHost::examine_device(std::optional<unsigned> gid_index) {
     if (!gid) {
         throw Failure("device " + device +
                       (gid_index ? " has no GID at that index; `ibv_devinfo -v` lists them"
-                                 : " has no RoCE v2 GID; give its interface an IP address, and if "
-                                   "it can also speak iWARP, set it to RoCE"));
+                                 : " has no RoCE v2 GID; give its interface an IP address"));
     }
     facts["gid"] = gid->address;
     facts["gid index"] = attachment_.gid_index = gid->index;
@@ -161,7 +178,13 @@ unsigned LocalHost::start_server(const Job& job) {
     const unsigned port = free_tcp_port();
     auto server =
         std::make_unique<Child>(command_for(job, attachment_, port), Child::Output::stored);
-    await_server(*server, program_of(*job.test), [&] { return is_listening(port); });
+    // An iWARP NIC listens by itself, and the kernel's tables need not show that.
+    const bool may_listen_unseen =
+        job.test->tool == Tool::perftest && attachment_.is_iwarp && link_id.empty();
+    const Clock::time_point surely_listening = Clock::now() + 2s;
+    await_server(*server, program_of(*job.test), [&] {
+        return is_listening(port) || (may_listen_unseen && Clock::now() > surely_listening);
+    });
     server_ = std::move(server);
     return port;
 }

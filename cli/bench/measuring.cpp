@@ -104,6 +104,8 @@ std::vector<Result> plan(const Options& options) {
 Run measure(Testbed& testbed, const Options& options, std::vector<Result> cases) {
     Run run{.label = options.label, .started = timestamp(), .results = std::move(cases)};
     Settings settings = options.settings;
+    if (settings.mtu != 0 && testbed.is_iwarp())
+        throw Failure("--mtu means nothing for an iWARP device, since TCP cuts its segments");
     if (settings.mtu == 0) settings.mtu = testbed.path_mtu();
     if (settings.mtu > testbed.path_mtu()) {
         throw Failure(fmt::format("--mtu {} is more than the devices take, which is {}",
@@ -117,6 +119,8 @@ Run measure(Testbed& testbed, const Options& options, std::vector<Result> cases)
                     {"posting", "ibv_post_send"},
                     {"connection", "RC"}};
     for (const Knob& knob : knobs) run.settings[knob.name] = std::to_string(settings.*knob.member);
+    if (run.client.contains("transport")) run.settings["transport"] = run.client["transport"];
+    if (testbed.is_iwarp()) run.settings.erase("mtu");
     take_samples(testbed, settings, options.repeats, run);
     return run;
 }

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "host_abi/verbs.hpp"
+
 namespace uroce::cli::bench {
 
 using Facts = std::map<std::string, std::string>;
@@ -97,6 +99,7 @@ inline constexpr auto knobs = std::to_array<Knob>({
 struct Options {
     std::string device;
     std::string server_device;
+    std::optional<abi::TransportKind> transport;  // of its own links
     std::optional<unsigned> gid_index;
     std::string listen;
     std::string server;

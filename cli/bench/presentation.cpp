@@ -289,6 +289,12 @@ void print_results(const Runs& runs) {
     print_differences(runs_table("Client", runs, &Run::client));
     print_differences(runs_table("Server", runs, &Run::server));
     gap = "\n";
+    // Among several runs, a transport that differs is one of the warnings.
+    if (const auto transport = runs.front().settings.find("transport");
+        runs.size() == 1 && transport != runs.front().settings.end() &&
+        transport->second == name_of(abi::TransportKind::iwarp)) {
+        std::cout << "\nThe transport was iWARP.\n";
+    }
     for (const std::string& warning : warnings(runs)) {
         std::cout << std::exchange(gap, "") << "WARNING: ";
         for (const std::string& line : split(warning, "\n")) std::cout << printable(line) << '\n';

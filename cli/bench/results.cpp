@@ -100,6 +100,9 @@ Run run_in(const Json& json) {
             facts_in(json.at("client")),
             facts_in(json.at("server"))};
     run.settings.try_emplace("memory", memory::heap);
+    // A file that names no transport is from a release that could not measure iWARP.
+    if (const auto layer = run.client.find("link layer"); layer != run.client.end())
+        run.settings.try_emplace("transport", transport_on(layer->second));
     for (const Json& entry : json.at("results").get_ref<const Json::array_t&>()) {
         Result& result = run.results.emplace_back(
             Result{case_in(entry),

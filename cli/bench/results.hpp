@@ -47,6 +47,11 @@ struct Result {
     std::optional<Summary> summary(const std::string& name) const;
 };
 
+// For a device that is not iWARP, by its fact "link layer".
+inline const char* transport_on(std::string_view link_layer) {
+    return link_layer == "Ethernet" ? name_of(abi::TransportKind::roce) : "infiniband";
+}
+
 struct Run {
     std::string label;
     std::string started;

@@ -26,26 +26,35 @@ Clock::duration patience_for(const Job& job) {
     return duration_of(60 + 4.0 * job.settings.seconds + exchanges * (0.03 + job.bytes / 1e8));
 }
 
+// On iWARP, perftest trades its parameters and its credits for SENDs through the devices, from
+// private memory. That would make every case with shared memory look mixed.
+std::uint64_t most_chatter_bytes(const Job& job, std::uint64_t payload_bytes) {
+    return 4096 + std::uint64_t{1024} * job.qps + payload_bytes / 100;
+}
+
 }  // namespace
 
-OwnCable::OwnCable() : folder_(std::filesystem::temp_directory_path() / "uroce-bench-XXXXXX") {
+OwnLinks::OwnLinks() : folder_(std::filesystem::temp_directory_path() / "uroce-bench-XXXXXX") {
     if (::mkdtemp(folder_.data()) == nullptr) throw system_failure("cannot create " + folder_);
     ::setenv(abi::runtime_dir_variable, folder_.c_str(), 1);
 }
 
 // The links leave by themselves if we are killed.
-void OwnCable::plug_in() const {
+void OwnLinks::start(abi::TransportKind transport) const {
     for (const auto& [name, address] :
          {std::pair{server_link, "198.18.0.1/24"}, std::pair{client_link, "198.18.0.2/24"}}) {
-        start_link({.name = name,
-                    .values = {{"cable", absolute_path(folder_ + "/cable")}, {"address", address}},
-                    .leave_when_unused = true},
-                   Session::own);
+        LinkRequest request{.name = name, .leave_when_unused = true};
+        if (transport == abi::TransportKind::iwarp) {
+            request.values = {{"transport", name_of(transport)}};
+        } else {
+            request.values = {{"cable", absolute_path(folder_ + "/cable")}, {"address", address}};
+        }
+        start_link(request, Session::own);
         LinkConnection::open(name).hold_while_alive(::getpid());
     }
 }
 
-OwnCable::~OwnCable() {
+OwnLinks::~OwnLinks() {
     try {
         for (const std::string& name : LinkConnection::running_names()) link_del(name);
         std::filesystem::remove_all(folder_);
@@ -59,10 +68,10 @@ Testbed::Testbed(const Options& options, bool needs_devices) {
     std::string server_device = options.server_device.empty() ? device : options.server_device;
     if (needs_devices && device.empty()) {
         if (!options.server.empty()) throw Failure("name this machine's device with --device");
-        cable_ = std::make_unique<OwnCable>();
-        cable_->plug_in();
-        device = OwnCable::client_link;
-        server_device = OwnCable::server_link;
+        own_links_ = std::make_unique<OwnLinks>();
+        own_links_->start(options.transport.value_or(abi::TransportKind::roce));
+        device = OwnLinks::client_link;
+        server_device = OwnLinks::server_link;
     }
     client_ = std::make_shared<LocalHost>(device, options.gid_index);
     if (options.server.empty()) {
@@ -72,7 +81,13 @@ Testbed::Testbed(const Options& options, bool needs_devices) {
             own_conversation_.emplace(connect_to(options.server, options.port, "bench"));
         use_remote_server(server, greet(server));
     }
-    if (needs_devices) check_gids();
+    if (!needs_devices) return;
+    check_transports();
+    check_gids();
+    if (is_iwarp() && !remote_address_ && fact(server_facts(), "link address").empty()) {
+        throw Failure("the address of the iWARP device " + server_device +
+                      " is not known; give it to --listen, and in a second command to --server");
+    }
 }
 
 Testbed::Testbed(std::shared_ptr<LocalHost> client, Conversation& server, const Facts& introduction,
@@ -83,9 +98,25 @@ Testbed::Testbed(std::shared_ptr<LocalHost> client, Conversation& server, const 
 }
 
 void Testbed::use_remote_server(Conversation& server, const Facts& introduction) {
-    server_address_ = server.peer_address();
+    remote_address_ = server.peer_address();
     client_->use_interface(server.interface());
     server_ = std::make_unique<RemoteHost>(server, introduction);
+}
+
+// A server without a device says so itself, when it is asked to use one.
+void Testbed::check_transports() const {
+    const bool server_is_iwarp =
+        fact(server_facts(), "transport") == name_of(abi::TransportKind::iwarp);
+    if (is_iwarp() == server_is_iwarp || fact(server_facts(), "device").empty()) return;
+    throw Failure(std::string("only the ") + (server_is_iwarp ? "server" : "client") +
+                  "'s device is an iWARP device; choose two of one transport");
+}
+
+// Under iWARP, perftest's two ends meet through their devices, and not beside them.
+std::string Testbed::address_for(const Job& job) const {
+    if (remote_address_) return *remote_address_;
+    const bool meets_on_device = is_iwarp() && job.test->tool == Tool::perftest;
+    return meets_on_device ? fact(server_facts(), "link address") : "127.0.0.1";
 }
 
 void Testbed::check_gids() const {
@@ -130,7 +161,10 @@ Observation Testbed::take(const Job& job) {
     const Reached before = reached();
     Sample sample = run(job);
     const Reached after = reached();
-    return {std::move(sample), {after.mapped - before.mapped, after.copied - before.copied}};
+    Reached bytes{after.mapped - before.mapped, after.copied - before.copied};
+    if (is_iwarp() && bytes.mapped != 0 && bytes.copied <= most_chatter_bytes(job, bytes.mapped))
+        bytes.copied = 0;
+    return {std::move(sample), bytes};
 }
 
 // ucx_perftest counts messages, not seconds, so a short run first finds the rate.
@@ -163,11 +197,11 @@ Sample Testbed::run(const Job& job) {
 
 Sample Testbed::run_client(const Job& job, unsigned port) {
     const Clock::time_point deadline = Clock::now() + patience_.value_or(patience_for(job));
-    Child client(command_for(job, client_->attachment(), port, server_address_),
+    Child client(command_for(job, client_->attachment(), port, address_for(job)),
                  Child::Output::live);
     const auto cores = cores_in_use(job, client, deadline);
     client.finish(deadline);
-    Sample sample = read_sample(job, client.output());
+    Sample sample = read_sample(job, client_->attachment(), client.output());
     if (cores) {
         sample[metric::cpu_cores] = cores->machine;
         sample[metric::cpu_per_gigabit] = 1e3 * cores->machine / sample[metric::gbps];

@@ -6,18 +6,18 @@
 
 namespace uroce::cli::bench {
 
-// Two links on a cable, in a runtime folder of their own.
-class OwnCable {
+// Two links in a runtime folder of their own: on a cable, or for iWARP on loopback.
+class OwnLinks {
 public:
     static constexpr const char* client_link = "bench-client";
     static constexpr const char* server_link = "bench-server";
 
-    OwnCable();
-    OwnCable(const OwnCable&) = delete;
-    OwnCable& operator=(const OwnCable&) = delete;
-    ~OwnCable();
+    OwnLinks();
+    OwnLinks(const OwnLinks&) = delete;
+    OwnLinks& operator=(const OwnLinks&) = delete;
+    ~OwnLinks();
 
-    void plug_in() const;
+    void start(abi::TransportKind transport) const;
 
 private:
     std::string folder_;
@@ -38,6 +38,7 @@ public:
     const Facts& client_facts() const { return client_->facts; }
     const Facts& server_facts() const { return server_->facts; }
     bool one_machine() const { return client_->boot_id == server_->boot_id; }
+    bool is_iwarp() const { return client_->attachment().is_iwarp; }
     // The largest that both ends take.
     unsigned path_mtu() const;
 
@@ -47,7 +48,9 @@ public:
 
 private:
     void use_remote_server(Conversation& server, const Facts& introduction);
+    void check_transports() const;
     void check_gids() const;
+    std::string address_for(const Job& job) const;
     bool one_link() const { return one_machine() && client_->link_id == server_->link_id; }
     Sample run_ucx_bandwidth(Job job);
     Sample run(const Job& job);
@@ -56,11 +59,11 @@ private:
     CpuTime cpu_time();
     Reached reached();
 
-    std::unique_ptr<OwnCable> cable_;
+    std::unique_ptr<OwnLinks> own_links_;
     std::shared_ptr<LocalHost> client_;
     std::optional<Conversation> own_conversation_;
     std::unique_ptr<Host> server_;
-    std::string server_address_ = "127.0.0.1";
+    std::optional<std::string> remote_address_;
     std::optional<Clock::duration> patience_;  // unless the job decides
     std::map<unsigned, double> ucx_rates_;     // messages a second, by size
 };

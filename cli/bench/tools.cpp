@@ -21,9 +21,10 @@ struct PerftestOption {
     unsigned value;
 };
 
-std::vector<PerftestOption> perftest_options(const Job& job) {
+std::vector<PerftestOption> perftest_options(const Job& job, const Attachment& end) {
     const Settings& settings = job.settings;
-    std::vector<PerftestOption> options{{"-m", "Mtu", settings.mtu}};
+    std::vector<PerftestOption> options;
+    if (!end.is_iwarp) options.push_back({"-m", "Mtu", settings.mtu});
     options.push_back(job.test->name.starts_with("read")
                           ? PerftestOption{"-o", "Outstand reads", settings.read_depth}
                           : PerftestOption{"-I", "Max inline data", settings.inline_bytes});
@@ -44,9 +45,10 @@ void add(Words& words, const char* flag, unsigned value) {
 Words perftest_arguments(const Job& job, const Attachment& end, unsigned port) {
     Words words{"-F", "--use_old_post_send", "-d", end.device, "-i", end.device_port};
     if (!end.gid_index.empty()) words.insert(words.end(), {"-x", end.gid_index});
+    if (end.is_iwarp) words.emplace_back("-R");  // only librdmacm can connect its QPs
     add(words, "-p", port);
     add(words, "-s", job.bytes);
-    for (const PerftestOption& option : perftest_options(job))
+    for (const PerftestOption& option : perftest_options(job, end))
         add(words, option.flag, option.value);
     if (job.test->latency) {
         add(words, "-n", job.settings.iterations);  // a timed run has no percentiles
@@ -113,8 +115,8 @@ Sample throughput(const Job& job, double messages_per_second, double mebibytes_p
 }
 
 // perftest lowers what a device cannot do and carries on, which would make a comparison unfair.
-void check_banner(const Job& job, const std::string& output) {
-    for (const auto& [flag, banner, value] : perftest_options(job)) {
+void check_banner(const Job& job, const Attachment& end, const std::string& output) {
+    for (const auto& [flag, banner, value] : perftest_options(job, end)) {
         const std::string shown = field(output, banner);
         if (shown.empty() || std::strtoul(shown.c_str(), nullptr, 10) == value) continue;
         throw Failure(fmt::format(
@@ -124,7 +126,6 @@ void check_banner(const Job& job, const std::string& output) {
 }
 
 Sample perftest_sample(const Job& job, const std::string& output) {
-    check_banner(job, output);
     if (!job.test->latency) {
         // bytes, iterations, peak and mean bandwidth, millions of messages
         const std::vector<double> row = result_row(job, output, 5);
@@ -199,7 +200,8 @@ std::string_view starting_signal(const Test& test) {
     return test.tool == Tool::perftest ? "#bytes" : "iterations,";
 }
 
-Sample read_sample(const Job& job, const std::string& output) {
+Sample read_sample(const Job& job, const Attachment& end, const std::string& output) {
+    if (job.test->tool == Tool::perftest) check_banner(job, end, output);
     const auto baseline = job.test->tool == Tool::qperf ? qperf_sample : ucx_sample;
     Sample sample = (job.test->tool == Tool::perftest ? perftest_sample : baseline)(job, output);
     for (const auto& [name, value] : sample) {

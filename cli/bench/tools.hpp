@@ -19,7 +19,8 @@ struct Job {
 struct Attachment {
     std::string device;
     std::string device_port;
-    std::string gid_index;  // empty on InfiniBand
+    std::string gid_index;  // empty on InfiniBand and iWARP
+    bool is_iwarp = false;
     Variables variables;    // that show a program the device
     std::string interface;  // the kernel's, for the baselines
 };
@@ -37,7 +38,7 @@ Command command_for(const Job& job, const Attachment& end, unsigned port,
 std::string_view starting_signal(const Test& test);
 
 // Fails if there is no result, or if the program did not keep to the job's settings.
-Sample read_sample(const Job& job, const std::string& output);
+Sample read_sample(const Job& job, const Attachment& end, const std::string& output);
 
 // perftest times the cycle counter after each run, and gives no figures if it is interrupted.
 bool tells_of_failed_calibration(std::string_view output);

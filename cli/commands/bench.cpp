@@ -35,7 +35,8 @@ Run perform(const Options& options) {
     Testbed testbed(options, needs_devices);
     Run run = measure(testbed, options, cases);
     if (run.label.empty()) run.label = options.device;
-    if (run.label.empty()) run.label = needs_devices ? "uroce on a cable" : "baselines";
+    const char* own_links = testbed.is_iwarp() ? "uroce's iWARP on loopback" : "uroce on a cable";
+    if (run.label.empty()) run.label = needs_devices ? own_links : "baselines";
     return run;
 }
 

@@ -30,6 +30,13 @@ UniqueFd watch_signals() {
                        : catch_signals({SIGINT, SIGTERM, SIGHUP});
 }
 
+// Refuses before the output is created, or a FIFO's reader is waited for.
+LinkConnection open_roce_link(const std::string& name) {
+    LinkConnection link = LinkConnection::open(name);
+    require_roce(link, "capture", "capture its TCP connections with tcpdump or tshark");
+    return link;
+}
+
 // The rings fill until the connection ends.
 CaptureRings start_capture(const LinkConnection& link, const CaptureOptions& options) {
     const auto answer = link.ask(abi::StartCapture{options.snap_bytes, options.buffer_mib}, {},
@@ -43,7 +50,7 @@ class Capture {
 public:
     Capture(const std::string& name, const CaptureOptions& options)
         : options_(options),
-          link_(LinkConnection::open(name)),
+          link_(open_roce_link(name)),
           output_(options.output),
           statistics_{.start = std::chrono::system_clock::now()},
           rings_(start_capture(link_, options)),

@@ -14,8 +14,13 @@ void say_what_was_chosen(const std::string& name, bool only_with_notes) {
         report_of(LinkConnection::open(name), {.omit_clients = 1});
     if (!link) throw unknown_link(name);
     if (only_with_notes && link->notes.empty()) return;
-    std::cout << name << ": " << link->port << ", driver " << link->driver << ", MTU " << link->mtu
-              << ", path MTU " << link->path_mtu << '\n';
+    std::cout << name << ": " << link->port_and_transport();
+    if (link->is_iwarp()) {
+        std::cout << ", CRC " << link->crc << '\n';
+    } else {
+        std::cout << ", driver " << link->driver << ", MTU " << link->mtu << ", path MTU "
+                  << link->path_mtu << '\n';
+    }
     for (const std::string& note : link->notes) std::cout << "  " << note << '\n';
 }
 

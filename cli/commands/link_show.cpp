@@ -12,9 +12,10 @@ namespace {
 Row row_of(const LinkReport& link) {
     Row row{link.name, link.state, std::to_string(link.pid)};
     if (link.port.empty()) return row;
-    row.insert(row.end(), {std::to_string(link.mtu), std::to_string(link.path_mtu),
-                           link.cores.empty() ? "-" : fmt::to_string(fmt::join(link.cores, ",")),
-                           link.port, comma_separated(link.addresses)});
+    row.insert(row.end(),
+               {std::to_string(link.mtu), link.is_iwarp() ? "-" : std::to_string(link.path_mtu),
+                link.cores.empty() ? "-" : fmt::to_string(fmt::join(link.cores, ",")),
+                link.port_and_transport(), comma_separated(link.addresses)});
     return row;
 }
 

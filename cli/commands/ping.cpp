@@ -59,6 +59,14 @@ std::string describe_path_mtu(Prober& prober, const Source& source, const Gid& p
         passes, source.path_mtu, source.path_mtu + wire::max_overhead_bytes);
 }
 
+std::vector<std::string> roce_links(ViewOptions options) {
+    if (options.links.empty()) options.transport = abi::TransportKind::roce;
+    std::vector<std::string> links = open_view(options, Hold::while_we_live).links;
+    for (const LinkConnection& link : LinkConnection::find_all(links))
+        require_roce(link, "ping", "try `ping`, or `rping` with a server on the peer");
+    return links;
+}
+
 void print_statistics(const std::string& peer, std::uint64_t sent, const std::vector<double>& ms) {
     const auto answered = static_cast<double>(ms.size());
     std::cout << fmt::format("\n--- {} RoCE ping statistics ---\n", peer)
@@ -77,7 +85,7 @@ void print_statistics(const std::string& peer, std::uint64_t sent, const std::ve
 int ping(const PingOptions& options) {
     const Peer peer = parse_peer(options.address);
     const std::string name = to_string(peer.address);
-    const Source source = choose_source(open_view(options.view, Hold::while_we_live).links, peer);
+    const Source source = choose_source(roce_links(options.view), peer);
     if (options.size > source.path_mtu) {
         throw Failure(fmt::format("--size {} is more than link {}'s path MTU of {}", options.size,
                                   source.link, source.path_mtu));

@@ -26,11 +26,12 @@ int die_of(int number) {
 }
 
 int run_requiring_traffic(const std::vector<std::string>& command, const View& view) {
-    const auto [status, packets] = run_watched(command, view);
+    const WatchedRun run = run_watched(command, view);
+    const int status = run.wait_status;
     if (WIFSIGNALED(status)) return die_of(WTERMSIG(status));
-    if (WEXITSTATUS(status) != 0 || packets != 0) return WEXITSTATUS(status);
-    std::cerr << "uroce: " << command.front() << " succeeded, but no RoCE packet moved on "
-              << comma_separated(view.links)
+    if (WEXITSTATUS(status) != 0 || run.packets != 0) return WEXITSTATUS(status);
+    std::cerr << "uroce: " << command.front() << " succeeded, but no " << run.packet_kind
+              << " packet moved on " << comma_separated(view.links)
               << "; to learn whether it skipped RDMA or fell back to another transport, run it "
                  "under `uroce doctor --`\n";
     return no_traffic_status;

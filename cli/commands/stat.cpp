@@ -11,6 +11,10 @@ namespace {
 void check_presence(const std::vector<Sample>& samples, const StatOptions& options) {
     if (options.name && !samples.front().link.error.empty())
         throw Failure(samples.front().link.error);
+    if (options.name && options.priorities && samples.front().link.is_iwarp()) {
+        throw Failure("--priorities means nothing for link " + *options.name +
+                      ", since iWARP has none");
+    }
     const auto has_qps = [](const Sample& sample) { return !sample.qps.empty(); };
     if (options.wants_one_qp() && std::ranges::none_of(samples, has_qps)) {
         throw Failure("there is no QP " + qpn_text(options.filter.number) +

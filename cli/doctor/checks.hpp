@@ -22,6 +22,7 @@ struct Examination {
     DoctorOptions options;
     std::vector<Row> findings;
     int problems = 0;
+    bool for_iwarp = false;
 
     std::string read(const std::string& path) const { return system_file(options.root + path); }
     std::vector<std::string> list(const std::string& path) const {
@@ -56,6 +57,7 @@ struct Examination {
 };
 
 void check_runtime_folder(Examination& exam);
+// If no transport was asked about, the running links decide `for_iwarp`.
 void check_links(Examination& exam);
 void check_limits(Examination& exam);
 void check_cores(Examination& exam);
@@ -63,6 +65,7 @@ void check_mapped_path(Examination& exam);
 void check_copied_path(Examination& exam);
 void check_hugepages(Examination& exam);
 void check_interfaces(Examination& exam);
+void check_tcp(Examination& exam);
 void check_pci(Examination& exam);
 // This one runs the command, and the others change nothing.
 void check_command(Examination& exam, const std::vector<std::string>& command, View view);

@@ -22,15 +22,19 @@ struct Middleware {
     const char* file;
     const char* name;
     const char* remedy;
+    const char* remedy_on_iwarp;
 };
 
 constexpr std::array<Middleware, 5> middleware{{
     {"libopen-pal.so", "Open MPI",
-     "give mpirun --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"},
-    {"libucs.so", "UCX", "set UCX_TLS=rc_v,self"},
-    {"libfabric.so", "libfabric", "set FI_PROVIDER=verbs"},
-    {"libmpi.so.12", "MPICH", "set MPIR_CVAR_NOLOCAL=1 for ranks on one host"},
-    {"libnccl.so", "NCCL", "set NCCL_NET=IB"},
+     "give mpirun --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any",
+     "give mpirun --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include 'verbs;ofi_rxm'"},
+    {"libucs.so", "UCX", "set UCX_TLS=rc_v,self", "use a RoCE link, since UCX cannot use iWARP"},
+    {"libfabric.so", "libfabric", "set FI_PROVIDER=verbs",
+     "set FI_PROVIDER=verbs, and use msg or rdm endpoints"},
+    {"libmpi.so.12", "MPICH", "set MPIR_CVAR_NOLOCAL=1 for ranks on one host",
+     "use a build on libfabric (ch4:ofi), and set FI_PROVIDER=verbs"},
+    {"libnccl.so", "NCCL", "set NCCL_NET=IB", "use a RoCE link, since NCCL cannot use iWARP"},
 }};
 
 // The file that the command's processes write to. Some may run as other users.
@@ -115,12 +119,26 @@ bool check_steps(Examination& exam, std::map<Step, Subjects>& steps, const View&
     return true;
 }
 
+void explain_silence_on_iwarp(Examination& exam, const Subjects& libraries) {
+    if (with_name(libraries, "librdmacm").empty()) {
+        exam.fault(true, "traffic",
+                   "no iWARP packet moved: only librdmacm can connect an iWARP device's QPs, and "
+                   "the program had not loaded it",
+                   "give the program a RoCE link, with --transport roce");
+    } else {
+        exam.fault(true, "traffic",
+                   "no iWARP packet moved: an iWARP device has only RC QPs that librdmacm connects",
+                   "make the program connect that way (-R for perftest, -cm1 for qperf), to a peer "
+                   "whose TCP port it can reach; or give it a RoCE link, with --transport roce");
+    }
+}
+
 }  // namespace
 
 void check_command(Examination& exam, const std::vector<std::string>& command, View view) {
     const Journal journal;
     view.variables[abi::journal::variable] = journal.path;
-    const auto [status, packets] = run_watched(command, view);
+    const auto [status, packets, packet_kind, iwarp_links] = run_watched(command, view);
     auto steps = journal.read();
 
     if (status == 0) {
@@ -138,16 +156,23 @@ void check_command(Examination& exam, const std::vector<std::string>& command, V
     const bool needs_no_device = packets != 0 && steps[Step::listed].empty();
     const bool opened = !needs_no_device && check_steps(exam, steps, view);
     if (packets != 0) {
-        return exam.ok("traffic", "RoCE packets that moved on " + comma_separated(view.links) +
+        return exam.ok("traffic", packet_kind + " packets that moved on " +
+                                      comma_separated(view.links) +
                                       ", of any program: " + std::to_string(packets));
     }
-    if (opened) {
-        exam.fault(true, "traffic", "no RoCE packet moved",
+    const Subjects used =
+        opened ? steps[Step::opened] : Subjects(view.links.begin(), view.links.end());
+    const bool on_iwarp = std::ranges::includes(iwarp_links, used);
+    if (opened && on_iwarp) {
+        explain_silence_on_iwarp(exam, steps[Step::library]);
+    } else if (opened) {
+        exam.fault(true, "traffic", "no " + packet_kind + " packet moved",
                    "choose the program's RDMA transport, and give it a peer that a link reaches");
     }
-    for (const auto& [file, name, remedy] : middleware) {
+    for (const auto& [file, name, remedy, remedy_on_iwarp] : middleware) {
         if (!with_name(steps[Step::library], file).empty())
-            exam.advise(name, "it may have chosen TCP or shared memory", remedy);
+            exam.advise(name, "it may have chosen TCP or shared memory",
+                        on_iwarp ? remedy_on_iwarp : remedy);
     }
 }
 

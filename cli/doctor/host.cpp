@@ -5,7 +5,7 @@
 #include <sys/uio.h>
 
 #include "cli/doctor/checks.hpp"
-#include "cli/link/report.hpp"
+#include "cli/link/connection.hpp"
 
 namespace uroce::cli {
 namespace {
@@ -44,16 +44,6 @@ bool can_read_own_memory_by_pid() {
     const iovec from{&source, 1};
     const iovec to{&target, 1};
     return ::process_vm_readv(::getpid(), &to, 1, &from, 1, 0) == 1;
-}
-
-// A link of another version cannot be asked, and that is for other commands to say.
-std::uint64_t long_packet_failures(const LinkConnection& link) {
-    try {
-        std::optional<LinkReport> report = report_of(link, {.omit_clients = 1});
-        return report ? report->counters["req_long_packets_lost"] : 0;
-    } catch (const Failure&) {
-        return 0;
-    }
 }
 
 }  // namespace
@@ -103,25 +93,6 @@ void check_runtime_folder(Examination& exam) {
     } else {
         exam.fault(true, "permissions", "you cannot use the runtime folder " + path,
                    fmt::format("set {} to a folder of your own", abi::runtime_dir_variable));
-    }
-}
-
-void check_links(Examination& exam) {
-    const abi::RuntimeDir folder;
-    // Asking would create a folder that is missing.
-    if (folder.link_names().empty() || !folder.prepare().empty()) return;
-    for (const LinkConnection& link : LinkConnection::all()) {
-        if (!link.answers()) {
-            exam.advise("links", "link " + link.name() + " does not answer",
-                        fmt::format("continue process {}, or run `uroce link del {}`", link.pid(),
-                                    link.name()));
-        } else if (const std::uint64_t failures = long_packet_failures(link)) {
-            exam.advise("mtu",
-                        fmt::format("link {} has lost only the long packets of {} QP{}, so an MTU "
-                                    "in the path may be too small",
-                                    link.name(), failures, failures == 1 ? "" : "s"),
-                        "`uroce ping PEER` finds the path's MTU");
-        }
     }
 }
 

@@ -57,7 +57,7 @@ void check_rival_hca(Examination& exam, const std::string& name, const std::stri
 void check_interface(Examination& exam, const std::string& name) {
     const bool wanted = !exam.options.netdev.empty();
     const std::string folder = interfaces + name;
-    check_rival_hca(exam, name, folder + "/device");
+    if (!exam.for_iwarp) check_rival_hca(exam, name, folder + "/device");
     if (const std::string bridge = exam.symlink_target(folder + "/brport/bridge"); !bridge.empty())
         exam.fault(wanted, "interface", name + " is a member of the bridge " + bridge,
                    "use --netdev " + bridge);
@@ -65,7 +65,10 @@ void check_interface(Examination& exam, const std::string& name) {
         exam.fault(wanted, "interface", name + " is down", "sudo ip link set " + name + " up");
     } else if (exam.read(folder + "/carrier") == "0") {
         exam.fault(wanted, "interface", name + " has no carrier", "check its cable and its peer");
+    } else if (exam.for_iwarp) {
+        exam.ok("interface", name + " is up");
     }
+    if (exam.for_iwarp) return;
     const std::uint64_t mtu = exam.number(folder + "/mtu");
     std::uint64_t path_mtu = 4096;
     while (path_mtu >= 256 && path_mtu + roce_overhead_bytes > mtu) path_mtu /= 2;
@@ -170,10 +173,7 @@ void check_vmbus_device(Examination& exam, const std::string& id) {
                    id + " uio_hv_generic");
 }
 
-}  // namespace
-
-void check_interfaces(Examination& exam) {
-    const std::string& wanted = exam.options.netdev;
+void check_raw_sockets(Examination& exam) {
     if (exam.has_capability(CAP_NET_RAW)) {
         exam.ok("permissions", "you have CAP_NET_RAW, so --netdev sends whole frames");
     } else {
@@ -183,16 +183,30 @@ void check_interfaces(Examination& exam) {
             "let in UDP port 4791; for pause frames, start the link with sudo, or give its service "
             "or container CAP_NET_RAW");
     }
+}
+
+}  // namespace
+
+void check_interfaces(Examination& exam) {
+    const std::string& wanted = exam.options.netdev;
+    if (!exam.for_iwarp) {
+        check_raw_sockets(exam);
+    } else if (wanted.empty() && !is_up(exam, "lo")) {
+        exam.fault(true, "interface", "lo is down, and iWARP on loopback needs it",
+                   "sudo ip link set lo up");
+    }
     std::vector<std::string> names = exam.list(interfaces);
     std::erase_if(names, [&](const std::string& name) {
         const bool ethernet = exam.number(interfaces + name + "/type") == 1;
-        if (!wanted.empty()) return !ethernet || name != wanted;
+        if (!wanted.empty()) return name != wanted || !(ethernet || exam.for_iwarp);
         // A virtual interface that is down is not in use.
         return !ethernet ||
                (!is_up(exam, name) && exam.list(interfaces + name + "/device").empty());
     });
     if (!wanted.empty() && names.empty()) {
-        exam.fault(true, "interface", "there is no Ethernet interface named " + wanted,
+        exam.fault(true, "interface",
+                   fmt::format("there is no {}interface named {}",
+                               exam.for_iwarp ? "" : "Ethernet ", wanted),
                    "choose one from `ip link`");
     }
     check_each(exam, names, "interface", "--netdev", check_interface);

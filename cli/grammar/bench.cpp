@@ -62,10 +62,13 @@ void define_bench(CLI::App& app, Request& request) {
         ->type_name("NAME")
         ->needs("--device")
         ->excludes("--listen", "--server");
+    add_transport_option(command, request.bench.transport, "With no device: that of its own links")
+        ->excludes("--device", "--listen", "--server");
     add_bench_plan(command, request.bench);
     command.add_option("--label", request.bench.label, "The run's name in reports");
     add_output(command, request.bench);
-    command.footer("With no device, it measures two links of its own on a cable.");
+    command.footer(
+        "With no device, it measures two links of its own: on a cable, or for iwarp on loopback.");
 
     auto& compare = add_command(command, "compare", "Lay stored results side by side", request,
                                 [&] { return bench::compare(request.compare); });

@@ -56,7 +56,7 @@ void define_stat(CLI::App& app, Request& request) {
 void define_fault(CLI::App& app, Request& request) {
     abi::SetFaults& faults = request.faults;
     auto& command =
-        add_command(app, "fault", "Damage the frames that a link receives", request, [&] {
+        add_command(app, "fault", "Damage the frames that a RoCE link receives", request, [&] {
             const CLI::App& given = *app.get_subcommand("fault");
             if (given.parse_order().size() == 1) return show_faults(request.link_name);
             if (given.count("--psn") != 0 && given.count("--times") == 0) faults.times = 1;
@@ -90,7 +90,7 @@ void define_fault(CLI::App& app, Request& request) {
 
 void define_capture(CLI::App& app, Request& request) {
     CaptureOptions& options = request.capture;
-    auto& command = add_command(app, "capture", "Write a link's frames as pcapng", request,
+    auto& command = add_command(app, "capture", "Write a RoCE link's frames as pcapng", request,
                                 [&] { return capture(request.link_name, options); });
     add_link_name(command, request.link_name);
     command
@@ -151,6 +151,8 @@ void define_doctor(CLI::App& app, Request& request) {
             if (command.count(flag) != 0)
                 throw CLI::ValidationError(flag, runs ? "it excludes COMMAND" : "it needs COMMAND");
         }
+        if (options.view.transport == abi::TransportKind::iwarp && !options.pci.empty())
+            throw CLI::ValidationError("--pci", "it means nothing with --transport iwarp");
     });
     command.footer("Without a COMMAND, the doctor changes nothing.");
 }

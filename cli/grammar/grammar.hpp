@@ -29,6 +29,8 @@ struct Request {
 };
 
 // links.cpp
+CLI::Option* add_transport_option(CLI::App& command, std::optional<abi::TransportKind>& transport,
+                                  const char* help);
 void add_view_options(CLI::App& command, ViewOptions& view);
 CLI::App& define_run(CLI::App& app, Request& request);
 void define_env(CLI::App& app, Request& request);

@@ -24,10 +24,30 @@ void define_link_add(CLI::App& parent, Request& request) {
 
 }  // namespace
 
+CLI::Option* add_transport_option(CLI::App& command, std::optional<abi::TransportKind>& transport,
+                                  const char* help) {
+    using enum abi::TransportKind;
+    const auto store = [&transport](const std::string& name) {
+        transport = name == name_of(iwarp) ? iwarp : roce;
+    };
+    return command.add_option_function<std::string>("--transport", store, help)
+        ->check(CLI::IsMember({name_of(roce), name_of(iwarp)}))
+        ->type_name("NAME");
+}
+
 void add_view_options(CLI::App& command, ViewOptions& view) {
     auto* links = command.add_option("--link", view.links, "Show only this link (repeatable)");
     links->type_name("NAME")->allow_extra_args(false);
-    command.add_flag("--lid", view.lid, "Show a loopback link that has a LID and needs no GID")
+    add_transport_option(command, view.transport, "Only links of this transport");
+    // Callbacks run in the order of their options, so the transport is known by now.
+    const auto show_lid_link = [&view] {
+        if (view.transport == abi::TransportKind::iwarp)
+            throw CLI::ValidationError("--lid", "it means nothing with --transport iwarp");
+        view.lid = true;
+    };
+    command
+        .add_flag_callback("--lid", show_lid_link,
+                           "Show a loopback link that has a LID and needs no GID")
         ->excludes(links);
     command.add_flag("--no-preload", view.no_preload, "Use LD_LIBRARY_PATH in place of LD_PRELOAD");
 }
@@ -37,10 +57,11 @@ CLI::App& define_run(CLI::App& app, Request& request) {
                                 request, [&] { return run(request.run); });
     add_view_options(command, request.run.view);
     command.add_flag("--require-traffic", request.run.require_traffic,
-                     "Fail if no RoCE packet moved");
+                     "Fail if no RDMA packet moved");
     command.add_option("COMMAND", "The program and its arguments, after --")->expected(1, -1);
     command.footer(
-        "With no link running, the loopback link uroce0 runs for as long as it is used.");
+        "With no link running, the loopback link uroce0 runs for as long as it is used.\n"
+        "With --transport iwarp and no such link, uroce0-iwarp does.");
     return command;
 }
 

@@ -156,4 +156,15 @@ bool LinkConnection::hold_while_alive(pid_t holder) const {
     return ask(abi::HoldLink{}, std::array{process.get()}).has_value();
 }
 
+std::optional<abi::TransportKind> LinkConnection::transport() const {
+    const auto answer = ask(abi::DescribeLink{});
+    return answer ? std::optional(answer->reply.transport) : std::nullopt;
+}
+
+void require_roce(const LinkConnection& link, const std::string& command, const char* instead) {
+    if (link.transport() != abi::TransportKind::iwarp) return;
+    throw Failure(fmt::format("link {} is an iWARP link, and `uroce {}` is only for RoCE; {}",
+                              link.name(), command, instead));
+}
+
 }  // namespace uroce::cli

@@ -50,6 +50,7 @@ public:
     // These fail if the link refuses or stays silent. If it has gone, they return nothing.
     std::optional<std::vector<abi::QpRecord>> qps(const abi::ListQps& filter) const;
     bool hold_while_alive(pid_t holder) const;
+    std::optional<abi::TransportKind> transport() const;
 
     template <typename Request>
     std::optional<abi::Answer<typename Request::Reply>> ask(
@@ -76,5 +77,8 @@ private:
     UniqueFd socket_;  // none if the link has no room for another connection
     bool answers_ = false;
 };
+
+// For a command that only a RoCE link can serve. `instead` is what to do for an iWARP link.
+void require_roce(const LinkConnection& link, const std::string& command, const char* instead);
 
 }  // namespace uroce::cli

@@ -8,9 +8,9 @@ using Json = nlohmann::json;
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RegionReport, address, length, mapped_bytes, copy_reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClientReport, pid, qps, ring_pages, regions)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LinkReport, name, pid, state, port, driver, notes, addresses,
-                                   mtu, path_mtu, recovery, cores, started_at, uptime_seconds,
-                                   counters, objects, clients)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LinkReport, name, pid, state, transport, port, driver, notes,
+                                   addresses, mtu, path_mtu, recovery, cores, started_at,
+                                   uptime_seconds, counters, objects, clients)
 
 LinkReport report_without_link(const std::string& name, int pid, const std::string& state,
                                const std::string& error) {
@@ -31,6 +31,7 @@ std::optional<LinkReport> report_of(const LinkConnection& link, const abi::Repor
         Json source = Json::parse(link.read_attachment(answer->fds));
         source["pid"] = link.pid();  // the link knows only its number in its own PID namespace
         auto report = source.get<LinkReport>();
+        report.crc = source.value("crc", "");
         report.json = source.dump();
         return report;
     } catch (const Json::exception& error) {

@@ -28,9 +28,15 @@ struct ClientReport {
 using Counts = std::map<std::string, std::uint64_t>;
 
 struct LinkReport {
+    bool is_iwarp() const { return transport == name_of(abi::TransportKind::iwarp); }
+    // As in "loopback" or "iWARP on netdev eth1".
+    std::string port_and_transport() const { return is_iwarp() ? "iWARP on " + port : port; }
+
     std::string name;
     int pid = 0;
     std::string state;
+    std::string transport;
+    std::string crc;  // only under iWARP
     std::string port;
     std::string driver;
     std::vector<std::string> notes;

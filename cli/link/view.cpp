@@ -19,6 +19,14 @@ using namespace std::chrono_literals;
 
 constexpr const char* default_link = "uroce0";
 constexpr const char* lid_link = "uroce0-lid";
+constexpr const char* iwarp_link = "uroce0-iwarp";
+
+LinkRequest automatic_request(const std::string& name) {
+    LinkRequest request{.name = name, .lid = name == lid_link, .leave_when_unused = true};
+    if (name == iwarp_link)
+        request.values.push_back({"transport", name_of(abi::TransportKind::iwarp)});
+    return request;
+}
 
 // False if the link has gone.
 bool keep(const LinkConnection& link, Hold hold) {
@@ -49,23 +57,32 @@ void keep_or_start(const std::string& name, Hold hold, Session session) {
         // Taking turns saves a crowd of commands from each loading a uroced that cannot win.
         const UniqueFd turn(::open(runtime.path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
         const bool must_wait = ::flock(turn.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-        if (must_wait ||
-            !start_link({.name = name, .lid = name == lid_link, .leave_when_unused = true},
-                        session)) {
+        if (must_wait || !start_link(automatic_request(name), session)) {
             std::this_thread::sleep_for(20ms);
         }
     }
 }
 
+// The links of an enclosing `uroce run`, less those that are known to be of another transport.
+std::vector<std::string> inherited_links(std::optional<abi::TransportKind> transport) {
+    const char* variable = std::getenv(abi::links_variable);
+    std::istringstream list(variable != nullptr ? variable : "");
+    std::vector<std::string> names;
+    for (std::string name; std::getline(list, name, ',');) names.push_back(name);
+    if (!transport) return names;
+    std::erase_if(names, [&](const std::string& name) {
+        if (is_automatic_link(name))
+            return (name == iwarp_link) != (transport == abi::TransportKind::iwarp);
+        return LinkConnection::open(name).transport() != transport;
+    });
+    return names;
+}
+
 // By the options or else by an enclosing `uroce run`; each once, in order.
 std::vector<std::string> links_asked_for(const ViewOptions& options) {
     if (options.lid) return {lid_link};
-    std::vector<std::string> asked = options.links;
-    if (const char* inherited = std::getenv(abi::links_variable);
-        asked.empty() && inherited != nullptr) {
-        std::istringstream list(inherited);
-        for (std::string name; std::getline(list, name, ',');) asked.push_back(name);
-    }
+    const std::vector<std::string> asked =
+        options.links.empty() ? inherited_links(options.transport) : options.links;
     std::vector<std::string> names;
     for (const std::string& name : asked) {
         if (std::find(names.begin(), names.end(), name) == names.end()) names.push_back(name);
@@ -105,12 +122,17 @@ void point_to_links_elsewhere() {
     }
 }
 
-// Lists them only to hide another command's LID link, or a link that the program would wait for in
-// its turn. Otherwise links that start later show too.
-void show_running_links(View& view, Hold hold, Session session) {
+// Lists them only to hide another transport, another command's LID or iWARP link, or a link that
+// the program would wait for in its turn. Otherwise links that start later show too.
+void show_running_links(View& view, const ViewOptions& options, Hold hold) {
+    const char* automatic =
+        options.transport == abi::TransportKind::iwarp ? iwarp_link : default_link;
+    const auto is_hidden = [&](const std::string& name) {
+        return name != automatic && (name == lid_link || name == iwarp_link);
+    };
     std::vector<std::string> names = LinkConnection::running_names();
-    bool must_list =
-        std::erase(names, lid_link) != 0 || std::getenv(abi::links_variable) != nullptr;
+    bool must_list = std::erase_if(names, is_hidden) != 0 || options.transport ||
+                     std::getenv(abi::links_variable) != nullptr;
     const std::vector<LinkConnection> links = LinkConnection::find_all(names);
     // A loopback link in their place would only hide the trouble.
     if (!links.empty() && std::ranges::none_of(links, &LinkConnection::answers))
@@ -119,13 +141,24 @@ void show_running_links(View& view, Hold hold, Session session) {
         if (!link.answers()) {
             std::cerr << "uroce: leaving out link " << link.name() << ", which does not answer\n";
             must_list = true;
-        } else if (keep(link, hold)) {
+        } else if ((!options.transport || link.transport() == options.transport) &&
+                   keep(link, hold)) {
             view.links.push_back(link.name());
         }
     }
-    if (view.links.empty()) keep_or_start(view.links.emplace_back(default_link), hold, session);
+    if (view.links.empty())
+        keep_or_start(view.links.emplace_back(automatic), hold, options.session);
     if (view.links == std::vector<std::string>{default_link}) point_to_links_elsewhere();
     if (must_list) view.variables[abi::links_variable] = comma_separated(view.links);
+}
+
+void check_transports(const std::vector<std::string>& names, abi::TransportKind wanted) {
+    for (const LinkConnection& link : LinkConnection::find_all(names)) {
+        if (const auto found = link.transport(); found && found != wanted) {
+            throw Failure("link " + link.name() + " has the transport " + name_of(*found) +
+                          ", which --transport " + name_of(wanted) + " rules out");
+        }
+    }
 }
 
 }  // namespace
@@ -133,10 +166,11 @@ void show_running_links(View& view, Hold hold, Session session) {
 View open_view(const ViewOptions& options, Hold hold) {
     View view{links_asked_for(options), loader_variables(!options.no_preload)};
     if (view.links.empty()) {
-        show_running_links(view, hold, options.session);
+        show_running_links(view, options, hold);
     } else {
         show_named_links(view, hold, options.session);
     }
+    if (options.transport) check_transports(view.links, *options.transport);
     if (std::getenv(abi::runtime_dir_variable) != nullptr) {
         view.variables[abi::runtime_dir_variable] = absolute_path(abi::RuntimeDir().path());
     }
@@ -144,7 +178,7 @@ View open_view(const ViewOptions& options, Hold hold) {
 }
 
 bool is_automatic_link(const std::string& name) {
-    return name == default_link || name == lid_link;
+    return name == default_link || name == lid_link || name == iwarp_link;
 }
 
 }  // namespace uroce::cli

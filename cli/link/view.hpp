@@ -1,16 +1,19 @@
 // The links that a program is to see, and the environment that shows them to it.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "cli/system/installation.hpp"
 #include "cli/system/process.hpp"
+#include "host_abi/verbs.hpp"
 
 namespace uroce::cli {
 
 struct ViewOptions {
     std::vector<std::string> links;
+    std::optional<abi::TransportKind> transport;  // none: links of both
     bool lid = false;
     bool no_preload = false;
     Session session = Session::inherited;  // of a link that has to be started

@@ -40,9 +40,11 @@ int run_as_child(const std::vector<std::string>& command, const View& view) {
     return status;
 }
 
-// The RoCE packets that a link has sent or received, also to and from itself. The counters of its
-// port miss those, and take in ARP.
+// The packets that a link has sent or received, also to and from itself. The counters of a RoCE
+// link's port miss those, and take in ARP.
 std::uint64_t packets_moved(LinkReport& report) {
+    if (report.is_iwarp())
+        return report.counters["port_xmit_packets"] + report.counters["port_rcv_packets"];
     std::uint64_t packets = report.counters["rx_roce_packets"];
     for (const char priority : std::string_view("01234567"))
         packets += report.counters[std::string("tx_prio") + priority + "_packets"];
@@ -50,13 +52,13 @@ std::uint64_t packets_moved(LinkReport& report) {
 }
 
 // By each link's start, so that a link that was restarted counts from zero.
-std::map<double, std::uint64_t> packets_moved(const std::vector<LinkConnection>& links) {
-    std::map<double, std::uint64_t> packets;
+std::map<double, LinkReport> reports_of(const std::vector<LinkConnection>& links) {
+    std::map<double, LinkReport> reports;
     for (const LinkConnection& link : links) {
         if (auto report = link.answers() ? report_of(link, {.omit_clients = 1}) : std::nullopt)
-            packets[report->started_at] = packets_moved(*report);
+            reports[report->started_at] = *report;
     }
-    return packets;
+    return reports;
 }
 
 void insist_on_answers(const std::vector<LinkConnection>& links) {
@@ -81,11 +83,17 @@ void become(const std::vector<std::string>& command, const View& view) {
 WatchedRun run_watched(const std::vector<std::string>& command, const View& view) {
     std::vector<LinkConnection> links = LinkConnection::find_all(view.links);
     insist_on_answers(links);
-    auto before = packets_moved(std::exchange(links, {}));
-    WatchedRun run{run_as_child(command, view), 0};
+    auto before = reports_of(std::exchange(links, {}));
+    WatchedRun run{.wait_status = run_as_child(command, view)};
+    for (const auto& [started_at, report] : before) {
+        if (report.is_iwarp()) run.iwarp_links.insert(report.name);
+    }
+    run.packet_kind = run.iwarp_links.empty()                   ? "RoCE"
+                      : run.iwarp_links.size() == before.size() ? "iWARP"
+                                                                : "RDMA";
     links = LinkConnection::find_all(view.links);
-    for (const auto& [started_at, packets] : packets_moved(links))
-        run.packets += packets - before[started_at];
+    for (auto& [started_at, report] : reports_of(links))
+        run.packets += packets_moved(report) - packets_moved(before[started_at]);
     if (run.wait_status == 0 && run.packets == 0) insist_on_answers(links);
     return run;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,7 +19,9 @@ inline constexpr int signal_status_base = 128;
 
 struct WatchedRun {
     int wait_status;
-    std::uint64_t packets;  // of RoCE, that the links moved meanwhile
+    std::uint64_t packets = 0;  // that the links moved meanwhile
+    std::string packet_kind;    // "RoCE", "iWARP", or "RDMA" if there are links of both
+    std::set<std::string> iwarp_links;
 };
 
 // As a child, which gets our signals. Fails if a link does not answer when its count matters.

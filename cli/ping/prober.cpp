@@ -42,12 +42,12 @@ Source choose_source(const std::vector<std::string>& links, const Peer& peer) {
     if (!itself.link.empty() && best != Reach::on_subnet && best != Reach::on_spare_subnet)
         return itself;
     if (!other.link.empty()) return other;
-    throw Failure(
-        fmt::format("{} cannot be reached from {}; that needs a link {} and an {} address (see "
-                    "`uroce link add --help`)",
-                    to_string(peer.address), comma_separated(links),
-                    peer.interface_index != 0 ? "with that interface" : "with a port",
-                    is_ipv4(peer.address) ? "IPv4" : "IPv6"));
+    throw Failure(fmt::format(
+        "{} cannot be reached from {}; that needs a RoCE link {} and an {} address (see "
+        "`uroce link add --help`)",
+        to_string(peer.address), comma_separated(links),
+        peer.interface_index != 0 ? "with that interface" : "with a port",
+        is_ipv4(peer.address) ? "IPv4" : "IPv6"));
 }
 
 Prober::Prober(const Source& source, const Gid& peer)

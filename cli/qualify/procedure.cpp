@@ -177,6 +177,11 @@ Findings perform(const Options& options) {
     require_programs();
     const auto host =
         std::make_shared<bench::LocalHost>(options.meeting.device, options.meeting.gid_index);
+    if (host->attachment().is_iwarp) {
+        throw Failure("device " + options.meeting.device +
+                      " is an iWARP device, and `uroce qualify` is only for RoCE; `uroce bench` "
+                      "measures iWARP between two machines");
+    }
     if (host->facts["link layer"] != "Ethernet") {
         throw Failure("device " + options.meeting.device +
                       " is not in Ethernet mode, as RoCE needs");

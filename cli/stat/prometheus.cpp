@@ -27,7 +27,7 @@ public:
 
 private:
     void add_counter_of_link(const std::string& link, const std::string& name, std::uint64_t count);
-    void add_qp(const std::string& link, const abi::QpRecord& qp);
+    void add_qp(const LinkReport& report, const abi::QpRecord& qp);
     void add_recovery(const std::string& labels, const abi::QpRecord& qp);
 
     template <typename Number>
@@ -52,13 +52,13 @@ void Exposition::add_link(const Sample& sample) {
     add("link_up", link, report.state == "up" ? 1 : 0, "Whether the link's port is up.");
     add("link_info",
         link + ',' + label("port", report.port) + ',' + label("driver", report.driver) + ',' +
-            label("recovery", report.recovery),
-        1, "What the link is attached to, and the recovery that it offers.");
+            label("recovery", report.recovery) + ',' + label("transport", report.transport),
+        1, "What the link is attached to, the recovery that it offers, and its transport.");
     add("link_start_time_seconds", link, report.started_at, "When the link started, since 1970.");
     for (const auto& [kind, count] : report.objects)
         add("objects", link + ',' + label("kind", kind), count, "Objects that exist now.");
     for (const auto& [name, count] : report.counters) add_counter_of_link(link, name, count);
-    for (const abi::QpRecord& qp : sample.qps) add_qp(link, qp);
+    for (const abi::QpRecord& qp : sample.qps) add_qp(report, qp);
 }
 
 void Exposition::add_counter_of_link(const std::string& link, const std::string& name,
@@ -74,21 +74,24 @@ void Exposition::add_counter_of_link(const std::string& link, const std::string&
         "One priority's counter " + part->name + '.');
 }
 
-void Exposition::add_qp(const std::string& link, const abi::QpRecord& qp) {
-    constexpr std::array<std::string_view, 10> describing{
-        "type",         "state",    "pid",      "uid",      "command",
-        "peer_address", "peer_qpn", "priority", "recovery", "failure"};
-    const std::string labels = link + ',' + label("qpn", std::to_string(qp.number));
+void Exposition::add_qp(const LinkReport& report, const abi::QpRecord& qp) {
+    constexpr std::array<std::string_view, 13> describing{
+        "type",     "state",    "pid",     "uid",  "command",   "peer_address", "peer_qpn",
+        "priority", "recovery", "failure", "port", "peer_port", "crc"};
+    const std::string labels =
+        label("link", report.name) + ',' + label("qpn", std::to_string(qp.number));
     std::string description = labels;
     abi::for_each_property(qp, [&](std::string_view name, const auto& value) {
         if (std::ranges::count(describing, name) != 0)
             description += ',' + label(name, fmt::format("{}", value));
     });
     add("qp_info", description, 1, "A QP's state, owner and peer.");
-    add("qp_rate_limit_bytes_per_second", labels, qp.rate_limit_bps / 8,
-        "The rate that a QP is held to, or 0 for none.");
-    if (qp.connected && qp.reliable) add_recovery(labels, qp);
-    for (const auto& [name, count] : counts_of(qp))
+    if (!report.is_iwarp()) {
+        add("qp_rate_limit_bytes_per_second", labels, qp.rate_limit_bps / 8,
+            "The rate that a QP is held to, or 0 for none.");
+        if (qp.connected && qp.reliable) add_recovery(labels, qp);
+    }
+    for (const auto& [name, count] : counts_of(qp, report))
         add("qp_" + name + "_total", labels, count, "One QP's counter " + name + '.');
 }
 

@@ -50,50 +50,69 @@ void print_priorities(const Counts& counters) {
     print_table(rows, "  ");
 }
 
-Row row_of(const abi::QpRecord& qp) {
-    return {qpn_text(qp.number),
-            abi::name_of(qp.type),
-            abi::name_of(qp.state),
-            std::to_string(qp.owner.pid),
-            qp.owner.name(),
-            qp.connected ? to_string(qp.peer_address) : "-",
-            qp.connected ? qpn_text(qp.peer_qpn) : "-",
-            qp.connected ? std::to_string(qp.priority) : "-",
-            std::to_string(qp.counters.tx_bytes),
-            std::to_string(qp.counters.rx_bytes),
-            std::to_string(qp.counters.retransmitted_packets),
-            abi::words_for(qp.failure).name};
+// Each cell under its heading.
+using QpCells = std::vector<std::pair<const char*, std::string>>;
+
+QpCells cells_of(const abi::QpRecord& qp, bool is_iwarp) {
+    const auto of_peer = [&](const std::string& text) { return qp.connected ? text : "-"; };
+    const auto of_stream = [&](const std::string& text) {
+        return qp.stream.port != 0 ? text : "-";
+    };
+    QpCells cells{{"QP", qpn_text(qp.number)},       {"TYPE", abi::name_of(qp.type)},
+                  {"STATE", abi::name_of(qp.state)}, {"PID", std::to_string(qp.owner.pid)},
+                  {"COMMAND", qp.owner.name()},      {"PEER", of_peer(to_string(qp.peer_address))}};
+    if (is_iwarp) {
+        const abi::QpStream& stream = qp.stream;
+        cells.emplace_back("PEER-PORT", of_stream(std::to_string(stream.peer_port)));
+        cells.emplace_back("PORT", of_stream(std::to_string(stream.port)));
+        cells.emplace_back("CRC", of_stream(stream.crc ? "on" : "off"));
+        cells.emplace_back("ORD", of_stream(std::to_string(stream.initiator_depth)));
+        cells.emplace_back("IRD", of_stream(std::to_string(stream.responder_resources)));
+    } else {
+        cells.emplace_back("PEER-QP", of_peer(qpn_text(qp.peer_qpn)));
+        cells.emplace_back("PRIORITY", of_peer(std::to_string(qp.priority)));
+    }
+    cells.emplace_back("TX-BYTES", std::to_string(qp.counters.tx_bytes));
+    cells.emplace_back("RX-BYTES", std::to_string(qp.counters.rx_bytes));
+    if (!is_iwarp) cells.emplace_back("RESENT", std::to_string(qp.counters.retransmitted_packets));
+    cells.emplace_back("FAILURE", abi::words_for(qp.failure).name);
+    return cells;
 }
 
-void print_qps(const std::vector<abi::QpRecord>& qps) {
-    std::vector<Row> rows{{"QP", "TYPE", "STATE", "PID", "COMMAND", "PEER", "PEER-QP", "PRIORITY",
-                           "TX-BYTES", "RX-BYTES", "RESENT", "FAILURE"}};
-    for (const abi::QpRecord& qp : qps) rows.push_back(row_of(qp));
+void print_qps(const Sample& sample) {
+    std::vector<Row> rows(1);
+    for (const abi::QpRecord& qp : sample.qps) {
+        rows.emplace_back();
+        for (const auto& [heading, cell] : cells_of(qp, sample.link.is_iwarp())) {
+            if (&qp == &sample.qps.front()) rows.front().emplace_back(heading);
+            rows.back().push_back(cell);
+        }
+    }
     std::cout << "\nQPs\n";
-    print_table(qps.empty() ? std::vector<Row>{{"none"}} : rows, "  ");
+    print_table(sample.qps.empty() ? std::vector<Row>{{"none"}} : rows, "  ");
 }
 
-void print_in_full(const abi::QpRecord& qp) {
+void print_in_full(const abi::QpRecord& qp, const LinkReport& link) {
     std::vector<Row> rows;
-    abi::for_each_property(qp, [&rows](std::string_view name, const auto& value) {
+    for_each_property(qp, link, [&rows](std::string_view name, const auto& value) {
         const bool hexadecimal = name.ends_with("qpn") || name.ends_with("psn");
         rows.push_back(
             {std::string(name), fmt::format(fmt::runtime(hexadecimal ? "{:#08x}" : "{}"), value)});
     });
     std::cout << "\nQP\n";
     print_table(rows, "  ");
-    print_counts("Counters", counts_of(qp));
+    print_counts("Counters", counts_of(qp, link));
 }
 
 void print_link(const Sample& sample, const StatOptions& options) {
     const LinkReport& link = sample.link;
     if (!link.error.empty()) return print_table({{"Link " + link.name + " is " + link.state}});
-    print_table({{"Link " + link.name + " (" + link.port + ") is " + link.state}});
-    if (options.priorities) print_priorities(link.counters);
+    print_table({{"Link " + link.name + " (" + link.port_and_transport() + ") is " + link.state}});
+    if (options.priorities && !link.is_iwarp()) print_priorities(link.counters);
     if (options.wants_one_qp() && !sample.qps.empty()) {
-        print_in_full(sample.qps.front());
+        print_in_full(sample.qps.front(), link);
     } else if (options.wants_qps()) {
-        print_qps(sample.qps);
+        print_qps(sample);
     }
     if (options.priorities || options.wants_qps()) return;
     print_counts("Counters", link.counters);

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from support.installed import slow
 from support.page import MARKUP, Report
 from support.sandbox import BUILD_DIR
 from support.system import PATIENCE_SECONDS, free_tcp_port, is_alive, status_of, wait_until
@@ -141,6 +142,43 @@ def test_two_machines(sandbox, cable):
     assert "uroced_cores" in results["write_bw"]["metrics"]
     assert sandbox.counter("left", "port_rcv_bytes") > 32 * 4096
     assert ways_in(run) == [("write_bw", "malloc", "copied"), ("write_bw", "shared", "mapped")]
+
+
+@pytest.mark.parametrize("tests", [
+    "send_lat", pytest.param("write_bw,read_bw,send_bw,write_lat,read_lat,tcp_lat", marks=slow)])
+def test_iwarp_on_links_of_its_own(sandbox, tests):
+    said = sandbox.uroce("bench", "--transport", "iwarp", *TINY, "--tests", tests, "--repeats", 1,
+                         "--memory", "shared")
+    run, results = stored_run(sandbox)
+    assert set(results) == set(tests.split(",")) and "The transport was iWARP" in said.stdout
+    assert run["settings"]["transport"] == run["server"]["transport"] == "iwarp"
+    assert {way for _, memory, way in ways_in(run) if memory} == {"mapped"}
+    assert "mtu" not in run["settings"] and "gid" not in run["client"]
+    assert "transport differs: roce in stored, iwarp in" in compare(sandbox, STORED, "run.json")[0]
+
+
+def test_iwarp_between_two_machines(network):
+    server_host, client_host = hosts = network.pair()
+    for host in hosts:
+        host.share("--transport", "iwarp")
+    server = server_host.spawn(server_host.executable, "bench", "--listen", server_host.ipv4,
+                               "--device", "roce")
+    server.wait_until(lambda: "Waiting" in server.output, "the server listens")
+    client_host.uroce("bench", "--server", server_host.ipv4, "--device", "roce", *TINY,
+                      "--tests", "read_bw", "--repeats", 1)
+    server.finish()
+    assert "gbps" in stored_run(client_host)[1]["read_bw"]["metrics"]
+    assert server_host.counter("roce", "rx_read_requests") > 0
+
+
+def test_an_iwarp_nic_is_met_at_an_address_that_the_user_gives(sandbox, hca):
+    (sandbox.folder / "ibv_devinfo").write_text(f"#!/bin/sh\necho '\ttransport:\tiWARP (1)\n{HCA}'")
+    assert "give it to --listen" in sandbox.uroce(*hca, status=1).stderr
+    server, port = listen(sandbox, "--device", "mlx5_0")
+    sandbox.uroce(*hca, "--server", "127.0.0.1", "--port", port, "--sizes", 1000, "--repeats", 1)
+    server.finish()
+    words = set((sandbox.folder / "calls").read_text().split())
+    assert "-R" in words and not words & {"-m", "-x"}
 
 
 def test_the_way_is_what_the_links_of_both_machines_count(sandbox, cable):

@@ -57,6 +57,24 @@ def test_this_machine_is_examined_and_left_alone(sandbox):
     assert list(sandbox.folder.iterdir()) == []
 
 
+@pytest.mark.parametrize("changes, options, status, finding", [
+    ({}, "", 0, "Nothing stops an iWARP link on loopback"),
+    ({"sys/class/net/eth1/type": "65534\n"}, "--netdev eth1", 0, "eth1 is up"),
+    ({"sys/class/net/eth1/flags": "0x1002\n"}, "--netdev eth1", 1, "eth1 is down"),
+    ({"sys/class/net/lo/flags": "0x8\n"}, "", 1, "ip link set lo up"),
+    ({"proc/sys/kernel/osrelease": "5.4.0-42\n"}, "", 1, "Linux 5.7 or later"),
+    ({"proc/sys/net/ipv4/tcp_rmem": "4096\t8192\t65536\n"}, "", 0, "tcp_rmem='4096 8192 4194304'"),
+])
+def test_iwarp_has_checks_of_its_own(sandbox, changes, options, status, finding):
+    poor_for_roce = {"proc/self/status": "CapEff:\t0\nCpus_allowed_list:\t0-7\n",
+                     "proc/sys/kernel/osrelease": "5.10.0\n", "sys/class/net/lo/flags": "0x9\n",
+                     "sys/class/net/eth1/mtu": "300\n", f"{POOL}/free_hugepages": "0\n"}
+    output = examine(sandbox, {**poor_for_roce, **changes}, "--transport", "iwarp",
+                     *options.split(), status=status)
+    assert finding in output
+    assert not re.search("CAP_NET_RAW|4791|MTU|hugepages|iommu", output)
+
+
 def test_a_healthy_machine_needs_no_remedy(sandbox):
     output = examine(sandbox, {}, "--netdev", "eth1", "--pci", "3B:00.0")
     assert "remedy" not in output

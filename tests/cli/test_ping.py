@@ -67,7 +67,7 @@ def test_a_peer_that_falls_silent_and_an_interrupt(sandbox, cable):
 
 def test_with_no_link_it_reaches_only_this_machine(sandbox):
     assert "on link uroce0" in sandbox.uroce("ping", "127.0.0.1", "-c1", *PATIENTLY).stdout
-    assert "a link with a port" in sandbox.uroce("ping", "198.18.0.2", status=2).stderr
+    assert "a RoCE link with a port" in sandbox.uroce("ping", "198.18.0.2", status=2).stderr
 
 
 @pytest.mark.parametrize("line, cause", [
