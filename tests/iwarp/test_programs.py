@@ -155,6 +155,7 @@ def compile_mpi_check(host):
     host.call("mpicc", "-O2", "-o", "mpi_check", bring(host, "docs/examples/mpi_check.c"))
 
 
+@slow
 def test_open_mpi_on_loopback(network, install):
     host, _ = iwarp.on_loopback(network, install)
     compile_mpi_check(host)
