@@ -24,6 +24,8 @@ TOLERANT_KERNEL = "no_timer_check cryptomgr.notests"
 CPUS = {"kvm": "host", "tcg": "max,-erms,-fsrm"}
 BASE_MODULES = ["9pnet_virtio", "9p"]
 RXE_MODULES = ["crc32_generic", "rdma_rxe", "rdma_ucm"]
+# Debian builds no siw, so its file comes after these. The kernel picks the faster CRC.
+SIW_NEEDS = ["crc32c_generic", "crc32c_intel", "rdma_ucm"]
 
 
 class GuestError(Exception):
@@ -39,15 +41,18 @@ def why_no_guest() -> str | None:
 
 
 def load_order(wanted: Sequence[str]) -> dict[str, bytes]:
-    """The modules, unpacked, each after those that it depends on."""
+    """The modules, unpacked, each after those that it depends on. Each is Debian's, or a path."""
     files = {path.name.removesuffix(".ko.xz").replace("-", "_"): path
              for path in UNPACKED.rglob("*.ko.xz")}
     order: dict[str, bytes] = {}
 
     def add(name: str) -> None:
-        name = name.replace("-", "_")
+        path = Path(name) if "/" in name else files[name.replace("-", "_")]
+        name = path.name.partition(".")[0]
         if name not in order:
-            module = lzma.decompress(files[name].read_bytes())
+            module = path.read_bytes()
+            if path.suffix == ".xz":
+                module = lzma.decompress(module)
             for dependencies in re.findall(rb"\0depends=([\w,-]+)\0", module):
                 for dependency in dependencies.decode().split(","):
                     add(dependency)
@@ -154,8 +159,8 @@ class Guest:
     def shell(self, script: str) -> str:
         return self.run("sh", "-ec", script)
 
-    def is_listening(self, port: int) -> bool:
-        tables = self.run("cat", "/proc/net/tcp", "/proc/net/tcp6")
+    def is_listening(self, port: int, prefix: Sequence[str] = ()) -> bool:
+        tables = self.run(*prefix, "cat", "/proc/net/tcp", "/proc/net/tcp6")
         return re.search(f":{port:04X} [0:]+ 0A ", tables) is not None
 
 

@@ -13,6 +13,7 @@ OUTSIDE = End("outside", "198.18.0.1", "fd00:198:18::1")
 GUEST_KERNEL = End(None, "198.18.0.2", "fd00:198:18::2")
 INTERFACE = "veth0"
 LOSS_PERCENT = 2
+UNPRIVILEGED = ["setpriv", "--bounding-set=-all"]
 IS_FULL = os.environ.get("UROCE_INTEROP") == "full"
 RECOVERY = os.environ.get("UROCE_INTEROP_RECOVERY") or "go-back-n"
 
@@ -36,10 +37,16 @@ class Network:
 
     def add_link(self, privileged, recovery=RECOVERY):
         self.privileged = privileged
-        prefix = [] if privileged else ["setpriv", "--bounding-set=-all"]
+        prefix = [] if privileged else UNPRIVILEGED
         said = self.sandbox.call(*prefix, self.sandbox.executable, "link", "add", OUTSIDE.link,
                                  "--netdev", INTERFACE, "--recovery", recovery).stdout
         assert ("driver af_packet" if privileged else "driver udp") in said
+        self.sandbox.wait_for_state(OUTSIDE.link, "up")
+
+    def change_to_iwarp(self, crc):
+        self.sandbox.uroce("link", "del", OUTSIDE.link)
+        self.sandbox.call(*UNPRIVILEGED, self.sandbox.executable, "link", "add", OUTSIDE.link,
+                          "--netdev", INTERFACE, "--transport", "iwarp", "--crc", crc)
         self.sandbox.wait_for_state(OUTSIDE.link, "up")
 
     @contextmanager

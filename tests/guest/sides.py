@@ -90,6 +90,15 @@ class Rxe(Side):
         return re.search(f"LISTEN .*:{port} ", self.run("rdma", "resource", "show", "cm_id"))
 
 
+class Siw(Side):
+    def __init__(self, guest):
+        super().__init__(guest, GUEST_KERNEL, GUEST_KERNEL.ipv4)
+        guest.run("rdma", "link", "add", "siw0", "type", "siw", "netdev", "eth0")
+
+    def listens_by_cm(self, port):
+        return self.machine.is_listening(port)
+
+
 def converse(server, server_command, is_ready, client, client_command):
     """Returns both outputs, once both programs have succeeded."""
     programs = [server.start(*server_command)]
