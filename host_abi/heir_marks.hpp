@@ -2,7 +2,7 @@
 //
 // A daemon sheds its parent, session, descriptors and environment, but keeps its resource limits,
 // which anyone may read in /proc. So the marks lie in the soft RLIMIT_LOCKS, which Linux has not
-// enforced since 2.4. It has room for two, one for each automatic link.
+// enforced since 2.4. It has room for the two newest.
 #pragma once
 
 #include <sys/resource.h>

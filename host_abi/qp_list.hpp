@@ -14,13 +14,14 @@ struct QpCounters : QpTraffic, QpProtocolCounters {};
 struct QpCounterName {
     const char* name;
     std::uint64_t QpCounters::*member;
+    bool is_roces_own = true;
 };
 
 inline constexpr std::array<QpCounterName, 15> qp_counter_names{{
-    {"tx_packets", &QpCounters::tx_packets},
-    {"tx_bytes", &QpCounters::tx_bytes},
-    {"rx_packets", &QpCounters::rx_packets},
-    {"rx_bytes", &QpCounters::rx_bytes},
+    {"tx_packets", &QpCounters::tx_packets, false},
+    {"tx_bytes", &QpCounters::tx_bytes, false},
+    {"rx_packets", &QpCounters::rx_packets, false},
+    {"rx_bytes", &QpCounters::rx_bytes, false},
     {"retransmitted_packets", &QpCounters::retransmitted_packets},
     {"local_ack_timeout_err", &QpCounters::local_ack_timeout_err},
     {"roce_adp_retrans", &QpCounters::roce_adp_retrans},
@@ -29,7 +30,7 @@ inline constexpr std::array<QpCounterName, 15> qp_counter_names{{
     {"rnr_nak_retry_err", &QpCounters::rnr_nak_retry_err},
     {"out_of_sequence", &QpCounters::out_of_sequence},
     {"duplicate_request", &QpCounters::duplicate_request},
-    {"out_of_buffer", &QpCounters::out_of_buffer},
+    {"out_of_buffer", &QpCounters::out_of_buffer, false},
     {"np_cnp_sent", &QpCounters::np_cnp_sent},
     {"rp_cnp_handled", &QpCounters::rp_cnp_handled},
 }};
@@ -133,7 +134,7 @@ struct QpOwner {
 
 // The TCP connection of an iWARP QP.
 struct QpStream {
-    std::uint16_t port;  // 0 if the QP has had none
+    std::uint16_t port;
     std::uint16_t peer_port;
     std::uint8_t initiator_depth;
     std::uint8_t responder_resources;
@@ -154,7 +155,7 @@ struct QpRecord {
     Gid peer_address;
     bool reliable;  // so do `recovery`, and the members from `window_bytes` to `held_bytes`
     Recovery recovery;
-    Padding<1> padding;
+    TransportKind transport;
     std::uint32_t peer_qpn;
     std::uint32_t path_mtu_bytes;
     std::uint32_t send_psn;  // the next that has never been sent
@@ -164,7 +165,7 @@ struct QpRecord {
     std::uint64_t window_bytes;
     std::uint64_t round_trip_ns;  // 0 if it has not been measured
     std::uint64_t held_bytes;
-    QpStream stream;  // with a port, only the two addresses of the members above mean something
+    QpStream stream;  // under iWARP, in place of all from `peer_qpn` on
     QpCounters counters;
 };
 
@@ -183,7 +184,8 @@ void for_each_property(const QpRecord& qp, Visitor visit) {
         text("address", to_string(qp.address));
         text("peer_address", to_string(qp.peer_address));
     }
-    if (qp.stream.port != 0) {
+    const bool is_iwarp = qp.transport == TransportKind::iwarp;
+    if (qp.connected && is_iwarp) {
         number("port", qp.stream.port);
         number("peer_port", qp.stream.peer_port);
         text("crc", qp.stream.crc ? "on" : "off");
@@ -197,16 +199,24 @@ void for_each_property(const QpRecord& qp, Visitor visit) {
         number("unacknowledged_psn", qp.unacknowledged_psn);
         number("receive_psn", qp.receive_psn);
     }
-    if (qp.connected && qp.reliable && qp.stream.port == 0) {
+    if (qp.connected && qp.reliable && !is_iwarp) {
         text("recovery", name_of(qp.recovery));
         number("window_bytes", qp.window_bytes);
         if (qp.round_trip_ns != 0) number("round_trip_ns", qp.round_trip_ns);
         if (qp.recovery == Recovery::selective) number("held_bytes", qp.held_bytes);
     }
-    number("rate_limit_bps", qp.rate_limit_bps);
+    if (!is_iwarp) number("rate_limit_bps", qp.rate_limit_bps);
     if (qp.failure != QpFailure::none) {
         text("failure", words_for(qp.failure).name);
         text("failure_explanation", words_for(qp.failure).explanation);
+    }
+}
+
+// Calls `visit(name, value)` for each counter that the QP's transport has.
+template <typename Visitor>
+void for_each_counter(const QpRecord& qp, Visitor visit) {
+    for (const auto& [name, member, is_roces_own] : qp_counter_names) {
+        if (!is_roces_own || qp.transport == TransportKind::roce) visit(name, qp.counters.*member);
     }
 }
 

@@ -19,8 +19,10 @@
 namespace uroce::abi {
 
 inline constexpr const char* runtime_dir_variable = "UROCE_RUNTIME_DIR";
-// This lists the links that a program sees, in order, with commas. Unset, it means all that run.
+// This lists the links that a program sees, in order, with commas. Unset, it means all that run,
+// but for the link that `uroce run --transport iwarp` has started for another program.
 inline constexpr const char* links_variable = "UROCE_LINKS";
+inline constexpr const char* automatic_iwarp_link = "uroce0-iwarp";
 
 inline constexpr std::size_t max_link_name_length = 63;  // what ibv_device::name holds
 

@@ -46,6 +46,21 @@ void Engine::open(Stream& stream, QueuePair& verbs_qp, const StreamSetup& setup)
     schedule(stream);
 }
 
+// siw overlooks the bytes that arrive just after its reply, until more arrive. It is known by
+// echoing our flag for long FPDUs.
+bool Engine::nudge(Stream& stream) {
+    Terms& terms = stream.terms;
+    if (terms.start == Terms::Start::after_peer_or_nudge) {
+        terms.start = Terms::Start::at_once;
+        schedule(stream);
+        return false;
+    }
+    if (!stream.is_open() || stream.has_heard || !terms.long_fpdus) return false;
+    terms.start = Terms::Start::by_saying_ready;
+    schedule(stream);
+    return true;
+}
+
 void Engine::close(Stream& stream, QpFailure failure, Time now) {
     if (!stream.is_open()) return;
     verbs_.now = now;
@@ -62,8 +77,7 @@ std::uint32_t Engine::handle_doorbell(QueuePair& qp, Time now) {
 }
 
 void Engine::schedule(Stream& stream) {
-    if (!stream.is_open() || stream.linked() || stream.terms.start == Terms::Start::after_peer)
-        return;
+    if (!stream.is_open() || stream.linked() || stream.terms.awaits_peer()) return;
     if (stream.awaits_tcp) {
         stream.has_more = true;
     } else {
@@ -162,6 +176,7 @@ std::optional<Refusal> Engine::check_path(const abi::QpAttributes& wanted,
 
 void Engine::describe(const QueuePair& verbs_qp, abi::QpRecord& record) const {
     const auto& qp = static_cast<const IwarpQp&>(verbs_qp);
+    record.transport = abi::TransportKind::iwarp;
     record.address = qp.own_address;
     record.stream = qp.connection;
     record.counters = qp.counters;

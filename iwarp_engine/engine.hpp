@@ -39,6 +39,9 @@ public:
     static bool can_connect(const QueuePair& qp) { return qp.state() < abi::QpState::rts; }
     // Takes the QP to RTS. The stream must stay in place until next_ended() has returned it.
     void open(Stream& stream, QueuePair& qp, const StreamSetup& setup);
+    // For when the peer may have sent nothing yet. A responder then stops waiting for it, and an
+    // initiator repeats its ready signal. False if another nudge would do nothing.
+    bool nudge(Stream& stream);
     // Flushes the QP, if the stream still has one.
     void close(Stream& stream, abi::QpFailure failure, Time now);
     // Any call may end a stream, and so may a verb.

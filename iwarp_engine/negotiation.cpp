@@ -1,6 +1,7 @@
 #include "iwarp_engine/negotiation.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace uroce::iwarp {
 namespace {
@@ -31,10 +32,14 @@ Greeting request_for(const abi::CmParameters& own, bool wants_crc) {
             .crc = wants_crc,
             .long_fpdus = true,
             .enhancement = Enhancement{.inbound_reads = depth_of(own.responder_resources),
-                                       .outbound_reads = depth_of(own.initiator_depth),
-                                       .peer_to_peer = true,
-                                       .ready_by_write = true},
+                                       .outbound_reads = depth_of(own.initiator_depth)},
             .private_data = private_data_of(own)};
+}
+
+bool ask_for_peer_to_peer(Greeting& request) {
+    Enhancement& enhancement = request.enhancement.value();
+    enhancement.ready_by_write = true;
+    return !std::exchange(enhancement.peer_to_peer, true);
 }
 
 // Like siw, it takes as many READs as the peer asks for, even if its program has offered fewer.
@@ -48,7 +53,7 @@ Acceptance accept(const Greeting& request, const abi::CmParameters& own, bool wa
         .inbound_reads =
             depth_of(std::max<unsigned>({own.responder_resources, asked, by_read ? 1U : 0U})),
         .outbound_reads = depth_of(std::min<unsigned>(own.initiator_depth, peer.inbound_reads)),
-        .start = peer.peer_to_peer ? Terms::Start::after_peer : Terms::Start::at_once};
+        .start = peer.peer_to_peer ? Terms::Start::after_peer : Terms::Start::after_peer_or_nudge};
     Greeting reply{.kind = Greeting::Kind::reply,
                    .revision = request.revision,
                    .crc = terms.crc,
@@ -82,12 +87,11 @@ std::variant<Terms, Cause> conclude(const Greeting& request, const Greeting& rep
     const unsigned inbound = agreed(peer.outbound_reads, own.inbound_reads);
     if (inbound > abi::max_reads_in_flight) return Cause::too_many_reads;
     if (peer.peer_to_peer && !peer.ready_by_write) return Cause::no_common_ready_signal;
-    return Terms{
-        .crc = request.crc || reply.crc,
-        .long_fpdus = reply.long_fpdus,
-        .inbound_reads = depth_of(inbound),
-        .outbound_reads = depth_of(agreed(peer.inbound_reads, own.outbound_reads)),
-        .start = peer.peer_to_peer ? Terms::Start::by_saying_ready : Terms::Start::at_once};
+    return Terms{.crc = request.crc || reply.crc,
+                 .long_fpdus = reply.long_fpdus,
+                 .inbound_reads = depth_of(inbound),
+                 .outbound_reads = depth_of(agreed(peer.inbound_reads, own.outbound_reads)),
+                 .start = Terms::Start::by_saying_ready};
 }
 
 bool is_within_limits(const Greeting& greeting) {

@@ -23,6 +23,7 @@ std::span<std::byte> Engine::room_for(Stream& stream) {
 void Engine::receive(Stream& stream, std::size_t count, Time now) {
     verbs_.now = now;
     intake_.add(count);
+    stream.has_heard = true;
     IwarpQp& qp = *stream.qp;
     while (qp.can_receive()) {
         const Bytes fpdu = first_fpdu(intake_.bytes());
@@ -64,7 +65,7 @@ bool Engine::may_wait(Stream& stream, Stream::Wait::Reason reason) {
 
 // The checks are those of RFC 5041, section 7.1, and then of RFC 5040, section 7.2.
 Engine::Verdict Engine::take(Stream& stream, Bytes fpdu) {
-    if (stream.terms.start == Terms::Start::after_peer) {
+    if (stream.terms.awaits_peer()) {
         stream.terms.start = Terms::Start::at_once;
         schedule(stream);
     }

@@ -92,6 +92,7 @@ struct Stream : ListLink {
     bool requests_are_due = false;  // since responses filled the last batch
     bool awaits_tcp = false;        // to take what was last written
     bool has_more = false;          // to write after that
+    bool has_heard = false;
     std::optional<Wait> wait;
     bool waited_in_vain = false;      // for the next FPDU, which so must wait no more
     std::vector<std::byte> unread;    // see intake.hpp

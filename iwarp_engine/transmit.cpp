@@ -40,12 +40,11 @@ std::uint32_t Engine::payload_room(const Stream& stream, const Header& header) {
 // One message ends before the next begins, since not every peer can take them interleaved. No
 // response follows a request in a batch, so none is lost if that request's memory faults.
 Engine::Verdict Engine::fill_batch(Stream& stream) {
-    if (stream.terms.start == Terms::Start::by_saying_ready) {
-        stream.terms.start = Terms::Start::at_once;
-        batch_.add(ready_signal, 0, std::nullopt);
-    }
     std::optional<SendWork>& request = stream.requests.begun;
     const Responses& responses = stream.responses;
+    if (std::exchange(stream.terms.start, Terms::Start::at_once) == Terms::Start::by_saying_ready &&
+        !request && !has_begun_response(responses))
+        batch_.add(ready_signal, 0, std::nullopt);
     const bool holds_up_responses = request && !responses.owed.empty();
     if (!request) {
         while (batch_.has_room() && (stream.requests_are_due ? has_begun_response(responses)

@@ -19,7 +19,7 @@ using namespace std::chrono_literals;
 
 constexpr const char* default_link = "uroce0";
 constexpr const char* lid_link = "uroce0-lid";
-constexpr const char* iwarp_link = "uroce0-iwarp";
+constexpr const char* iwarp_link = abi::automatic_iwarp_link;
 
 LinkRequest automatic_request(const std::string& name) {
     LinkRequest request{.name = name, .lid = name == lid_link, .leave_when_unused = true};
@@ -122,16 +122,14 @@ void point_to_links_elsewhere() {
     }
 }
 
-// Lists them only to hide another transport, another command's LID or iWARP link, or a link that
+// Lists them only to hide another transport, another command's LID link, or a link that
 // the program would wait for in its turn. Otherwise links that start later show too.
 void show_running_links(View& view, const ViewOptions& options, Hold hold) {
-    const char* automatic =
+    const std::string automatic =
         options.transport == abi::TransportKind::iwarp ? iwarp_link : default_link;
-    const auto is_hidden = [&](const std::string& name) {
-        return name != automatic && (name == lid_link || name == iwarp_link);
-    };
     std::vector<std::string> names = LinkConnection::running_names();
-    bool must_list = std::erase_if(names, is_hidden) != 0 || options.transport ||
+    if (automatic != iwarp_link) std::erase(names, iwarp_link);
+    bool must_list = std::erase(names, lid_link) != 0 || options.transport ||
                      std::getenv(abi::links_variable) != nullptr;
     const std::vector<LinkConnection> links = LinkConnection::find_all(names);
     // A loopback link in their place would only hide the trouble.

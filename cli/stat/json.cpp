@@ -10,9 +10,9 @@ using Json = nlohmann::json;
 
 constexpr int indent = 2;
 
-Json describe(const abi::QpRecord& qp, const LinkReport& link) {
-    Json json{{"counters", counts_of(qp, link)}};
-    for_each_property(qp, link, [&](const char* name, const auto& value) { json[name] = value; });
+Json describe(const abi::QpRecord& qp) {
+    Json json{{"counters", counts_of(qp)}};
+    abi::for_each_property(qp, [&](const char* name, const auto& value) { json[name] = value; });
     return json;
 }
 
@@ -25,7 +25,7 @@ Json describe(const Sample& sample, const StatOptions& options) {
     }
     if (options.wants_qps()) {
         Json& qps = json["qps"] = Json::array();
-        for (const abi::QpRecord& qp : sample.qps) qps.push_back(describe(qp, sample.link));
+        for (const abi::QpRecord& qp : sample.qps) qps.push_back(describe(qp));
     }
     return json;
 }

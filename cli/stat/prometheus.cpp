@@ -91,7 +91,7 @@ void Exposition::add_qp(const LinkReport& report, const abi::QpRecord& qp) {
             "The rate that a QP is held to, or 0 for none.");
         if (qp.connected && qp.reliable) add_recovery(labels, qp);
     }
-    for (const auto& [name, count] : counts_of(qp, report))
+    for (const auto& [name, count] : counts_of(qp))
         add("qp_" + name + "_total", labels, count, "One QP's counter " + name + '.');
 }
 

@@ -18,7 +18,7 @@ Counts earlier_counts(const abi::QpRecord& qp, const Sample& before) {
     const auto old = std::ranges::lower_bound(before.qps, qp.number, {}, &abi::QpRecord::number);
     const bool same =
         old != before.qps.end() && old->number == qp.number && old->serial == qp.serial;
-    return same ? counts_of(*old, before.link) : Counts{};
+    return same ? counts_of(*old) : Counts{};
 }
 
 }  // namespace
@@ -51,7 +51,7 @@ void RateMeter::measure(Interval& interval) {
     interval.rates = rates_between(before.link.counters, after.link.counters, interval.seconds);
     for (const abi::QpRecord& qp : after.qps) {
         interval.qp_rates.push_back(
-            rates_between(earlier_counts(qp, before), counts_of(qp, after.link), interval.seconds));
+            rates_between(earlier_counts(qp, before), counts_of(qp), interval.seconds));
     }
     before = after;
 }

@@ -36,14 +36,9 @@ std::vector<Sample> take_samples(const StatOptions& options) {
     return samples;
 }
 
-Counts counts_of(const abi::QpRecord& qp, const LinkReport& link) {
-    constexpr std::array<std::string_view, 5> of_iwarp{"tx_packets", "tx_bytes", "rx_packets",
-                                                       "rx_bytes", "out_of_buffer"};
+Counts counts_of(const abi::QpRecord& qp) {
     Counts counts;
-    for (const auto& [name, member] : abi::qp_counter_names) {
-        if (!link.is_iwarp() || std::ranges::count(of_iwarp, name) != 0)
-            counts[name] = qp.counters.*member;
-    }
+    abi::for_each_counter(qp, [&](const char* name, std::uint64_t value) { counts[name] = value; });
     return counts;
 }
 

@@ -14,15 +14,7 @@ struct Sample {
 // A link that was named has a sample even if it is absent. One that is unresponsive has one too.
 std::vector<Sample> take_samples(const StatOptions& options);
 
-// These two leave out what means nothing for the link's transport.
-Counts counts_of(const abi::QpRecord& qp, const LinkReport& link);
-
-template <typename Visitor>
-void for_each_property(const abi::QpRecord& qp, const LinkReport& link, Visitor visit) {
-    abi::for_each_property(qp, [&](const char* name, const auto& value) {
-        if (!link.is_iwarp() || std::string_view(name) != "rate_limit_bps") visit(name, value);
-    });
-}
+Counts counts_of(const abi::QpRecord& qp);
 
 std::string qpn_text(std::uint32_t number);
 

@@ -53,21 +53,19 @@ void print_priorities(const Counts& counters) {
 // Each cell under its heading.
 using QpCells = std::vector<std::pair<const char*, std::string>>;
 
-QpCells cells_of(const abi::QpRecord& qp, bool is_iwarp) {
+QpCells cells_of(const abi::QpRecord& qp) {
+    const bool is_iwarp = qp.transport == abi::TransportKind::iwarp;
     const auto of_peer = [&](const std::string& text) { return qp.connected ? text : "-"; };
-    const auto of_stream = [&](const std::string& text) {
-        return qp.stream.port != 0 ? text : "-";
-    };
     QpCells cells{{"QP", qpn_text(qp.number)},       {"TYPE", abi::name_of(qp.type)},
                   {"STATE", abi::name_of(qp.state)}, {"PID", std::to_string(qp.owner.pid)},
                   {"COMMAND", qp.owner.name()},      {"PEER", of_peer(to_string(qp.peer_address))}};
     if (is_iwarp) {
         const abi::QpStream& stream = qp.stream;
-        cells.emplace_back("PEER-PORT", of_stream(std::to_string(stream.peer_port)));
-        cells.emplace_back("PORT", of_stream(std::to_string(stream.port)));
-        cells.emplace_back("CRC", of_stream(stream.crc ? "on" : "off"));
-        cells.emplace_back("ORD", of_stream(std::to_string(stream.initiator_depth)));
-        cells.emplace_back("IRD", of_stream(std::to_string(stream.responder_resources)));
+        cells.emplace_back("PEER-PORT", of_peer(std::to_string(stream.peer_port)));
+        cells.emplace_back("PORT", of_peer(std::to_string(stream.port)));
+        cells.emplace_back("CRC", of_peer(stream.crc ? "on" : "off"));
+        cells.emplace_back("ORD", of_peer(std::to_string(stream.initiator_depth)));
+        cells.emplace_back("IRD", of_peer(std::to_string(stream.responder_resources)));
     } else {
         cells.emplace_back("PEER-QP", of_peer(qpn_text(qp.peer_qpn)));
         cells.emplace_back("PRIORITY", of_peer(std::to_string(qp.priority)));
@@ -83,7 +81,7 @@ void print_qps(const Sample& sample) {
     std::vector<Row> rows(1);
     for (const abi::QpRecord& qp : sample.qps) {
         rows.emplace_back();
-        for (const auto& [heading, cell] : cells_of(qp, sample.link.is_iwarp())) {
+        for (const auto& [heading, cell] : cells_of(qp)) {
             if (&qp == &sample.qps.front()) rows.front().emplace_back(heading);
             rows.back().push_back(cell);
         }
@@ -92,16 +90,16 @@ void print_qps(const Sample& sample) {
     print_table(sample.qps.empty() ? std::vector<Row>{{"none"}} : rows, "  ");
 }
 
-void print_in_full(const abi::QpRecord& qp, const LinkReport& link) {
+void print_in_full(const abi::QpRecord& qp) {
     std::vector<Row> rows;
-    for_each_property(qp, link, [&rows](std::string_view name, const auto& value) {
+    abi::for_each_property(qp, [&rows](std::string_view name, const auto& value) {
         const bool hexadecimal = name.ends_with("qpn") || name.ends_with("psn");
         rows.push_back(
             {std::string(name), fmt::format(fmt::runtime(hexadecimal ? "{:#08x}" : "{}"), value)});
     });
     std::cout << "\nQP\n";
     print_table(rows, "  ");
-    print_counts("Counters", counts_of(qp, link));
+    print_counts("Counters", counts_of(qp));
 }
 
 void print_link(const Sample& sample, const StatOptions& options) {
@@ -110,7 +108,7 @@ void print_link(const Sample& sample, const StatOptions& options) {
     print_table({{"Link " + link.name + " (" + link.port_and_transport() + ") is " + link.state}});
     if (options.priorities && !link.is_iwarp()) print_priorities(link.counters);
     if (options.wants_one_qp() && !sample.qps.empty()) {
-        print_in_full(sample.qps.front(), link);
+        print_in_full(sample.qps.front());
     } else if (options.wants_qps()) {
         print_qps(sample);
     }

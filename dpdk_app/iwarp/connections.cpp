@@ -147,6 +147,7 @@ void Connections::handle_timeouts() {
 
 void Connections::handle_timeout(Connection& connection) {
     if (connection.state == State::awaiting_listener) return offer(connection);
+    if (connection.state == State::open) return nudge(connection);
     if (connection.state == State::awaiting_redial) {
         if (const int error = dial(connection)) fail(connection, error);
         return;
@@ -193,6 +194,15 @@ int Connections::open(Connection& connection, const Terms& terms, const Greeting
     return 0;
 }
 
+void Connections::nudge(Connection& connection) {
+    bool is_unheard = false;
+    dataplane_.call_worker(connection.core,
+                           [&](Worker& worker) { is_unheard = worker.nudge(connection.id); });
+    const bool goes_on = is_unheard && ++connection.nudges < pauses_before_nudges.size();
+    enter(connection, State::open,
+          goes_on ? monotonic_now() + pauses_before_nudges[connection.nudges] : never);
+}
+
 void Connections::disconnect(cm::ConnectionId id, Time /*now*/) {
     const Connection& connection = connections_.at(id);
     if (connection.state == State::open)
@@ -202,6 +212,7 @@ void Connections::disconnect(cm::ConnectionId id, Time /*now*/) {
 void Connections::release(cm::ConnectionId id, Time now) {
     Connection& connection = connections_.at(id);
     connection.owner = 0;
+    if (connection.state == State::awaiting_program) return turn_away(connection);
     connection.state == State::open ? disconnect(id, now) : remove(connection);
 }
 

@@ -30,6 +30,10 @@ private:
     // Not siw's ECONNRESET, which in an answer tells the provider that the link itself has gone.
     static constexpr int peer_has_left = ECONNABORTED;
 
+    static constexpr std::array<std::chrono::milliseconds, 4> pauses_before_nudges{
+        std::chrono::milliseconds(10), std::chrono::milliseconds(100), std::chrono::seconds(1),
+        std::chrono::seconds(4)};
+
     enum class State : std::uint8_t {
         // The responder's
         awaiting_request,
@@ -71,6 +75,7 @@ private:
         Qpn qp{};
         std::uint64_t qp_serial = 0;
         unsigned core = 0;
+        std::size_t nudges = 0;
         Unsent unsent;
     };
 
@@ -95,6 +100,7 @@ private:
     bool choose_qp(Connection& connection, std::uint32_t number) const;
     int open(Connection& connection, const Terms& terms, const Greeting* reply,
              abi::CmParameters told);
+    void nudge(Connection& connection);
     void handle_ending(Ending ending);
     void close(Connection& connection, Bytes farewell = {});
     void go_on_closing(Connection& connection);

@@ -69,7 +69,7 @@ void Connections::send_request(Connection& connection) {
         connection.state = State::awaiting_reply;
         return connection.socket->wait_for(EPOLLIN);
     }
-    const int error = errno == EPIPE ? ECONNRESET : errno;
+    const int error = errno;
     const Time now = monotonic_now();
     const Time waited = now - connection.began_at;
     if (error != ECONNREFUSED || waited >= head_start_forgiven) return fail(connection, error);
@@ -79,8 +79,12 @@ void Connections::send_request(Connection& connection) {
 
 void Connections::read_reply(Connection& connection) {
     if (const int error = read_greeting(connection.socket->fd(), *connection.reader)) {
-        if (error != EAGAIN) fail(connection, error);
-        return;
+        if (error == EAGAIN) return;
+        // Intel's NICs reset a connection whose request does not ask for peer-to-peer mode.
+        if (error != ECONNRESET || !ask_for_peer_to_peer(connection.request))
+            return fail(connection, error);
+        connection.socket->wait_for(EPOLLONESHOT);
+        return enter(connection, State::awaiting_redial, monotonic_now());
     }
     const std::optional<Greeting> reply =
         std::exchange(connection.reader, std::nullopt)->greeting();
@@ -95,11 +99,13 @@ void Connections::read_reply(Connection& connection) {
         return fail(connection, EINVAL, {}, terminate_fpdu(*cause, {}, true));
     }
     if (const int error = open(connection, std::get<Terms>(outcome), nullptr, offer_in(*reply)))
-        fail(connection, error);
+        return fail(connection, error);
+    enter(connection, State::open, monotonic_now() + pauses_before_nudges.front());
 }
 
 void Connections::fail(Connection& connection, int error, const abi::CmParameters& told,
                        Bytes farewell) {
+    if (error == EPIPE) error = ECONNRESET;
     user_.raise(
         {.type = event_for(error), .status = -error, .id = connection.owner, .parameters = told});
     farewell.empty() ? remove(connection) : close(connection, farewell);

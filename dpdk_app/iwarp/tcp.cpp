@@ -14,16 +14,6 @@ abi::CmAddress address_by(decltype(&::getsockname) ask, int socket) {
     return {gid_of(&address.any).value_or(Gid{}), ntohs(address.ipv6.sin6_port)};
 }
 
-// Takes what was sent off the front of `bytes`.
-Unsent::Progress send_from(int socket, Bytes& bytes) {
-    while (!bytes.empty()) {
-        const ssize_t sent = ::send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL);
-        if (sent < 0) return errno == EAGAIN ? Unsent::Progress::blocked : Unsent::Progress::failed;
-        bytes = bytes.subspan(sent);
-    }
-    return Unsent::Progress::done;
-}
-
 }  // namespace
 
 // Accepted sockets inherit these options.
@@ -57,7 +47,7 @@ abi::CmAddress peer_address_of(int socket) {
 }
 
 std::uint32_t segment_bytes_of(int socket) {
-    std::uint32_t bytes = 0;
+    std::uint32_t bytes = TCP_MSS_DEFAULT;
     socklen_t size = sizeof bytes;
     ::getsockopt(socket, IPPROTO_TCP, TCP_MAXSEG, &bytes, &size);
     return bytes;
@@ -66,7 +56,7 @@ std::uint32_t segment_bytes_of(int socket) {
 int read_greeting(int socket, GreetingReader& reader) {
     while (!reader.room().empty()) {
         const ssize_t count = ::recv(socket, reader.room().data(), reader.room().size(), 0);
-        if (count <= 0) return count == 0 ? ECONNRESET : errno;
+        if (count <= 0) return count == 0 ? EPIPE : errno;
         reader.add(count);
     }
     return 0;
@@ -74,6 +64,19 @@ int read_greeting(int socket, GreetingReader& reader) {
 
 bool send_greeting(int socket, const Greeting& greeting) {
     return Unsent().send(socket, greeting.encode()) == Unsent::Progress::done;
+}
+
+// Takes what was sent off the front of `bytes`.
+Unsent::Progress Unsent::send_from(int socket, Bytes& bytes) {
+    while (!bytes.empty()) {
+        const auto cut =
+            std::ranges::find_if(cuts_, [&](std::size_t rest) { return rest < bytes.size(); });
+        const std::size_t count = bytes.size() - (cut != cuts_.end() ? *cut : 0);
+        const ssize_t sent = ::send(socket, bytes.data(), count, MSG_NOSIGNAL | MSG_EOR);
+        if (sent < 0) return errno == EAGAIN ? Progress::blocked : Progress::failed;
+        bytes = bytes.subspan(sent);
+    }
+    return Progress::done;
 }
 
 Unsent::Progress Unsent::send(int socket) {
@@ -84,7 +87,8 @@ Unsent::Progress Unsent::send(int socket) {
     return progress;
 }
 
-Unsent::Progress Unsent::send(int socket, Bytes bytes) {
+Unsent::Progress Unsent::send(int socket, Bytes bytes, std::vector<std::size_t> cuts) {
+    cuts_ = std::move(cuts);
     const Progress progress = send_from(socket, bytes);
     if (progress == Progress::blocked) append(bytes);
     return progress;

@@ -20,7 +20,7 @@ abi::CmAddress peer_address_of(int socket);
 std::uint32_t segment_bytes_of(int socket);
 
 // Reads as much of a greeting as has arrived. Returns 0 once the reader has no more room, and else
-// an errno, which is EAGAIN while more may come.
+// an errno, which is EAGAIN while more may come, and EPIPE if the peer has closed.
 int read_greeting(int socket, GreetingReader& reader);
 // For a socket that has sent nothing yet, and so has room.
 bool send_greeting(int socket, const Greeting& greeting);
@@ -34,10 +34,14 @@ public:
     void append(Bytes more) { bytes_.insert(bytes_.end(), more.begin(), more.end()); }
 
     Progress send(int socket);
-    // While it is empty. It keeps what the socket does not take.
-    Progress send(int socket, Bytes bytes);
+    // While it is empty. It keeps what the socket does not take. The bytes begin a TCP segment, and
+    // so does each cut, which is given as the number of bytes that follow it.
+    Progress send(int socket, Bytes bytes, std::vector<std::size_t> cuts = {});
 
 private:
+    Progress send_from(int socket, Bytes& bytes);
+
+    std::vector<std::size_t> cuts_;
     std::vector<std::byte> bytes_;
     std::size_t sent_ = 0;
 };

@@ -30,7 +30,13 @@ void Worker::open(cm::ConnectionId connection, UniqueFd socket, QueuePair& qp,
     }
     stream.connection = connection;
     stream.socket = std::move(socket);
+    stream.tcp_segment_bytes = setup.tcp_segment_bytes;
     engine_.open(stream, qp, setup);
+}
+
+bool Worker::nudge(cm::ConnectionId connection) {
+    const auto found = streams_.find(connection);
+    return found != streams_.end() && engine_.nudge(found->second);
 }
 
 void Worker::close(cm::ConnectionId connection) {
@@ -122,7 +128,9 @@ bool Worker::transmit() {
     while (work < bytes_per_turn && engine_.next_to_transmit() != nullptr) {
         auto& stream = static_cast<TcpStream&>(*engine_.next_to_transmit());
         const Bytes bytes = engine_.transmit(stream, now_);
-        note_sending(stream, stream.unsent.send(stream.socket.get(), bytes));
+        note_sending(stream,
+                     stream.unsent.send(stream.socket.get(), bytes,
+                                        cuts_that_spare_trailers(bytes, stream.tcp_segment_bytes)));
         idle_.note_burst(bytes.size() / page_bytes, now_);
         work += page_bytes + bytes.size();
     }

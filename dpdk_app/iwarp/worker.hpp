@@ -29,7 +29,8 @@ public:
 
     void open(cm::ConnectionId connection, UniqueFd socket, QueuePair& qp,
               const StreamSetup& setup);
-    // It may have ended already.
+    // For these two, the stream may have ended already.
+    bool nudge(cm::ConnectionId connection);  // see Engine::nudge
     void close(cm::ConnectionId connection);
     const Counters& counters() const { return engine_.counters(); }
 
@@ -37,6 +38,7 @@ private:
     struct TcpStream : Stream {
         cm::ConnectionId connection{};
         UniqueFd socket;
+        std::uint32_t tcp_segment_bytes = 0;
         Unsent unsent;
         bool hung_up = false;  // so no event follows the bytes that are left to read
         bool lost = false;

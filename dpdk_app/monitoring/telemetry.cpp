@@ -116,10 +116,11 @@ bool Telemetry::describe_qp(std::string_view parameter, rte_tel_data* answer) co
         list_qps(link_.dataplane(), reporter_.clients(), {.number = *number});
     if (found.empty()) return false;
     rte_tel_data_start_dict(answer);
-    abi::for_each_property(
-        found.front(), [answer](const char* name, const auto& value) { add(answer, name, value); });
-    for (const auto& [name, member] : abi::qp_counter_names)
-        add(answer, name, found.front().counters.*member);
+    const auto add_entry = [answer](const char* name, const auto& value) {
+        add(answer, name, value);
+    };
+    abi::for_each_property(found.front(), add_entry);
+    abi::for_each_counter(found.front(), add_entry);
     return true;
 }
 

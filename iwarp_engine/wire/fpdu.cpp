@@ -26,4 +26,19 @@ void seal(std::byte* fpdu, bool with_crc) {
     wire::store(fpdu + covered, with_crc ? crc_of({fpdu, covered}) : 0);
 }
 
+std::vector<std::size_t> cuts_that_spare_trailers(Bytes fpdus, std::size_t tcp_segment_bytes) {
+    std::vector<std::size_t> cuts;
+    std::size_t split = tcp_segment_bytes;  // where TCP will next end a segment
+    for (std::size_t at = 0; at != fpdus.size() && split < fpdus.size();) {
+        const std::size_t segment_bytes = segment_in(&fpdus[at]).size();
+        const std::size_t trailer = at + length_field_bytes + segment_bytes;
+        at += fpdu_bytes_for(segment_bytes);
+        while (split <= trailer) split += tcp_segment_bytes;
+        if (split >= at) continue;
+        cuts.push_back(fpdus.size() - trailer);
+        split = trailer + tcp_segment_bytes;
+    }
+    return cuts;
+}
+
 }  // namespace uroce::iwarp

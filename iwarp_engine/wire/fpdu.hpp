@@ -3,6 +3,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "common/net/bytes.hpp"
 
@@ -35,5 +36,9 @@ bool has_good_crc(Bytes fpdu);
 // Writes the padding and the CRC behind a length and a segment. A connection that uses no CRC
 // still has the field.
 void seal(std::byte* fpdu, bool with_crc);
+
+// siw takes a CRC for wrong if TCP splits it, or parts it from its padding. Returns where to begin
+// a new TCP segment so that this does not happen, each as the number of bytes that follow.
+std::vector<std::size_t> cuts_that_spare_trailers(Bytes fpdus, std::size_t tcp_segment_bytes);
 
 }  // namespace uroce::iwarp

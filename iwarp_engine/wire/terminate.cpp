@@ -9,6 +9,7 @@ namespace {
 
 constexpr std::size_t control_bytes = 4;
 constexpr std::uint16_t has_length = 0x8000, has_ddp_header = 0x4000, has_read_request = 0x2000;
+constexpr std::uint16_t flags_of_siw = 0x0700;
 
 bool is_of_mpa(Cause cause) {
     return layer_and_type(cause) == layer_and_type(Cause::bad_crc);
@@ -18,10 +19,15 @@ bool is_of_mpa(Cause cause) {
 
 Terminate Terminate::of(Bytes payload) {
     if (payload.size() < control_bytes) return {};
-    Terminate terminate{Cause{wire::load_be<std::uint16_t>(payload.data())}};
+    const auto cause = wire::load_be<std::uint16_t>(payload.data());
+    const auto flags = wire::load_be<std::uint16_t>(&payload[2]);
+    // On a little-endian host, siw swaps the layer with the type, and misplaces the flags.
+    if (flags != 0 && (flags & ~flags_of_siw) == 0)
+        return {
+            static_cast<Cause>((cause & 0x0f00) << 4 | (cause & 0xf000) >> 4 | (cause & 0x00ff))};
+    Terminate terminate{Cause{cause}};
     const std::size_t header_at = control_bytes + length_field_bytes;
-    if ((wire::load_be<std::uint16_t>(&payload[2]) & has_ddp_header) != 0 &&
-        payload.size() > header_at)
+    if ((flags & has_ddp_header) != 0 && payload.size() > header_at)
         terminate.culprit = Header::of(payload.subspan(header_at));
     return terminate;
 }

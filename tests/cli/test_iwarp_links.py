@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.sandbox import Sandbox
+from support.sandbox import BUILD_DIR, Sandbox
 from support.system import free_tcp_port
 
 AUTOMATIC = "uroce0-iwarp"
@@ -100,6 +100,12 @@ def test_the_transport_chooses_among_links(both, options, inherited, expected):
 def test_what_cannot_work_is_refused(both, words, status, complaint):
     assert complaint in both.uroce(*words.split(), status=status).stderr
     assert [path.name for path in both.folder.iterdir()] == ["run"]
+
+
+def test_a_running_command_does_not_gain_the_automatic_link(sandbox):
+    script = f"{BUILD_DIR}/bin/uroce run --transport iwarp -- ibv_devices >&2 && ibv_devices"
+    ran = sandbox.uroce("run", "--", "sh", "-c", script)
+    assert AUTOMATIC in ran.stderr and "uroce0" in ran.stdout and AUTOMATIC not in ran.stdout
 
 
 def test_traffic_is_seen(both):

@@ -176,6 +176,28 @@ def test_garbage_for_a_reply_fails_the_connection(puppet, link, answer, event, e
     client.expect(event, -error)
 
 
+def test_a_peer_that_resets_is_asked_once_more_in_peer_to_peer_mode(puppet, link):
+    client = puppet(link)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        client.connect(listener.getsockname()[1])
+        for mode in (0, 0x80):
+            with listener.accept()[0] as accepted:
+                assert wire.Peer(accepted).take(24)[20] & 0x80 == mode
+                accepted.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    client.expect("REJECTED", -errno.ECONNRESET)
+
+
+def test_a_silent_peer_that_may_be_siw_gets_the_empty_write_again(puppet, link):
+    client = puppet(link)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        client.connect(listener.getsockname()[1])
+        with listener.accept()[0] as accepted:
+            peer = wire.Peer(accepted)
+            flags, _ = peer.take_greeting(wire.REQUEST)
+            peer.send(wire.greeting(wire.REPLY, flags))
+            assert [peer.take_message(wire.WRITE) for _ in range(3)] == [b""] * 3
+
+
 def ask_for_too_much(link, server, peer):
     """Returns once the link has taken the requests, and TCP holds up their responses."""
     wanted = link.counter(iwarp.LINK, "rx_read_requests") + READS

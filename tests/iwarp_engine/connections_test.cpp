@@ -38,12 +38,15 @@ std::pair<int, int> depths_of(const Terms& terms) {
     return {terms.inbound_reads, terms.outbound_reads};
 }
 
-TEST(Greetings, ARequestOffersItsDepthsAndAWriteAsTheReadySignal) {
+TEST(Greetings, ARequestOffersItsDepthsAndOnlyASecondOneAReadySignal) {
     abi::CmParameters with_data = own;
     with_data.private_bytes = 2;
     with_data.private_data = {0xab, 0xcd, 0xef};
-    EXPECT_EQ(request_for(with_data, true).encode(),
-              greeting_bytes(Kind::request, "58 02 0006 8003 8005 abcd"));
+    Greeting asked = request_for(with_data, true);
+    EXPECT_EQ(asked.encode(), greeting_bytes(Kind::request, "58 02 0006 0003 0005 abcd"));
+    EXPECT_TRUE(ask_for_peer_to_peer(asked));
+    EXPECT_EQ(asked.encode(), greeting_bytes(Kind::request, "58 02 0006 8003 8005 abcd"));
+    EXPECT_FALSE(ask_for_peer_to_peer(asked));
 }
 
 TEST(Greetings, WhatIsNoGreetingIsFoundOutWithoutWaitingForMore) {
@@ -68,16 +71,16 @@ TEST(Negotiation, AnswersEachRequestInItsOwnTerms) {
         Start start;
     };
     for (const Case& each : std::initializer_list<Case>{
-             {"00 01 0000", "00 01 0000", {3, 5}, Start::at_once},
-             {"10 01 0004 8001 8001", "00 01 0000", {3, 5}, Start::at_once},
-             {"00 02 0000", "00 02 0000", {3, 5}, Start::at_once},
-             {"10 02 0004 0002 0007", "10 02 0004 0007 0002", {7, 2}, Start::at_once},
-             {"18 02 0004 0009 0001", "18 02 0004 0003 0005", {3, 5}, Start::at_once},
-             {"10 02 0004 1000 1000", "10 02 0004 0080 0005", {128, 5}, Start::at_once},
-             {"10 02 0004 3fff 0007", "10 02 0004 0007 3fff", {7, 5}, Start::at_once},
-             {"10 02 0004 0002 3fff", "10 02 0004 3fff 0002", {3, 2}, Start::at_once},
+             {"00 01 0000", "00 01 0000", {3, 5}, Start::after_peer_or_nudge},
+             {"10 01 0004 8001 8001", "00 01 0000", {3, 5}, Start::after_peer_or_nudge},
+             {"00 02 0000", "00 02 0000", {3, 5}, Start::after_peer_or_nudge},
+             {"10 02 0004 0002 0007", "10 02 0004 0007 0002", {7, 2}, Start::after_peer_or_nudge},
+             {"18 02 0004 0009 0001", "18 02 0004 0003 0005", {3, 5}, Start::after_peer_or_nudge},
+             {"10 02 0004 1000 1000", "10 02 0004 0080 0005", {128, 5}, Start::after_peer_or_nudge},
+             {"10 02 0004 3fff 0007", "10 02 0004 0007 3fff", {7, 5}, Start::after_peer_or_nudge},
+             {"10 02 0004 0002 3fff", "10 02 0004 3fff 0002", {3, 2}, Start::after_peer_or_nudge},
              // Flags B, C and D mean nothing without flag A.
-             {"10 02 0004 4001 c001", "10 02 0004 0003 0001", {3, 1}, Start::at_once},
+             {"10 02 0004 4001 c001", "10 02 0004 0003 0001", {3, 1}, Start::after_peer_or_nudge},
              {"10 02 0004 c001 c001", "10 02 0004 8003 8001", {3, 1}, Start::after_peer},
              {"10 02 0004 8001 4001", "10 02 0004 8003 4001", {3, 1}, Start::after_peer},
              {"10 02 0004 c001 0001", "10 02 0004 8003 8001", {3, 1}, Start::after_peer}}) {
@@ -113,7 +116,7 @@ TEST(Negotiation, TheInitiatorFollowsTheReply) {
     for (const char* silent_on_depths : {"00 01 0000", "10 02 0004 3fff 3fff"}) {
         const Terms terms = std::get<Terms>(outcome_of(silent_on_depths));
         EXPECT_EQ(depths_of(terms), std::pair(3, 5));
-        EXPECT_TRUE(!terms.long_fpdus && terms.start == Start::at_once);
+        EXPECT_TRUE(!terms.long_fpdus && terms.start == Start::by_saying_ready);
     }
 }
 
@@ -152,6 +155,46 @@ TEST_F(Streams, TheResponderSendsNothingBeforeTheInitiatorsReadySignal) {
 
     initiator.post({1, WorkOpcode::send});
     EXPECT_EQ(initiator.output(), Peer().send({}));
+}
+
+TEST_F(Streams, AResponderThatWasPromisedNoSignalSpeaksFirstOnlyWhenNudged) {
+    End& responder = node.connect({.terms = {.crc = true, .start = Start::after_peer_or_nudge}});
+    responder.post({1, WorkOpcode::send});
+    EXPECT_EQ(responder.output(), Data());
+    EXPECT_FALSE(node.engine.nudge(*responder.pair.stream));
+    EXPECT_EQ(responder.output(), peer.send({}));
+}
+
+TEST(Trailers, AreNeverSplitBetweenTcpSegments) {
+    Data fpdus;
+    std::vector<std::pair<std::size_t, std::size_t>> trailers;
+    for (std::size_t bytes = 0; bytes != 200; ++bytes) {
+        const std::size_t trailer = fpdus.size() + 16 + bytes;
+        std::ranges::copy(Peer::write({0, 1}, pattern(bytes)), std::back_inserter(fpdus));
+        trailers.emplace_back(trailer, fpdus.size());
+    }
+    for (std::size_t segment = 88; segment != 100; ++segment) {
+        std::vector<std::size_t> cuts = cuts_that_spare_trailers(fpdus, segment);
+        cuts.push_back(0);
+        std::size_t at = 0;
+        for (const std::size_t rest : cuts) {
+            for (; at < fpdus.size() - rest; at += segment) {
+                for (const auto& [first, end] : trailers)
+                    ASSERT_FALSE(first < at && at < end) << at;
+            }
+            at = fpdus.size() - rest;
+        }
+    }
+}
+
+TEST_F(Streams, OnlyAPeerThatMayBeSiwAndHasSentNothingIsNudged) {
+    EXPECT_FALSE(node.engine.nudge(*node.connect({.terms = {.crc = true}}).pair.stream));
+    End& initiator = node.connect({.terms = {.crc = true, .long_fpdus = true}});
+    EXPECT_TRUE(node.engine.nudge(*initiator.pair.stream));
+    EXPECT_EQ(initiator.output(), Peer::write({0, 1}, {}));
+    initiator.feed(Peer::write({0, 1}, {}));
+    EXPECT_FALSE(node.engine.nudge(*initiator.pair.stream));
+    EXPECT_EQ(initiator.output(), Data());
 }
 
 TEST_F(Streams, OnlyAConnectionTakesAQpToRts) {

@@ -42,6 +42,8 @@ struct Siw : ::testing::Test {
                       : acceptance.terms;
         EXPECT_EQ(terms.outbound_reads, depth);
         end = &node.connect({.terms = terms});
+        EXPECT_EQ(opcodes_of(segments_in(end->output(), false)),
+                  as_client ? Opcodes{Opcode::write} : Opcodes());
     }
     Segment segment(std::size_t index) const { return segments_in(heard.at(index), false).at(0); }
     void expect_to_receive(std::size_t index) {

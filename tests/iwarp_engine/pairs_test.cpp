@@ -228,6 +228,7 @@ RC_GTEST_PROP(Pairs, CarryEveryByteAndCompleteInOrder, ()) {
                 .initiator_depth = random.one_of<std::uint8_t>({1, 2, 16})};
     };
     Greeting request = request_for(any_depths(), random.chance(0.5));
+    if (random.chance(0.5)) ask_for_peer_to_peer(request);
     request.long_fpdus = random.chance(0.3);
     const Acceptance acceptance = accept(request, any_depths(), random.chance(0.5));
     Party client(random, std::get<Terms>(conclude(request, acceptance.reply)));

@@ -256,6 +256,11 @@ TEST_F(Terminated, WithAQuoteThatIsCutShortBlamesNoRequest) {
                  QpFailure::remote_access_error, {Event::qp_access_error});
 }
 
+TEST_F(Terminated, InTheBitOrderOfSiwIsUnderstood) {
+    expect_after("1000 0700 002e 4141 00000000 00000001 00000002 00000000", Status::flushed,
+                 QpFailure::remote_access_error, {Event::qp_access_error});
+}
+
 TEST_F(Terminated, WithNoPayloadIsFatal) {
     expect_after("", Status::flushed, QpFailure::remote_operation_error, {Event::qp_fatal});
 }

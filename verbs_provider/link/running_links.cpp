@@ -102,6 +102,7 @@ std::vector<std::string> visible_names(const abi::RuntimeDir& runtime,
         return names;
     }
     names = runtime.link_names();
+    std::erase(names, abi::automatic_iwarp_link);
     for (const Device* device : out_of_reach) add_once(names, device->name);
     std::ranges::sort(names);
     return names;
