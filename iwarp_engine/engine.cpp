@@ -31,9 +31,7 @@ void Engine::open(Stream& stream, QueuePair& verbs_qp, const StreamSetup& setup)
                             : std::max(setup.tcp_segment_bytes / 4 * 4, least_fpdu_bytes);
 
     abi::QpAttributes& attributes = qp.attributes;
-    if (qp.state() == QpState::reset)
-        attributes.access =
-            abi::access::remote_write | abi::access::remote_read | abi::access::remote_atomic;
+    if (qp.state() == QpState::reset) attributes.access = all_remote_access;
     attributes.port = 1;
     attributes.path.destination = setup.peer.ip;
     attributes.path_mtu_bytes = path_mtu_within(setup.tcp_segment_bytes);

@@ -20,6 +20,9 @@ namespace uroce::iwarp {
 // iWARP cannot ask a peer to send again later, so a message waits this long for its receive.
 inline constexpr Time longest_wait = std::chrono::seconds(1);
 
+inline constexpr std::uint32_t all_remote_access =
+    abi::access::remote_write | abi::access::remote_read | abi::access::remote_atomic;
+
 // Verbs report a path MTU, though no message depends on it here.
 constexpr std::uint32_t path_mtu_within(std::uint32_t bytes) {
     return std::bit_floor(std::clamp(bytes, 256U, 4096U));

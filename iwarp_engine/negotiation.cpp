@@ -9,7 +9,7 @@ namespace {
 using Enhancement = Greeting::Enhancement;
 
 constexpr std::uint16_t not_negotiated = Enhancement::not_negotiated;
-constexpr std::size_t max_private_bytes =
+constexpr std::size_t room_for_private_data =
     std::tuple_size_v<decltype(abi::CmParameters::private_data)>;
 
 std::uint8_t depth_of(unsigned reads) {
@@ -95,12 +95,12 @@ std::variant<Terms, Cause> conclude(const Greeting& request, const Greeting& rep
 }
 
 bool is_within_limits(const Greeting& greeting) {
-    return !greeting.markers && greeting.private_data.size() <= max_private_bytes;
+    return !greeting.markers && greeting.private_data.size() <= room_for_private_data;
 }
 
 abi::CmParameters offer_in(const Greeting& greeting) {
     const Enhancement peer = enhancement_of(greeting);
-    const std::size_t private_bytes = std::min(greeting.private_data.size(), max_private_bytes);
+    const std::size_t private_bytes = std::min(greeting.private_data.size(), room_for_private_data);
     abi::CmParameters offer{.responder_resources = depth_of(peer.outbound_reads),
                             .initiator_depth = depth_of(peer.inbound_reads),
                             .private_bytes = static_cast<std::uint8_t>(private_bytes)};

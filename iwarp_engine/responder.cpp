@@ -108,6 +108,8 @@ Engine::Verdict Engine::take_send(Stream& stream, const Header& header, Bytes pa
     };
     const bool invalidating = header.last && invalidates(header.opcode);
     if (invalidating) {
+        if (header.offset + payload.size() > qp.receives.held.sges.total_bytes())
+            return fail(Status::local_length_error, Cause::too_long);
         if (has_read_through(responses, header.key) && may_wait(stream, Reason::earlier_reads))
             return std::nullopt;
         verbs_.lock_memory();

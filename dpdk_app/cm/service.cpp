@@ -86,7 +86,10 @@ void CmService::Session::check_qp_is_own(std::uint32_t qpn) const {
     if (own.process > 0 && own.process == qp->owner.process) return;
     dataplane.call(only_core(qp->core), [&] {
         const bool other_process = own.process > 0 && qp->owner.process > 0;
-        if (qp->owner.user != own.user || (other_process && qp->state() >= abi::QpState::rtr))
+        // An iWARP link would connect the QP by itself.
+        const bool is_at_stake = qp->state() >= abi::QpState::rtr ||
+                                 service_.link_.settings().transport == abi::TransportKind::iwarp;
+        if (qp->owner.user != own.user || (other_process && is_at_stake))
             throw Error(EPERM, "QP " + std::to_string(qpn) + " is another program's");
     });
 }

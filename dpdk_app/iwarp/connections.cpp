@@ -9,11 +9,22 @@
 namespace uroce::iwarp {
 namespace {
 
+using namespace std::chrono_literals;
 using abi::CmEventType;
 
 // How long a peer has to read the last bytes and close its end.
-constexpr Time longest_closing = std::chrono::seconds(30);
+constexpr Time longest_closing = 30s;
 constexpr std::size_t bytes_drained_at_once = 1 << 20;
+
+constexpr std::array<Time, 4> pauses_before_nudges{10ms, 100ms, 1s, 4s};
+// siw refuses a reply if it finds more bytes behind it.
+constexpr Time pause_before_speaking_first = 200ms;
+
+Time first_nudge_for(const Terms& terms) {
+    if (terms.start == Terms::Start::after_peer) return never;
+    return monotonic_now() +
+           (terms.awaits_peer() ? pause_before_speaking_first : pauses_before_nudges.front());
+}
 
 }  // namespace
 
@@ -82,7 +93,7 @@ std::optional<abi::CmQpChange> Connections::qp_change(cm::ConnectionId id, abi::
     if (state != QpState::init && state != QpState::rtr) return std::nullopt;
     const bool is_open = id != 0 && connections_.at(id).state == State::open;
     change.mask |= is_open ? qp_mask::access : qp_mask::state | qp_mask::access;
-    change.attributes.access = access::remote_write | access::remote_read | access::remote_atomic;
+    change.attributes.access = all_remote_access;
     return change;
 }
 
@@ -162,7 +173,9 @@ bool Connections::choose_qp(Connection& connection, std::uint32_t number) const 
     connection.qp = qp->number;
     connection.qp_serial = qp->serial;
     connection.core = qp->core;
-    return true;
+    bool is_free = false;
+    dataplane_.call(only_core(qp->core), [&] { is_free = Engine::can_connect(*qp); });
+    return is_free;
 }
 
 // Gives the socket to the QP's core, after any reply. On failure it has been closed or kept.
@@ -186,7 +199,7 @@ int Connections::open(Connection& connection, const Terms& terms, const Greeting
     if (connection.socket->fd() < 0) connection.socket.reset();
     if (error != 0) return error;
     ++established_;
-    enter(connection, State::open, never);
+    enter(connection, State::open, first_nudge_for(terms));
     // Linux reports the depths of an established iWARP connection as the peer sees them.
     told.initiator_depth = terms.inbound_reads;
     told.responder_resources = terms.outbound_reads;

@@ -30,10 +30,6 @@ private:
     // Not siw's ECONNRESET, which in an answer tells the provider that the link itself has gone.
     static constexpr int peer_has_left = ECONNABORTED;
 
-    static constexpr std::array<std::chrono::milliseconds, 4> pauses_before_nudges{
-        std::chrono::milliseconds(10), std::chrono::milliseconds(100), std::chrono::seconds(1),
-        std::chrono::seconds(4)};
-
     enum class State : std::uint8_t {
         // The responder's
         awaiting_request,

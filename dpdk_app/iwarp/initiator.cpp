@@ -42,7 +42,7 @@ int Connections::connect(const cm::OutgoingRequest& outgoing, Time /*now*/, cm::
     }
     // The new socket holds the port from now on.
     connection.charge = std::move(port->second.charge);
-    ports_.erase(port);
+    unbind(outgoing.owner);
     connection.owner = outgoing.owner;
     id = connection.id;
     return 0;
@@ -99,8 +99,7 @@ void Connections::read_reply(Connection& connection) {
         return fail(connection, EINVAL, {}, terminate_fpdu(*cause, {}, true));
     }
     if (const int error = open(connection, std::get<Terms>(outcome), nullptr, offer_in(*reply)))
-        return fail(connection, error);
-    enter(connection, State::open, monotonic_now() + pauses_before_nudges.front());
+        fail(connection, error);
 }
 
 void Connections::fail(Connection& connection, int error, const abi::CmParameters& told,

@@ -17,8 +17,6 @@ constexpr Time longest_stay = 10s;  // as on siw
 // A silent stranger gives up its place to a newcomer after this long.
 constexpr Time shortest_stay = 50ms;
 constexpr Time retry_interval = 10ms;
-// siw refuses a reply if it finds more bytes behind it.
-constexpr Time pause_before_speaking_first = 200ms;
 
 }  // namespace
 
@@ -138,8 +136,6 @@ int Connections::accept(cm::ConnectionId id, const abi::CmParameters& parameters
     const auto [reply, terms] = iwarp::accept(connection.request, parameters, setup_.wants_crc);
     const int error = open(connection, terms, &reply, {});
     if (error != 0 && !connection.socket) enter(connection, State::abandoned, never);
-    if (error == 0 && terms.start == Terms::Start::after_peer_or_nudge)
-        enter(connection, State::open, monotonic_now() + pause_before_speaking_first);
     return error;
 }
 

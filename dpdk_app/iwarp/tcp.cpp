@@ -7,6 +7,9 @@
 namespace uroce::iwarp {
 namespace {
 
+// Probes find out that an idle peer's host has gone, and keep a NAT from forgetting the connection.
+constexpr int seconds_before_probes = 60, seconds_between_probes = 10, most_probes = 6;
+
 abi::CmAddress address_by(decltype(&::getsockname) ask, int socket) {
     SocketAddress address{};
     socklen_t size = sizeof address;
@@ -24,6 +27,9 @@ UniqueFd bound_socket(unsigned interface, const abi::CmAddress& address,
     if (!socket) throw Error(EAFNOSUPPORT);
     try_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
     try_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+    try_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, seconds_before_probes);
+    try_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, seconds_between_probes);
+    try_option(socket, IPPROTO_TCP, TCP_KEEPCNT, most_probes);
     if (!is_ipv4(address.ip)) try_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, int{options.ipv6_only});
     set_traffic_class(socket, options.traffic_class);
     if (!alone) try_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);

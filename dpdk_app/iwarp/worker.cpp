@@ -93,7 +93,7 @@ std::size_t Worker::read(TcpStream& stream) {
     const std::span<std::byte> room = engine_.room_for(stream);
     const ssize_t result = ::recv(stream.socket.get(), room.data(), room.size(), 0);
     if (result <= 0) {
-        if (result < 0 && errno == EAGAIN) return 0;
+        if (result < 0 && errno == EAGAIN && !stream.lost) return 0;
         const bool lost = result < 0 || stream.lost;
         engine_.close(stream, lost ? abi::QpFailure::connection_lost : abi::QpFailure::none, now_);
         return 0;

@@ -199,11 +199,12 @@ def test_the_link_hears_siw_s_terminate(uroce, siw, decoded, stories, story):
     assert re.search(told, at_client)
 
 
-def test_a_link_that_answers_at_once_is_heard(uroce, siw):
-    """siw replies to a request before it watches the socket, and overlooks what comes between."""
+def test_a_link_that_answers_at_once_steers_around_siw_s_faults(way, siw, stories):
+    """Each fault needs some luck with the timing, or with where TCP ends its segments."""
     delay(siw.machine, 0)
     try:
         for _ in range(10):
-            sides.rping(siw, uroce, "ipv4", size=64, count=1)
+            sides.rping(*way, "ipv4", size=64, count=1)
+            tell(stories, *way, "bytes")
     finally:
         delay(siw.machine, DELAY_MS)

@@ -11,6 +11,7 @@ from pyverbs import enums
 
 from support import iwarp
 from support.puppet import MEMORY_BYTES, check_message, join
+from support.system import free_tcp_port
 
 
 @pytest.fixture
@@ -78,6 +79,34 @@ def test_a_port_that_tcp_has_is_in_use(server):
         assert refusal_of(server.listen, "127.0.0.1", port) == errno.EADDRINUSE
     assert server.listen("127.0.0.1", port) == port
     assert refusal_of(socket.create_server, ("127.0.0.1", port)) == errno.EADDRINUSE
+
+
+# Two ids share a port, so neither may listen.
+FAILED_LISTEN = """
+import ctypes, errno, socket, struct
+cm, port = ctypes.CDLL("librdmacm.so.1", use_errno=True), {port}
+address = struct.pack("=H", socket.AF_INET) + struct.pack("!H4B8x", port, 127, 0, 0, 1)
+for each in (ctypes.c_void_p(), ctypes.c_void_p()):
+    assert cm.rdma_create_id(None, ctypes.byref(each), None, 0x106) == 0
+    assert cm.rdma_set_option(each, 0, 1, struct.pack("i", 1), 4) == 0
+    assert cm.rdma_bind_addr(each, address) == 0
+assert cm.rdma_listen(each, 1) != 0 and ctypes.get_errno() == errno.EADDRINUSE
+assert socket.socket().connect_ex(("127.0.0.1", port)) == errno.ECONNREFUSED
+"""
+
+
+def test_a_listen_that_fails_leaves_no_tcp_listener(link):
+    link.start("/usr/bin/python3", "-c", FAILED_LISTEN.format(port=free_tcp_port())).finish()
+
+
+def test_a_qp_that_has_stopped_cannot_connect(server, client):
+    client.ask("resolve_address", "127.0.0.1", server.listen())
+    client.expect("ADDR_RESOLVED")
+    client.ask("resolve_route")
+    client.expect("ROUTE_RESOLVED")
+    client.make_qp()
+    refusal_of(client.ask, "disconnect")  # which stops the QP first
+    assert refusal_of(client.ask, "connect", 1, 1, "") == errno.EINVAL
 
 
 def test_a_server_can_restart_on_its_port_at_once(puppet, link, server, client):

@@ -131,6 +131,13 @@ TEST_F(Invalidation, IsReportedAndClosesTheWindow) {
     EXPECT_EQ(slice(farewell_of(end), 0, 2), from_hex("1100"));
 }
 
+TEST_F(Invalidation, ThatIsTooLongLeavesTheWindowOpen) {
+    end.feed(peer.send(pattern(5000), Opcode::send_invalidate, remote.key));
+    EXPECT_EQ(slice(farewell_of(end), 0, 2), from_hex("1205"));
+    EXPECT_TRUE(node.registry.keys().remote(end.pair.domain, end.pair.serial, Key{remote.key},
+                                            remote.address, 1, 0));
+}
+
 TEST_F(Invalidation, WaitsForAReadThroughItsKeyForAsLongAsThatGoesOn) {
     end.feed(peer.read(remote, long_bytes));
     end.feed(invalidation());

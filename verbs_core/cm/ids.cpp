@@ -93,8 +93,9 @@ Outcome<abi::CmRoute> Ids::run(Id& id, const abi::CmQuery&) {
 
 Ids::Done Ids::run(Id& id, const abi::CmListen& request) {
     if (id.stage != Stage::bound && id.stage != Stage::listening) return EINVAL;
+    if (!ports_.may_listen(id.handle, id.service())) return EADDRINUSE;
     if (const int error = connector().listen(id.handle, id.options)) return error;
-    if (const int error = ports_.listen(id.handle, id.service())) return error;
+    ports_.listen(id.handle, id.service());
     if (std::exchange(id.stage, Stage::listening) == Stage::bound) ++listener_count_;
     id.backlog =
         request.backlog == 0 ? abi::max_cm_backlog : std::min(request.backlog, abi::max_cm_backlog);

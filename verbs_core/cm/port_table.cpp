@@ -56,13 +56,19 @@ void PortTable::set_options(abi::Handle id, std::uint64_t service, const abi::Cm
     replace(id, service, binding);
 }
 
-int PortTable::listen(abi::Handle id, std::uint64_t service) {
+Binding PortTable::as_listener(abi::Handle id) const {
     Binding binding = by_id_.at(id);
     binding.reusable = false;
     binding.listener = id;
-    if (conflicts(binding, service, &by_id_.at(id))) return EADDRINUSE;
-    replace(id, service, binding);
-    return 0;
+    return binding;
+}
+
+bool PortTable::may_listen(abi::Handle id, std::uint64_t service) const {
+    return !conflicts(as_listener(id), service, &by_id_.at(id));
+}
+
+void PortTable::listen(abi::Handle id, std::uint64_t service) {
+    replace(id, service, as_listener(id));
 }
 
 void PortTable::narrow(abi::Handle id, std::uint64_t service, const Gid& ip) {

@@ -37,7 +37,8 @@ public:
 
     // They count from the next conflict check on.
     void set_options(abi::Handle id, std::uint64_t service, const abi::CmOptions& options);
-    int listen(abi::Handle id, std::uint64_t service);
+    bool may_listen(abi::Handle id, std::uint64_t service) const;
+    void listen(abi::Handle id, std::uint64_t service);
     // A wildcard becomes the one address that the id has come to use.
     void narrow(abi::Handle id, std::uint64_t service, const Gid& ip);
 
@@ -47,6 +48,7 @@ public:
 private:
     using PortBits = std::array<std::uint64_t, (1U << 16) / 64>;
 
+    Binding as_listener(abi::Handle id) const;
     std::uint16_t free_port(abi::CmPortSpace space);
     // `own` is the binding that the new one is to replace.
     bool conflicts(const Binding& binding, std::uint64_t service, const Binding* own = {}) const;
