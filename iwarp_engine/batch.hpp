@@ -45,7 +45,8 @@ public:
     Sealed seal(bool with_crc);
 
 private:
-    static constexpr std::size_t usual_bytes = 256 << 10;
+    // Enough to spread the cost of a call to TCP, and little enough to stay in the core's cache.
+    static constexpr std::size_t usual_bytes = 448 << 10;
 
     struct Fpdu {
         std::size_t at;

@@ -42,7 +42,7 @@ public:
     void consume(std::size_t count) { begin_ += count; }
 
 private:
-    std::vector<std::byte> buffer_ = std::vector<std::byte>(4 * longest_fpdu_bytes);
+    std::vector<std::byte> buffer_ = std::vector<std::byte>(8 * longest_fpdu_bytes);
     std::size_t begin_ = 0;
     std::size_t end_ = 0;
     Unread* user_ = nullptr;

@@ -134,17 +134,25 @@ def veth_rows() -> Iterator[Row]:
 
 
 def iwarp_rows() -> Iterator[Row]:
-    def on_iwarp(measure: Callable[[Links], Measure], mtu: int = 1500, crc: str = "on") -> Measure:
+    def on_iwarp(measure: Callable[[Links], Measure], mtu: int = 1500) -> Measure:
         def take(bed: Testbed) -> float:
-            with bed.iwarp(mtu, "--crc", crc) as links:
+            with bed.iwarp(mtu) as links:
                 return measure(lambda _: links).take(bed)
         plain = measure(cable)
-        return Measure(f"iWARP {mtu} {plain.name}" + ", no CRC" * (crc == "off"), plain.unit, take)
+        return Measure(f"iWARP {mtu} {plain.name}", plain.unit, take)
 
-    for mtu in (1500, 9000):
+    def with_cubic(measure: Measure) -> Measure:
+        def take(bed: Testbed) -> float:
+            with bed.cubic():
+                return measure.take(bed)
+        return Measure(f"{measure.name}, CUBIC", measure.unit, take)
+
+    for mtu, tcp in VETH_TCP.items():
+        cubic = with_cubic(tcp)
         for operation in ("WRITE", "READ"):
-            yield Row(on_iwarp(bulk(operation, "-R"), mtu), VETH_TCP[mtu], at_least=0.7)
-    yield Row(on_iwarp(bulk("WRITE", "-R"), crc="off"), VETH_TCP[1500])
+            measure = on_iwarp(bulk(operation, "-R"), mtu)
+            yield Row(measure, tcp, at_least=0.7)
+            yield Row(with_cubic(measure), cubic, at_least=0.7)
     yield Row(on_iwarp(lambda links: stream("WRITE 64 B", "ib_write_bw", "-R", *POST_LISTS, size=64,
                                             links=links)), VETH_TCP_RATE)
     yield Row(on_iwarp(lambda links: latency("ib_send_lat", "ib_send_lat", "-R", links=links)),

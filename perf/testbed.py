@@ -13,6 +13,7 @@ from typing import Iterator, Sequence
 from builds import UROCE, released_uroce
 from processes import BenchError, Unavailable, network_namespace, output_of
 
+SUBNET = "198.18.0.0/24"
 ADDRESSES = ("198.18.0.1/24", "198.18.0.2/24")
 SELECTIVE = ("--recovery", "selective")
 NOBODY = "65534"
@@ -141,6 +142,19 @@ class Testbed:
             output_of(*host, "ip", "link", "set", "wire", "mtu", str(mtu), "up")
 
     @contextmanager
+    def cubic(self) -> Iterator[None]:
+        """TCP on the veth pair has Linux's usual congestion control, whatever the host's is."""
+        def choose(*words: str) -> None:
+            for host in self.hosts:
+                output_of(*host, "ip", "route", "change", SUBNET, "dev", "wire", *words)
+        self.set_veth_mtu(1500)
+        choose("congctl", "cubic")
+        try:
+            yield
+        finally:
+            choose()
+
+    @contextmanager
     def veth(self, mtu: int, privileged: bool, *options: str) -> Iterator[Pair]:
         """A link on each end of the veth pair. An interface has room for one, so they last for one
         sample."""
@@ -157,9 +171,9 @@ class Testbed:
             yield Pair(server, client, uroce)
 
     @contextmanager
-    def iwarp(self, mtu: int, *options: str) -> Iterator[Pair]:
+    def iwarp(self, mtu: int) -> Iterator[Pair]:
         """Such links on the veth pair, with no privilege."""
-        with self.veth(mtu, False, "--transport", "iwarp", *options) as links:
+        with self.veth(mtu, False, "--transport", "iwarp") as links:
             yield replace(links, hosts=tuple(self.hosts), address=ADDRESSES[0].split("/")[0])
 
     @contextmanager
