@@ -47,10 +47,13 @@ void check(bool succeeded, const char* what) {
 
 pid_t start_child(const std::function<void()>& body) {
     std::fflush(nullptr);
+    const pid_t parent = ::getpid();
     const pid_t child = ::fork();
     check(child >= 0, "fork");
     if (child != 0) return child;
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    // The parent may have died before that call. One in another PID namespace reads as 0.
+    if (const pid_t present = ::getppid(); present != parent && present != 0) ::_exit(1);
     try {
         body();
     } catch (const std::exception& error) {
